@@ -36,6 +36,7 @@ dependencies:
   # The sandbox, and the real clients that the tests drive
   - python=3.13
   - amqp=5.3
+  - cryptography=50.0
   - kubernetes-server=1.34.3
   - kubernetes-client=1.34.3
   - etcd=3.4

@@ -1,0 +1,1 @@
+"""A throw-away Kubernetes control plane, RabbitMQ and Lockstep on loopback. See docs/sandbox.md."""

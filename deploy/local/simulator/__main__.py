@@ -1,0 +1,22 @@
+"""The simulator's command line."""
+
+import argparse
+import logging
+from pathlib import Path
+
+from sandbox.kube import Kube
+from simulator.kubelet import Kubelet
+from simulator.session import Journal
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="simulator", description="See docs/sandbox.md.")
+    parser.add_argument("--kubeconfig", type=Path, required=True)
+    parser.add_argument("--journal", type=Path, required=True, help="where to record logins")
+    arguments = parser.parse_args()
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    Kubelet(Kube(arguments.kubeconfig), Journal(arguments.journal)).run()
+
+
+if __name__ == "__main__":
+    main()
