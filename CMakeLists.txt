@@ -1,0 +1,17 @@
+cmake_minimum_required(VERSION 3.28)
+project(lockstep VERSION 0.1.0 LANGUAGES CXX)
+
+include(cmake/settings.cmake)
+include(cmake/targets.cmake)
+
+lockstep_proto(common)
+lockstep_library(base lib/base absl::strings absl::str_format absl::time absl::clock_interface
+                 absl::synchronization absl::flat_hash_map absl::flat_hash_set absl::btree
+                 absl::random_random OpenSSL::Crypto spdlog::spdlog)
+lockstep_library(http lib/http base CURL::libcurl)
+lockstep_library(process lib/process base prometheus-cpp::core)
+lockstep_library(rpc lib/rpc process common_proto gRPC::grpc++ gRPC::grpc++_reflection)
+lockstep_library(kube lib/kube http process)
+
+enable_testing()
+lockstep_unit_test(base base)

@@ -1,0 +1,48 @@
+# Every target installs the tools that it needs under .tools/, without root.
+
+TOOLS := $(or $(realpath .tools),$(CURDIR)/.tools)
+BUILD ?= build
+JOBS ?= $(shell nproc)
+
+export PATH := $(TOOLS)/env/bin:$(PATH)
+export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
+export CCACHE_DEPEND := true
+
+NINJA = $(TOOLS)/env/bin/ninja -C $(BUILD) -j$(JOBS)
+# The tracked and new files that match the given patterns.
+files = $$(git ls-files --cached --others --exclude-standard $(1))
+
+.PHONY: build test lint format tools test-tools configure clean
+
+build: configure
+	@$(NINJA) programs
+
+test: configure test-tools
+	@$(NINJA) all
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error -j2
+
+lint: configure
+	clang-format --dry-run --Werror $(call files,'*.cc' '*.h')
+	buf lint && buf format --diff --exit-code
+	ruff check --quiet && ruff format --quiet --check
+	mypy
+	shellcheck $$(git grep -lI --untracked '^#!/usr/bin/env bash' -- ':!*.md')
+	@$(NINJA) -k0 tidy
+
+format: tools
+	clang-format -i $(call files,'*.cc' '*.h')
+	buf format --write && ruff format --quiet
+
+tools:
+	@scripts/install-tools environment.yml $(TOOLS)/env
+
+test-tools:
+	@scripts/install-tools tests/rabbitmq-3.10.yml $(TOOLS)/rabbitmq-3.10
+
+configure: tools
+	@test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING \
+	  -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_COMPILER_LAUNCHER=$(TOOLS)/env/bin/ccache \
+	  -DCMAKE_PREFIX_PATH=$(TOOLS)/env $(CMAKE_FLAGS)
+
+clean:
+	rm -rf $(BUILD)

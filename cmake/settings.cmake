@@ -1,0 +1,36 @@
+# Compiler settings and third-party packages.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+
+set(LOCKSTEP_SANITIZE "" CACHE STRING "Value for -fsanitize, such as address,undefined or thread")
+
+add_compile_options(-Wall -Wextra -Wthread-safety -Werror
+                    # Designated initialisers leave out the fields that keep their defaults.
+                    -Wno-missing-designated-field-initializers
+                    # Lets ccache reuse precompiled headers.
+                    "SHELL:-Xclang -fno-pch-timestamp")
+# The prebuilt libraries are release builds, and Abseil's layouts depend on NDEBUG.
+add_compile_definitions(NDEBUG ABSL_DEFINE_UNQUALIFIED_STATUS_MACROS)
+add_link_options(-fuse-ld=mold -Wl,--as-needed)
+include_directories(${PROJECT_SOURCE_DIR})
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/proto)
+
+if(LOCKSTEP_SANITIZE)
+  add_compile_options(-fsanitize=${LOCKSTEP_SANITIZE} -fno-sanitize-recover=all -gline-tables-only)
+  add_link_options(-fsanitize=${LOCKSTEP_SANITIZE})
+endif()
+
+foreach(package absl Protobuf gRPC nlohmann_json spdlog yaml-cpp prometheus-cpp inja GTest re2)
+  find_package(${package} CONFIG REQUIRED)
+endforeach()
+find_package(CURL REQUIRED)
+find_package(OpenSSL REQUIRED)
+find_program(CLANG_TIDY clang-tidy REQUIRED)
+
+set_source_files_properties(${PROJECT_SOURCE_DIR}/lib/base/version.cc PROPERTIES
+                            COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")

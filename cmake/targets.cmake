@@ -1,0 +1,122 @@
+# The kinds of target in this project. Each takes its sources from one folder.
+#
+# Parsing Abseil, JSON and gRPC costs more than most of our files do, so all targets share two
+# precompiled headers: one for the product, and one for the tests, which build unoptimised.
+
+function(_lockstep_pch name optimisation)
+  file(CONFIGURE OUTPUT ${name}.cc CONTENT "")
+  add_library(${name} OBJECT ${PROJECT_BINARY_DIR}/${name}.cc)
+  target_compile_options(${name} PUBLIC ${optimisation})
+  target_link_libraries(${name} PUBLIC absl::statusor absl::status_builder
+                        nlohmann_json::nlohmann_json protobuf::libprotobuf gRPC::grpc++ ${ARGN})
+  target_precompile_headers(${name} PRIVATE ${PROJECT_SOURCE_DIR}/cmake/${name}.h)
+endfunction()
+_lockstep_pch(product_pch -O2)
+_lockstep_pch(test_pch -O0 GTest::gmock)
+
+function(_lockstep_use_pch target pch)
+  get_target_property(options ${pch} INTERFACE_COMPILE_OPTIONS)
+  get_target_property(libraries ${pch} INTERFACE_LINK_LIBRARIES)
+  target_compile_options(${target} PRIVATE ${options})
+  target_link_libraries(${target} PUBLIC ${libraries})
+  target_precompile_headers(${target} REUSE_FROM ${pch})
+endfunction()
+
+# `tidy` lints everything and `tidy_TARGET` one target. A file is linted again only when its
+# object file was rebuilt.
+add_custom_target(tidy)
+function(_lockstep_tidy target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${source})
+    set(object ${PROJECT_BINARY_DIR}/CMakeFiles/${target}.dir/${path}.o)
+    add_custom_command(
+      OUTPUT ${object}.tidy
+      COMMAND ${CLANG_TIDY} --quiet -p ${PROJECT_BINARY_DIR} ${source}
+      COMMAND touch ${object}.tidy
+      DEPENDS ${object} ${PROJECT_SOURCE_DIR}/.clang-tidy
+      COMMENT "Linting ${path}")
+    list(APPEND stamps ${object}.tidy)
+  endforeach()
+  add_custom_target(tidy_${target} DEPENDS ${stamps})
+  add_dependencies(tidy tidy_${target})
+endfunction()
+
+function(_lockstep_sources target folder pch)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cc)
+  list(FILTER sources EXCLUDE REGEX "/main\\.cc$")
+  target_sources(${target} PRIVATE ${sources})
+  _lockstep_use_pch(${target} ${pch})
+  _lockstep_tidy(${target})
+endfunction()
+
+# PACKAGE_proto, from proto/lockstep/PACKAGE/v1.
+function(lockstep_proto package)
+  set(out ${PROJECT_BINARY_DIR}/proto)
+  file(GLOB protos CONFIGURE_DEPENDS proto/lockstep/${package}/v1/*.proto)
+  add_library(${package}_proto STATIC)
+  foreach(proto IN LISTS protos)
+    get_filename_component(stem ${proto} NAME_WE)
+    set(stem ${out}/lockstep/${package}/v1/${stem})
+    add_custom_command(
+      OUTPUT ${stem}.pb.cc ${stem}.pb.h ${stem}.grpc.pb.cc ${stem}.grpc.pb.h
+      COMMAND protobuf::protoc -I ${PROJECT_SOURCE_DIR}/proto --cpp_out=${out} --grpc_out=${out}
+              --plugin=protoc-gen-grpc=$<TARGET_FILE:gRPC::grpc_cpp_plugin> ${proto}
+      DEPENDS ${proto})
+    target_sources(${package}_proto PRIVATE ${stem}.pb.cc)
+    file(STRINGS ${proto} services REGEX "^service ")
+    if(services)
+      target_sources(${package}_proto PRIVATE ${stem}.grpc.pb.cc)
+    endif()
+  endforeach()
+  file(MAKE_DIRECTORY ${out})
+  _lockstep_use_pch(${package}_proto product_pch)
+  target_compile_options(${package}_proto PRIVATE -w)
+  target_link_libraries(${package}_proto PUBLIC ${ARGN})
+endfunction()
+
+# Every source in `folder` but main.cc.
+function(lockstep_library name folder)
+  add_library(${name} STATIC)
+  _lockstep_sources(${name} ${folder} product_pch)
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+# build/bin/NAME, from `folder`/main.cc.
+add_custom_target(programs)
+function(lockstep_program name folder)
+  add_executable(${name} ${PROJECT_SOURCE_DIR}/${folder}/main.cc)
+  _lockstep_use_pch(${name} product_pch)
+  _lockstep_tidy(${name})
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  add_dependencies(programs ${name})
+endfunction()
+
+# Code that several test programs share.
+function(lockstep_test_library name folder)
+  add_library(${name} STATIC)
+  _lockstep_sources(${name} ${folder} test_pch)
+  target_link_libraries(${name} PUBLIC ${ARGN})
+endfunction()
+
+function(_lockstep_test tier suite)
+  set(name ${tier}_${suite})
+  add_executable(${name})
+  _lockstep_sources(${name} tests/${tier}/${suite} test_pch)
+  target_link_libraries(${name} PRIVATE ${ARGN})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES LABELS ${tier} TIMEOUT 1200)
+endfunction()
+
+# build/tests/unit_SUITE, from tests/unit/SUITE. Tests run in the project's root folder.
+add_custom_target(unit_tests)
+function(lockstep_unit_test suite)
+  _lockstep_test(unit ${suite} ${ARGN} GTest::gmock_main)
+  add_dependencies(unit_tests unit_${suite})
+endfunction()
+
+# build/tests/e2e_SUITE, from tests/e2e/SUITE. The harness supplies main().
+function(lockstep_e2e_test suite)
+  _lockstep_test(e2e ${suite} harness ${ARGN})
+endfunction()

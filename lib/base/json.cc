@@ -1,0 +1,81 @@
+#include "lib/base/json.h"
+
+#include "absl/strings/str_cat.h"
+
+namespace lockstep {
+namespace {
+
+bool NestsTooDeeply(std::string_view text) {
+  int depth = 0;
+  bool in_string = false;
+  for (size_t i = 0; i < text.size(); ++i) {
+    const char c = text[i];
+    if (in_string) {
+      if (c == '\\') ++i;
+      in_string = c != '"';
+    } else if (c == '"') {
+      in_string = true;
+    } else if (c == '{' || c == '[') {
+      if (++depth > kMaxJsonDepth) return true;
+    } else if (c == '}' || c == ']') {
+      --depth;
+    }
+  }
+  return false;
+}
+
+}  // namespace
+
+absl::StatusOr<Json> ParseJson(std::string_view text) {
+  if (NestsTooDeeply(text)) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("JSON nests deeper than ", kMaxJsonDepth, " levels"));
+  }
+  try {
+    return Json::parse(text);
+  } catch (const Json::parse_error& error) {
+    return absl::InvalidArgumentError(absl::StrCat("invalid JSON at byte ", error.byte));
+  } catch (const Json::exception&) {
+    return absl::InvalidArgumentError("invalid JSON: a number is out of range");
+  }
+}
+
+std::string DumpJson(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+const Json& AtPath(const Json& root, std::initializer_list<std::string_view> path) {
+  static const Json null;
+  const Json* value = &root;
+  for (const std::string_view key : path) {
+    const auto member = value->find(key);
+    if (member == value->end()) return null;
+    value = &*member;
+  }
+  return *value;
+}
+
+const std::string& AsString(const Json& value) {
+  static const std::string empty;
+  return value.is_string() ? value.get_ref<const std::string&>() : empty;
+}
+
+StringMap AsStringMap(const Json& value) {
+  StringMap result;
+  if (!value.is_object()) return result;
+  for (const auto& [key, member] : value.get_ref<const Json::object_t&>()) {
+    if (member.is_string()) result.emplace_hint(result.end(), key, AsString(member));
+  }
+  return result;
+}
+
+std::vector<std::string> AsStrings(const Json& value) {
+  std::vector<std::string> result;
+  if (!value.is_array()) return result;
+  for (const Json& item : value) {
+    if (item.is_string()) result.push_back(AsString(item));
+  }
+  return result;
+}
+
+}  // namespace lockstep

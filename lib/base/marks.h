@@ -1,0 +1,31 @@
+// The labels, annotations and finalizer that more than one part of Lockstep reads or writes. All
+// of them are stored in users' clusters, so none may change.
+#pragma once
+
+namespace lockstep::marks {
+
+inline constexpr const char* kApiVersion = "lockstep.dev/v1";
+inline constexpr const char* kFinalizer = "lockstep.dev/finalizer";
+
+// Annotations that people set.
+inline constexpr const char* kAbandon = "lockstep.dev/abandon";
+inline constexpr const char* kApprove = "lockstep.dev/approve";
+inline constexpr const char* kRotate = "lockstep.dev/rotate";
+
+// Annotation on every child: its owner in the same namespace, as "Kind/name". Unlike an owner
+// reference, it stays true through a cluster restore.
+inline constexpr const char* kOwner = "lockstep.dev/owner";
+
+// Annotation on an immutable version: the name that manifests use for it.
+inline constexpr const char* kVersionOf = "lockstep.dev/version-of";
+
+// Annotation on a pod, a pod template, or config rendered from credentials: a JSON object from the
+// name of each AMQPUser in the namespace to the broker username that is held.
+inline constexpr const char* kHolds = "lockstep.dev/holds";
+
+// Label and annotations on every child of a ConfiguredDaemonSet.
+inline constexpr const char* kSet = "lockstep.dev/set";
+inline constexpr const char* kNode = "lockstep.dev/node";
+inline constexpr const char* kNodeUid = "lockstep.dev/node-uid";
+
+}  // namespace lockstep::marks

@@ -1,0 +1,47 @@
+#include "lib/base/text.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+
+namespace lockstep {
+
+std::string UrlEncode(std::string_view text) {
+  std::string encoded;
+  for (const char c : text) {
+    if (absl::ascii_isalnum(c) || c == '-' || c == '.' || c == '_' || c == '~') {
+      encoded += c;
+    } else {
+      absl::StrAppendFormat(&encoded, "%%%02X", static_cast<unsigned char>(c));
+    }
+  }
+  return encoded;
+}
+
+std::string Abbreviate(std::string_view text, size_t max_bytes) {
+  if (text.size() <= max_bytes) return std::string(text);
+  size_t end = std::max<size_t>(max_bytes, 3) - 3;
+  while (end > 0 && (text[end] & 0xC0) == 0x80) --end;
+  return absl::StrCat(text.substr(0, end), "...");
+}
+
+std::string ListSome(const std::vector<std::string>& items, size_t most) {
+  if (items.size() <= most) return absl::StrJoin(items, ", ");
+  return absl::StrCat(absl::StrJoin(absl::MakeConstSpan(items).first(most), ", "), " and ",
+                      items.size() - most, " more");
+}
+
+std::string Count(size_t count, std::string_view noun) {
+  return absl::StrCat(count, " ", noun, count == 1 ? "" : "s");
+}
+
+std::string SuffixedName(std::string_view stem, std::string_view suffix, size_t max_length) {
+  stem = stem.substr(0, max_length - suffix.size() - 1);
+  while (!stem.empty() && !absl::ascii_isalnum(stem.back())) stem.remove_suffix(1);
+  return stem.empty() ? std::string(suffix) : absl::StrCat(stem, "-", suffix);
+}
+
+}  // namespace lockstep

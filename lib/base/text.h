@@ -1,0 +1,29 @@
+// Putting a user's text safely into URLs, names and messages.
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace lockstep {
+
+// Percent-encodes all but RFC 3986's unreserved characters. Servers still resolve "." and ".."
+// as path segments, so callers refuse those.
+std::string UrlEncode(std::string_view text);
+
+// At most `max_bytes`, ending in "..." if it was cut. Never splits a UTF-8 character.
+std::string Abbreviate(std::string_view text, size_t max_bytes);
+
+// "a, b, c and 4 more".
+std::string ListSome(const std::vector<std::string>& items, size_t most);
+
+// "1 node", "2 nodes".
+std::string Count(size_t count, std::string_view noun);
+
+// "`stem`-`suffix`", with the stem cut so that the result is a valid object name of at most
+// `max_length` characters. Only `suffix` keeps two cut names distinct, so derive it from the whole
+// stem. Generated names depend on this, so it must never change.
+std::string SuffixedName(std::string_view stem, std::string_view suffix, size_t max_length);
+
+}  // namespace lockstep

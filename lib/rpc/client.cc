@@ -1,0 +1,132 @@
+#include "lib/rpc/client.h"
+
+#include <netdb.h>
+
+#include <array>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
+#include "lib/base/log.h"
+#include "lib/base/time.h"
+#include "lib/process/address.h"
+#include "lib/process/metrics.h"
+#include "lib/rpc/wire.h"
+
+namespace lockstep::rpc {
+namespace {
+
+constexpr int kAttempts = 8;
+
+const metrics::Counter kCalls("lockstep_rpc_sent_total", "gRPC calls made, by their final code.");
+
+std::vector<std::string> Addresses(const Target& target) {
+  return absl::StrSplit(target.address, ',');
+}
+
+absl::Status ResolveInto(std::string_view text, std::set<std::string>& replicas) {
+  ASSIGN_OR_RETURN(const HostPort address, ParseHostPort(text));
+  const addrinfo hints{.ai_socktype = SOCK_STREAM};
+  addrinfo* found = nullptr;
+  if (const int error = getaddrinfo(address.host.c_str(), nullptr, &hints, &found)) {
+    return absl::UnavailableError(absl::StrCat(address.host, ": ", gai_strerror(error)));
+  }
+  for (const addrinfo* entry = found; entry != nullptr; entry = entry->ai_next) {
+    std::array<char, NI_MAXHOST> ip{};
+    if (getnameinfo(entry->ai_addr, entry->ai_addrlen, ip.data(), ip.size(), nullptr, 0,
+                    NI_NUMERICHOST) == 0) {
+      replicas.insert(HostPort{ip.data(), address.port}.ToString());
+    }
+  }
+  freeaddrinfo(found);
+  return absl::OkStatus();
+}
+
+std::shared_ptr<grpc::Channel> Channel(const Target& target, const std::string& uri) {
+  grpc::ChannelArguments arguments;
+  arguments.SetLoadBalancingPolicyName("round_robin");
+  arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  // Certificates name the service, whichever replica is dialled.
+  arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, Addresses(target).front());
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
+  arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, 10'000);
+  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, 10'000);
+  return grpc::CreateCustomChannel(uri, target.credentials, arguments);
+}
+
+// gRPC takes a list only as IP addresses of one family.
+std::string ListUri(std::vector<std::string> replicas) {
+  const auto is_v6 = [](const std::string& replica) { return replica.starts_with('['); };
+  const bool only_v6 = std::ranges::all_of(replicas, is_v6);
+  if (!only_v6) std::erase_if(replicas, is_v6);
+  return absl::StrCat(only_v6 ? "ipv6:" : "ipv4:", absl::StrJoin(replicas, ","));
+}
+
+absl::Status ToStatus(const Target& target, const grpc::Status& result,
+                      const grpc::ClientContext& context) {
+  const absl::Status status(static_cast<absl::StatusCode>(result.error_code()),
+                            result.error_message());
+  if (status.ok()) return status;
+  const auto& trailers = context.GetServerTrailingMetadata();
+  if (const auto reason = trailers.find(kReasonKey); reason != trailers.end()) {
+    return WithReason(status, {reason->second.data(), reason->second.size()});
+  }
+  if (!absl::IsUnavailable(status) && !absl::IsDeadlineExceeded(status)) return status;
+  // gRPC's own text varies from call to call, which would rewrite conditions for ever.
+  log::Debug("no answer", {{"service", target.service}, {"error", status.message()}});
+  return WithReason(absl::Status(status.code(), absl::StrCat("the ", target.service, " service at ",
+                                                             target.address, " does not answer")),
+                    kServiceUnavailable);
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<std::string>> ResolveReplicas(const Target& target) {
+  std::set<std::string> replicas;
+  for (const std::string& address : Addresses(target)) {
+    RETURN_IF_ERROR(ResolveInto(address, replicas));
+  }
+  return std::vector(replicas.begin(), replicas.end());
+}
+
+absl::StatusOr<std::shared_ptr<grpc::Channel>> Dial(const Target& target) {
+  const std::string flag = absl::StrCat("--", target.service, "-address");
+  if (Addresses(target).size() == 1) {
+    RETURN_IF_ERROR(WithContext(ParseHostPort(target.address).status(), flag));
+    return Channel(target, "dns:///" + target.address);
+  }
+  ASSIGN_OR_RETURN(std::vector<std::string> replicas, ResolveReplicas(target),
+                   WithContext(_, flag));
+  return Channel(target, ListUri(std::move(replicas)));
+}
+
+std::shared_ptr<grpc::Channel> DialReplica(const Target& target, const std::string& replica) {
+  return Channel(target, ListUri({replica}));
+}
+
+absl::Status Invoke(const Target& target, absl::Duration timeout,
+                    absl::FunctionRef<grpc::Status(grpc::ClientContext&)> attempt) {
+  const absl::Time deadline = absl::Now() + timeout;
+  absl::Status status;
+  for (int tries = 1;; ++tries) {
+    grpc::ClientContext context;
+    context.set_deadline(absl::ToChronoTime(deadline));
+    if (!log::RequestId().empty()) context.AddMetadata(kRequestIdKey, log::RequestId());
+    const std::stop_callback cancel(target.stop, [&] { context.TryCancel(); });
+    status = ToStatus(target, attempt(context), context);
+    if (!absl::IsUnavailable(status) || tries == kAttempts ||
+        !SleepFor(ExponentialDelay(tries, absl::Milliseconds(10), absl::Milliseconds(300)),
+                  target.stop)) {
+      break;
+    }
+  }
+  kCalls.Add({{"service", target.service}, {"code", absl::StatusCodeToString(status.code())}});
+  return status;
+}
+
+}  // namespace lockstep::rpc

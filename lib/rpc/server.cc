@@ -1,0 +1,123 @@
+#include "lib/rpc/server.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+
+#include "absl/time/clock.h"
+#include "lib/base/crypto.h"
+#include "lib/base/log.h"
+#include "lib/base/time.h"
+#include "lib/base/version.h"
+#include "lib/process/address.h"
+#include "lib/process/daemon.h"
+#include "lib/process/metrics.h"
+#include "lib/rpc/credentials.h"
+#include "lib/rpc/wire.h"
+
+namespace lockstep::rpc {
+namespace {
+
+// Beyond this many calls at once, a caller gets RESOURCE_EXHAUSTED.
+constexpr int kMaxThreads = 128;
+constexpr absl::Duration kShutdownGrace = absl::Seconds(3);
+
+const metrics::Counter kCalls("lockstep_rpc_served_total", "gRPC calls served.");
+const metrics::Timer kDuration("lockstep_rpc_served_seconds", "Time spent serving gRPC calls.");
+
+struct ServerOptions {
+  DaemonOptions daemon;
+  std::string listen;
+  bool insecure = false;
+};
+
+absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(const ServerOptions& options,
+                                                     grpc::Service& service) {
+  ASSIGN_OR_RETURN(HostPort address, ParseHostPort(options.listen), WithContext(_, "--listen"));
+  if (options.daemon.tls.cert.empty() && !options.insecure && !address.IsLoopback()) {
+    return absl::InvalidArgumentError(
+        "without --tls-cert, --listen must be a loopback address; --insecure lifts this");
+  }
+  if (address.host.empty()) address.host = "::";
+  ASSIGN_OR_RETURN(const auto credentials, ServerCredentials(options.daemon.tls));
+
+  grpc::EnableDefaultHealthCheckService(true);
+  grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  grpc::ResourceQuota quota;
+  quota.SetMaxThreads(kMaxThreads);
+  grpc::ServerBuilder builder;
+  builder.AddListeningPort(address.ToString(), credentials, &address.port)
+      .RegisterService(&service)
+      .SetResourceQuota(quota)
+      .SetMaxReceiveMessageSize(kMaxMessageBytes)
+      .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
+      .AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5000);
+  std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
+  if (server == nullptr) return absl::UnavailableError("cannot listen on " + options.listen);
+  log::Info("listening", {{"address", address.ToString()}, {"version", Version()}});
+  return server;
+}
+
+absl::Status Serve(const ServerOptions& options, const Program& program, grpc::Service& service) {
+  ASSIGN_OR_RETURN(const auto daemon, Daemon::Start(options.daemon));
+  ASSIGN_OR_RETURN(const auto server, Listen(options, service));
+  server->GetHealthCheckService()->SetServingStatus(program.service_name, true);
+  daemon->SetReady(true);
+  SleepFor(absl::InfiniteDuration(), daemon->stop());
+  log::Info("shutting down");
+  server->GetHealthCheckService()->Shutdown();
+  server->Shutdown(absl::ToChronoTime(absl::Now() + kShutdownGrace));
+  return absl::OkStatus();
+}
+
+std::string RequestIdOf(const grpc::ServerContext& context) {
+  const auto entry = context.client_metadata().find(kRequestIdKey);
+  if (entry == context.client_metadata().end()) return RandomSuffix();
+  return {entry->second.data(), std::min<size_t>(entry->second.size(), 64)};
+}
+
+absl::Status RunCatching(absl::FunctionRef<absl::Status()> body) {
+  try {
+    return body();
+  } catch (const std::exception&) {
+    return absl::InternalError("the request has a shape that the service cannot handle");
+  }
+}
+
+}  // namespace
+
+int Main(int argc, const char* const* argv, const Program& program, grpc::Service& service) {
+  ServerOptions options{.listen = program.default_listen};
+  Flags flags(program.name, program.description, /*from_environment=*/true);
+  flags.Add("--listen", options.listen, "HOST:PORT for gRPC")
+      .Add("--insecure", options.insecure, "Allow plain text on an address other than loopback");
+  options.daemon.AddTo(flags);
+  if (const std::optional<int> code = flags.Parse(argc, argv)) return *code;
+  return ExitCode(Serve(options, program, service));
+}
+
+grpc::Status Handle(grpc::ServerContext* context, std::string_view method,
+                    absl::FunctionRef<absl::Status()> body) {
+  const log::ScopedRequestId scope(RequestIdOf(*context));
+  const absl::Time start = MonotonicClock().TimeNow();
+  const absl::Status status = RunCatching(body);
+  const absl::Duration took = MonotonicClock().TimeNow() - start;
+
+  const std::string code = absl::StatusCodeToString(status.code());
+  kCalls.Add({{"method", std::string(method)}, {"code", code}});
+  kDuration.Observe({{"method", std::string(method)}}, took);
+  if (status.ok()) {
+    log::Debug("served", {{"method", method}, {"took", absl::FormatDuration(took)}});
+    return grpc::Status::OK;
+  }
+  log::Warning("call failed", {{"method", method}, {"code", code}, {"error", status.message()}});
+  if (const std::string reason = ReasonOf(status); !reason.empty()) {
+    context->AddTrailingMetadata(kReasonKey, reason);
+  }
+  return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
+}
+
+absl::Time DeadlineOf(const grpc::ServerContext& context) {
+  return std::min(absl::FromChrono(context.deadline()), absl::Now() + absl::Minutes(2));
+}
+
+}  // namespace lockstep::rpc

@@ -1,0 +1,101 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include <atomic>
+
+#include "absl/strings/escaping.h"
+#include "lib/base/crypto.h"
+#include "lib/base/file.h"
+#include "lib/base/json.h"
+#include "lib/base/log.h"
+#include "lib/base/parallel.h"
+#include "lib/base/status.h"
+#include "lib/base/text.h"
+#include "lib/base/time.h"
+#include "tests/support/status.h"
+
+namespace lockstep {
+namespace {
+
+using ::testing::Each;
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+TEST(Status, ContextKeepsCodeAndReason) {
+  const absl::Status status = WithContext(WithReason(absl::NotFoundError("gone"), "Gone"), "pod");
+  EXPECT_THAT(status, StatusIs(absl::StatusCode::kNotFound, "pod: gone"));
+  EXPECT_EQ(ReasonOf(status), "Gone");
+  EXPECT_EQ(ReasonOf(absl::NotFoundError(""), "Other"), "Other");
+}
+
+TEST(Json, ParseErrorDoesNotQuoteTheInput) {
+  EXPECT_THAT(ParseJson(R"({"password": "hunter2)"),
+              StatusIs(absl::StatusCode::kInvalidArgument, Not(HasSubstr("hunter2"))));
+}
+
+TEST(Json, DepthIsBoundedButBracketsInStringsDoNotCount) {
+  const auto nested = [](int depth) { return std::string(depth, '[') + std::string(depth, ']'); };
+  EXPECT_OK(ParseJson(nested(kMaxJsonDepth)));
+  EXPECT_FALSE(ParseJson(nested(kMaxJsonDepth + 1)).ok());
+  EXPECT_OK(ParseJson(R"(["\")" + std::string(1000, '[') + "\"]"));
+}
+
+TEST(Json, LookupsTreatWrongTypesAsAbsent) {
+  const Json value = *ParseJson(R"({"a": {"n": 3, "s": "x", "b": true}})");
+  EXPECT_EQ(IntAt(value, "a", "n"), 3);
+  EXPECT_EQ(IntAt(value, "a", "s"), std::nullopt);
+  EXPECT_EQ(StringAt(value, "a", "n"), "");
+  EXPECT_EQ(BoolAt(value, "a", "b"), true);
+  EXPECT_TRUE(At(value, "a", "s", "deeper").is_null());
+}
+
+TEST(Crypto, MatchesPublishedVectors) {
+  EXPECT_EQ(absl::BytesToHexString(Sha256("abc")),
+            "ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad");
+  EXPECT_EQ(absl::BytesToHexString(HmacSha256("Jefe", "what do ya want for nothing?")),
+            "5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843");
+}
+
+TEST(Crypto, ShortHashNeverChanges) { EXPECT_EQ(ShortHash("abc"), "trpzf1fa11"); }
+
+TEST(Text, UrlEncodeLeavesNoDelimiter) {
+  EXPECT_EQ(UrlEncode("a/b c+%é~"), "a%2Fb%20c%2B%25%C3%A9~");
+}
+
+TEST(Text, AbbreviateCutsBetweenCharacters) {
+  EXPECT_EQ(Abbreviate("ééééé", 8), "éé...");
+  EXPECT_EQ(Abbreviate("short", 5), "short");
+}
+
+TEST(Text, SuffixedNameStaysValidWhenCutAtADot) {
+  EXPECT_EQ(SuffixedName("node.example", "abc", 9), "node-abc");
+  EXPECT_EQ(SuffixedName("node", "abc", 63), "node-abc");
+}
+
+TEST(Time, DurationsAreCheckedAndDefaulted) {
+  EXPECT_THAT(ParseDuration("1h30m", absl::Seconds(1)), IsOkAndHolds(absl::Minutes(90)));
+  EXPECT_THAT(ParseDuration("", absl::Seconds(1)), IsOkAndHolds(absl::Seconds(1)));
+  for (const char* bad : {"-1s", "30d", "inf", "5"}) {
+    EXPECT_FALSE(ParseDuration(bad, absl::Seconds(1)).ok()) << bad;
+  }
+}
+
+TEST(Time, SleepEndsOnStop) {
+  std::jthread sleeper(
+      [](std::stop_token stop) { EXPECT_FALSE(SleepFor(absl::InfiniteDuration(), stop)); });
+}
+
+TEST(File, ErrorsNameThePath) {
+  EXPECT_THAT(ReadFile("no/such/file"), StatusIs(absl::StatusCode::kNotFound, HasSubstr("such")));
+  EXPECT_THAT(ReadFile("/dev/zero", 100), StatusIs(absl::StatusCode::kOutOfRange));
+}
+
+TEST(ParallelFor, RunsEachIndexOnceUnderTheCallersRequestId) {
+  const log::ScopedRequestId scope("r1");
+  std::vector<std::string> seen(100);
+  ParallelFor(seen.size(), 8, [&](size_t i) { seen[i] += log::RequestId(); });
+  EXPECT_THAT(seen, Each("r1"));
+}
+
+}  // namespace
+}  // namespace lockstep
