@@ -1,0 +1,179 @@
+#include "lib/kube/client.h"
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "lib/base/status.h"
+#include "lib/base/text.h"
+#include "lib/kube/error.h"
+
+namespace lockstep::kube {
+namespace {
+
+absl::Status AppendSegment(std::string& path, std::string_view segment) {
+  if (segment.empty() || segment == "." || segment == ".." ||
+      segment.find_first_of("/%") != std::string_view::npos) {
+    return WithReason(
+        absl::InvalidArgumentError(absl::StrCat("\"", segment, "\" is not a valid name")),
+        kInvalid);
+  }
+  absl::StrAppend(&path, "/", UrlEncode(segment));
+  return absl::OkStatus();
+}
+
+// A missing name must not turn a request for one object into one for its whole collection.
+absl::StatusOr<std::string> ObjectPath(const Resource& resource, const Key& key) {
+  if (key.name.empty() || (resource.namespaced && key.ns.empty())) {
+    return WithReason(
+        absl::InvalidArgumentError(absl::StrCat("the ", resource.kind, " has no ",
+                                                key.name.empty() ? "name" : "namespace")),
+        kInvalid);
+  }
+  return PathOf(resource, key);
+}
+
+bool IsSecret(const Resource& resource) { return resource.kind == kSecrets.kind; }
+
+}  // namespace
+
+absl::StatusOr<std::string> PathOf(const Resource& resource, const Key& key) {
+  std::string path = absl::StrContains(resource.api_version, '/') ? "/apis" : "/api";
+  for (const std::string_view part : absl::StrSplit(resource.api_version, '/')) {
+    RETURN_IF_ERROR(AppendSegment(path, part));
+  }
+  if (resource.namespaced && !key.ns.empty()) {
+    path += "/namespaces";
+    RETURN_IF_ERROR(AppendSegment(path, key.ns));
+  }
+  RETURN_IF_ERROR(AppendSegment(path, resource.plural));
+  if (!key.name.empty()) RETURN_IF_ERROR(AppendSegment(path, key.name));
+  return path;
+}
+
+Client::Client(Connection connection, ClientOptions options)
+    : transport_(std::make_shared<Transport>(std::move(connection), std::move(options))) {}
+
+Client Client::As(std::string username) const {
+  Client other = *this;
+  other.impersonate_ = std::move(username);
+  return other;
+}
+
+absl::StatusOr<Json> Client::Send(Call call) const {
+  call.impersonate = impersonate_;
+  return transport_->Send(call);
+}
+
+absl::StatusOr<Json> Client::Get(const Resource& resource, const Key& key) const {
+  ASSIGN_OR_RETURN(std::string path, ObjectPath(resource, key));
+  return Send({.path = std::move(path), .confidential = IsSecret(resource)});
+}
+
+absl::StatusOr<Json> Client::Find(const Resource& resource, const Key& key) const {
+  absl::StatusOr<Json> object = Get(resource, key);
+  if (absl::IsNotFound(object.status())) return Json();
+  return object;
+}
+
+absl::StatusOr<std::vector<Json>> Client::List(const Resource& resource,
+                                               const ListOptions& options) const {
+  std::vector<Json> items;
+  RETURN_IF_ERROR(
+      ForEach(resource, options, [&](Json item) { items.push_back(std::move(item)); }).status());
+  return items;
+}
+
+absl::StatusOr<std::string> Client::ForEach(const Resource& resource, const ListOptions& options,
+                                            absl::FunctionRef<void(Json item)> visit) const {
+  ASSIGN_OR_RETURN(const std::string path, PathOf(resource, {.ns = options.ns}));
+  for (std::string token;;) {
+    ASSIGN_OR_RETURN(Json page, Send({.path = path,
+                                      .query = {{"limit", absl::StrCat(options.page_size)},
+                                                {"continue", token},
+                                                {"labelSelector", options.label_selector},
+                                                {"fieldSelector", options.field_selector}},
+                                      .confidential = IsSecret(resource)}));
+    // Any other 200, say from a proxy, must not pass for an empty list.
+    const std::string version = StringAt(page, "metadata", "resourceVersion");
+    if (version.empty() || !page.contains("items")) {
+      return absl::UnavailableError(absl::StrCat("the answer is not a list of ", resource.plural));
+    }
+    for (Json& item : page["items"]) {
+      if (!item.is_object()) return absl::UnavailableError("a list item is not an object");
+      item["apiVersion"] = resource.api_version;
+      item["kind"] = resource.kind;
+      visit(std::move(item));
+    }
+    token = StringAt(page, "metadata", "continue");
+    if (token.empty()) return version;
+  }
+}
+
+absl::StatusOr<Json> Client::Create(const Resource& resource, const Json& manifest,
+                                    const WriteOptions& options) const {
+  absl::StatusOr<Json> created =
+      Write({.method = "POST"}, resource, {.ns = Key::Of(manifest).ns}, manifest, options);
+  if (!absl::IsNotFound(created.status())) return created;
+  return WithReason(absl::FailedPreconditionError(created.status().message()), kNamespaceMissing);
+}
+
+absl::StatusOr<Json> Client::Update(const Resource& resource, const Json& manifest,
+                                    const WriteOptions& options) const {
+  return Write({.method = "PUT"}, resource, Key::Of(manifest), manifest, options);
+}
+
+absl::StatusOr<Json> Client::Apply(const Resource& resource, const Json& manifest,
+                                   const WriteOptions& options) const {
+  return Write({.method = "PATCH",
+                .query = {{"force", options.force ? "true" : ""}},
+                .content_type = "application/apply-patch+yaml"},
+               resource, Key::Of(manifest), manifest, options);
+}
+
+absl::StatusOr<Json> Client::Patch(const Resource& resource, const Key& key, const Json& patch,
+                                   const WriteOptions& options) const {
+  return Write({.method = "PATCH",
+                .content_type = patch.is_array() ? "application/json-patch+json"
+                                                 : "application/merge-patch+json"},
+               resource, key, patch, options);
+}
+
+absl::StatusOr<Json> Client::Write(Call call, const Resource& resource, const Key& key,
+                                   const Json& body, const WriteOptions& options) const {
+  ASSIGN_OR_RETURN(call.path,
+                   call.method == "POST" ? PathOf(resource, key) : ObjectPath(resource, key));
+  if (!options.subresource.empty()) RETURN_IF_ERROR(AppendSegment(call.path, options.subresource));
+  call.query.insert(call.query.end(), {{"fieldManager", options.field_manager},
+                                       {"fieldValidation", "Strict"},
+                                       {"dryRun", options.dry_run ? "All" : ""}});
+  call.body = DumpJson(body);
+  call.confidential = IsSecret(resource);
+  return Send(std::move(call));
+}
+
+absl::StatusOr<Json> Client::Delete(const Resource& resource, const Key& key,
+                                    const DeleteOptions& options) const {
+  if (options.uid.empty()) return absl::InvalidArgumentError("a deletion needs the object's UID");
+  ASSIGN_OR_RETURN(std::string path, ObjectPath(resource, key));
+  Json body = {{"preconditions", {{"uid", options.uid}}},
+               {"propagationPolicy", options.propagation}};
+  if (!options.resource_version.empty()) {
+    body["preconditions"]["resourceVersion"] = options.resource_version;
+  }
+  if (options.grace_seconds) body["gracePeriodSeconds"] = *options.grace_seconds;
+  if (options.dry_run) body["dryRun"] = Json::array({"All"});
+
+  absl::StatusOr<Json> answer = Send({.method = "DELETE",
+                                      .path = std::move(path),
+                                      .body = DumpJson(body),
+                                      .confidential = IsSecret(resource)});
+  if (absl::IsNotFound(answer.status())) return Json();
+  if (absl::IsAborted(answer.status())) {
+    ASSIGN_OR_RETURN(const Json live, Find(resource, key));
+    if (StringAt(live, "metadata", "uid") != options.uid) return Json();
+  }
+  if (answer.ok() && At(*answer, "metadata", "deletionTimestamp").is_null()) return Json();
+  return answer;
+}
+
+}  // namespace lockstep::kube

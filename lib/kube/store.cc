@@ -1,0 +1,153 @@
+#include "lib/kube/store.h"
+
+#include <algorithm>
+
+#include "absl/container/flat_hash_set.h"
+
+namespace lockstep::kube {
+namespace {
+
+bool InScope(const Key& key, const std::string& scope) { return scope.empty() || key.ns == scope; }
+
+std::vector<ObjectPtr> Sorted(std::vector<ObjectPtr> objects) {
+  std::ranges::sort(objects, {}, [](const ObjectPtr& object) -> const Key& { return object->key; });
+  return objects;
+}
+
+}  // namespace
+
+void Store::BeginList(const std::string& scope) {
+  const absl::MutexLock lock(mu_);
+  for (auto& [key, entry] : entries_) {
+    if (InScope(key, scope)) entry.ahead = false;
+  }
+}
+
+Changes Store::Replace(const std::string& scope, const std::vector<ObjectPtr>& objects,
+                       const std::string& version) {
+  const absl::MutexLock lock(mu_);
+  const auto outruns_list = [&](const Entry& entry) {
+    return entry.ahead && IsOlder(version, entry.object->resource_version);
+  };
+  Changes changes;
+  absl::flat_hash_set<Key> listed;
+  for (const ObjectPtr& object : objects) {
+    listed.insert(object->key);
+    if (const auto known = entries_.find(object->key); known != entries_.end()) {
+      const Entry& entry = known->second;
+      const bool same = entry.object->uid == object->uid;
+      const bool unchanged = same && entry.object->resource_version == object->resource_version;
+      if (outruns_list(entry) || (entry.gone ? same && entry.ahead : unchanged)) continue;
+    }
+    Put(object, /*ahead=*/false, changes);
+  }
+  for (auto next = entries_.begin(); next != entries_.end();) {
+    const auto current = next++;
+    auto& [key, entry] = *current;
+    if (!InScope(key, scope) || listed.contains(key) || outruns_list(entry)) continue;
+    Hide(entry, changes);
+    entries_.erase(current);
+  }
+  watched_[scope] = version;
+  return changes;
+}
+
+Changes Store::Update(const std::string& scope, const ObjectPtr& object) {
+  const absl::MutexLock lock(mu_);
+  watched_[scope] = object->resource_version;
+  Changes changes;
+  const auto known = entries_.find(object->key);
+  if (known == entries_.end() || known->second.IsSupersededBy(*object)) {
+    Put(object, /*ahead=*/false, changes);
+  }
+  return changes;
+}
+
+Changes Store::Remove(const std::string& scope, const Object& object) {
+  const absl::MutexLock lock(mu_);
+  watched_[scope] = object.resource_version;
+  Changes changes;
+  const auto known = entries_.find(object.key);
+  if (known != entries_.end() && known->second.object->uid == object.uid) {
+    Hide(known->second, changes);
+    entries_.erase(known);
+  }
+  return changes;
+}
+
+Changes Store::Record(const ObjectPtr& object) {
+  const absl::MutexLock lock(mu_);
+  Changes changes;
+  auto watch = watched_.find(object->key.ns);
+  if (watch == watched_.end()) watch = watched_.find("");
+  // No watch would ever correct the entry; or the watch is past it, and may have seen it go.
+  if (watch == watched_.end() || !IsOlder(watch->second, object->resource_version)) return changes;
+  const auto known = entries_.find(object->key);
+  if (known == entries_.end() || known->second.IsSupersededBy(*object)) {
+    Put(object, /*ahead=*/true, changes);
+  }
+  return changes;
+}
+
+Changes Store::Forget(const Object& object) {
+  const absl::MutexLock lock(mu_);
+  Changes changes;
+  const auto known = entries_.find(object.key);
+  if (known != entries_.end() && known->second.object->uid == object.uid) {
+    Hide(known->second, changes);
+    known->second.ahead = true;
+  }
+  return changes;
+}
+
+ObjectPtr Store::Get(const Key& key) const {
+  const absl::ReaderMutexLock lock(mu_);
+  const auto known = entries_.find(key);
+  return known == entries_.end() || known->second.gone ? nullptr : known->second.object;
+}
+
+std::vector<ObjectPtr> Store::Find(const std::string& term) const {
+  const absl::ReaderMutexLock lock(mu_);
+  std::vector<ObjectPtr> objects;
+  for (auto match = index_.lower_bound({term, nullptr});
+       match != index_.end() && match->first == term; ++match) {
+    objects.push_back(entries_.at(match->second->key).object);
+  }
+  return Sorted(std::move(objects));
+}
+
+std::vector<ObjectPtr> Store::All() const {
+  const absl::ReaderMutexLock lock(mu_);
+  std::vector<ObjectPtr> objects;
+  for (const auto& [key, entry] : entries_) {
+    if (!entry.gone) objects.push_back(entry.object);
+  }
+  return Sorted(std::move(objects));
+}
+
+bool Store::Entry::IsSupersededBy(const Object& other) const {
+  return IsOlder(object->resource_version, other.resource_version) &&
+         !(gone && object->uid == other.uid);
+}
+
+void Store::Put(const ObjectPtr& object, bool ahead, Changes& changes) {
+  Entry& entry = entries_[object->key];
+  if (entry.object != nullptr && entry.object->uid != object->uid) Hide(entry, changes);
+  const ObjectPtr before = entry.gone ? nullptr : entry.object;
+  if (before != nullptr) Unindex(*before);
+  entry = {.object = object, .ahead = ahead};
+  for (std::string& term : object->IndexTerms()) index_.emplace(std::move(term), object.get());
+  changes.push_back({before, object});
+}
+
+void Store::Hide(Entry& entry, Changes& changes) {
+  if (std::exchange(entry.gone, true)) return;
+  Unindex(*entry.object);
+  changes.push_back({entry.object, nullptr});
+}
+
+void Store::Unindex(const Object& object) {
+  for (std::string& term : object.IndexTerms()) index_.erase({std::move(term), &object});
+}
+
+}  // namespace lockstep::kube
