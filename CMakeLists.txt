@@ -15,3 +15,6 @@ lockstep_library(kube lib/kube http process)
 
 enable_testing()
 lockstep_unit_test(base base)
+
+lockstep_test_library(harness tests/e2e/harness http yaml-cpp::yaml-cpp)
+lockstep_e2e_test(sandbox)
