@@ -11,7 +11,10 @@ lockstep_library(base lib/base absl::strings absl::str_format absl::time absl::c
 lockstep_library(http lib/http base CURL::libcurl)
 lockstep_library(process lib/process base prometheus-cpp::core)
 lockstep_library(rpc lib/rpc process common_proto gRPC::grpc++ gRPC::grpc++_reflection)
-lockstep_library(kube lib/kube http process)
+lockstep_library(manifest lib/manifest base ${LIBYAML})
+lockstep_library(kube lib/kube http manifest process)
+
+lockstep_proto(naming common_proto)
 
 enable_testing()
 lockstep_unit_test(base base)

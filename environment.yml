@@ -21,7 +21,7 @@ dependencies:
   - spdlog=1.17
   - libcurl=8.23
   - openssl=3.6
-  - yaml-cpp=0.8
+  - yaml=0.2.5
   - prometheus-cpp=1.3
   - inja=3.5
   - cli11=2.7

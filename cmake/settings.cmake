@@ -25,11 +25,12 @@ if(LOCKSTEP_SANITIZE)
   add_link_options(-fsanitize=${LOCKSTEP_SANITIZE})
 endif()
 
-foreach(package absl Protobuf gRPC nlohmann_json spdlog yaml-cpp prometheus-cpp inja GTest re2)
+foreach(package absl Protobuf gRPC nlohmann_json spdlog prometheus-cpp inja GTest re2)
   find_package(${package} CONFIG REQUIRED)
 endforeach()
 find_package(CURL REQUIRED)
 find_package(OpenSSL REQUIRED)
+find_library(LIBYAML yaml REQUIRED)
 find_program(CLANG_TIDY clang-tidy REQUIRED)
 
 set_source_files_properties(${PROJECT_SOURCE_DIR}/lib/base/version.cc PROPERTIES
