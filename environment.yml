@@ -22,6 +22,7 @@ dependencies:
   - libcurl=8.23
   - openssl=3.6
   - yaml=0.2.5
+  - yaml-cpp=0.8
   - prometheus-cpp=1.3
   - inja=3.5
   - cli11=2.7
