@@ -16,6 +16,9 @@ lockstep_library(kube lib/kube http manifest process)
 
 lockstep_proto(naming common_proto)
 
+lockstep_library(gateway_core gateway/core kube rpc)
+lockstep_program(lockstep-gateway gateway gateway_core)
+
 enable_testing()
 lockstep_unit_test(base base)
 

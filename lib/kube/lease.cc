@@ -64,8 +64,8 @@ absl::Status Elector::Release() {
   return client_.Update(kLeases, lease).status();
 }
 
-bool Elector::Leading() const {
-  return options_.clock->TimeNow() < absl::FromUnixNanos(lead_until_nanos_);
+absl::Duration Elector::Remaining() const {
+  return absl::FromUnixNanos(lead_until_nanos_) - options_.clock->TimeNow();
 }
 
 absl::StatusOr<bool> Elector::TryToLead() {

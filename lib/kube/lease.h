@@ -27,7 +27,7 @@ struct LeaseOptions {
   absl::Clock* clock = &MonotonicClock();
 };
 
-// Only Leading() is thread-safe.
+// Only Remaining() and Leading() are thread-safe.
 class Elector {
  public:
   // Uses connections of its own, so that busy workers cannot starve renewal.
@@ -40,8 +40,9 @@ class Elector {
   // Lets a rival take over at once. Stop all work first.
   absl::Status Release();
 
-  // Whether the last renewal is recent enough to act on.
-  bool Leading() const;
+  // How much longer the last renewal may be acted on.
+  absl::Duration Remaining() const;
+  bool Leading() const { return Remaining() > absl::ZeroDuration(); }
 
   // One attempt to take or renew the lease. False if a rival holds it.
   absl::StatusOr<bool> TryToLead();

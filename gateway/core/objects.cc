@@ -1,0 +1,193 @@
+#include "gateway/core/objects.h"
+
+#include <algorithm>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "lib/base/marks.h"
+#include "lib/base/time.h"
+#include "lib/manifest/digest.h"
+
+namespace lockstep::gateway {
+namespace {
+
+std::string OwnerTerm(std::string_view ns, std::string_view owner) {
+  return absl::StrCat("o ", ns, " ", owner);
+}
+
+std::string ReferenceTerm(std::string_view kind, std::string_view ns, std::string_view name) {
+  return absl::StrCat("r ", kind, " ", ns, " ", name);
+}
+
+std::string ContainerTrouble(const Json& container) {
+  const std::string& waiting = StringAt(container, "state", "waiting", "reason");
+  if (!waiting.empty() && waiting != "ContainerCreating" && waiting != "PodInitializing") {
+    return waiting;
+  }
+  const bool restarted = IntAt(container, "restartCount").value_or(0) > 0;
+  return restarted && BoolAt(container, "ready") != true ? "Restarting" : "";
+}
+
+std::string PodTrouble(const Json& status) {
+  for (const char* list : {"initContainerStatuses", "containerStatuses"}) {
+    for (const Json& container : At(status, list)) {
+      if (std::string trouble = ContainerTrouble(container); !trouble.empty()) return trouble;
+    }
+  }
+  return "";
+}
+
+// Adds a term for each member of `value`, at any depth, that names an object by our convention.
+void AddReferenceTerms(const Json& value, const std::string& ns, std::vector<std::string>& terms) {
+  for (const auto& [field, member] : value.items()) {
+    // These hold a user's own data.
+    if (field == "template" || field == "values" || field == "resources" || field == "drain") {
+      continue;
+    }
+    const std::string& name = StringAt(member, "name");
+    if (field == "serverRef") {
+      const std::string& other = StringAt(member, "namespace");
+      terms.push_back(RefersTo(kube::kAmqpServers, {other.empty() ? ns : other, name}));
+    } else if (field == "configMapRef") {
+      terms.push_back(RefersTo(kube::kConfigMaps, {ns, name}));
+    } else if (field.ends_with("ecretRef") || field.ends_with("ecretKeyRef")) {
+      terms.push_back(RefersTo(kube::kSecrets, {ns, name}));
+    } else if (member.is_structured()) {
+      AddReferenceTerms(member, ns, terms);
+    }
+  }
+}
+
+}  // namespace
+
+std::string OwnerMark(const kube::Resource& resource, std::string_view name) {
+  return absl::StrCat(resource.kind, "/", name);
+}
+
+std::string OwnedBy(const kube::Resource& resource, const kube::Key& owner) {
+  return OwnerTerm(owner.ns, OwnerMark(resource, owner.name));
+}
+
+std::string OwnedByOnNode(const kube::Resource& resource, const kube::Key& owner,
+                          std::string_view node) {
+  return absl::StrCat(OwnedBy(resource, owner), " ", node);
+}
+
+std::string RefersTo(const kube::Resource& resource, const kube::Key& target) {
+  return ReferenceTerm(resource.kind, target.ns, target.name);
+}
+
+std::string Holds(const kube::Key& amqp_user) { return "h " + amqp_user.ToString(); }
+
+Marked::Marked(const Json& manifest) : Object(manifest) {
+  for (const auto& [name, value] : At(manifest, "metadata", "annotations").items()) {
+    if (name.starts_with("lockstep.dev/")) marks.emplace_back(name, AsString(value));
+  }
+  marks.shrink_to_fit();
+  for (const Json& reference : At(manifest, "metadata", "ownerReferences")) {
+    if (BoolAt(reference, "controller") == true) controller_uid = StringAt(reference, "uid");
+  }
+}
+
+std::vector<std::string> Marked::IndexTerms() const {
+  std::vector<std::string> terms;
+  if (const std::string& owner = Mark(marks::kOwner); !owner.empty()) {
+    terms.push_back(OwnerTerm(key.ns, owner));
+    if (const std::string& node = Mark(marks::kNode); !node.empty()) {
+      terms.push_back(absl::StrCat(terms.back(), " ", node));
+    }
+  }
+  for (const auto& [amqp_user, username] : Held()) terms.push_back(Holds({key.ns, amqp_user}));
+  return terms;
+}
+
+const std::string& Marked::Mark(std::string_view annotation) const {
+  static const std::string absent;
+  for (const auto& [name, value] : marks) {
+    if (name == annotation) return value;
+  }
+  return absent;
+}
+
+std::optional<kube::Key> Marked::Owner(const kube::Resource& resource) const {
+  std::string_view name = Mark(marks::kOwner);
+  if (!absl::ConsumePrefix(&name, resource.kind) || !absl::ConsumePrefix(&name, "/")) {
+    return std::nullopt;
+  }
+  return kube::Key{key.ns, std::string(name)};
+}
+
+StringMap Marked::Held() const {
+  const std::string& holds = Mark(marks::kHolds);
+  return holds.empty() ? StringMap() : AsStringMap(ParseJson(holds).value_or(Json()));
+}
+
+Pod::Pod(const Json& manifest)
+    : Marked(manifest),
+      node_name(StringAt(manifest, "spec", "nodeName")),
+      references(manifest::References(manifest)) {
+  const Json& status = At(manifest, "status");
+  const std::string& phase = StringAt(status, "phase");
+  finished = phase == "Succeeded" || phase == "Failed";
+  for (const Json& condition : At(status, "conditions")) {
+    if (!finished && StringAt(condition, "type") == "Ready" &&
+        StringAt(condition, "status") == "True") {
+      ready_since = ParseTimestamp(StringAt(condition, "lastTransitionTime")).value_or(created);
+    }
+  }
+  if (finished) {
+    trouble = StringAt(status, "reason").empty() ? phase : StringAt(status, "reason");
+  } else if (!ready_since) {
+    trouble = PodTrouble(status);
+  }
+}
+
+std::vector<std::string> Pod::IndexTerms() const {
+  std::vector<std::string> terms = Marked::IndexTerms();
+  for (const manifest::Reference& reference : references) {
+    terms.push_back(ReferenceTerm(reference.kind, key.ns, reference.name));
+  }
+  return terms;
+}
+
+Config::Config(const Json& manifest) : Marked(manifest) {
+  if (!Mark(marks::kOwner).empty()) digest = manifest::ContentDigest(manifest);
+  if (Owner(kube::kAmqpUsers)) data = DecodeData(manifest);
+}
+
+std::shared_ptr<const StringMap> DecodeData(const Json& secret_or_config_map) {
+  const bool is_secret = StringAt(secret_or_config_map, "kind") == kube::kSecrets.kind;
+  StringMap data = is_secret ? StringMap() : AsStringMap(At(secret_or_config_map, "data"));
+  for (const auto& [key, text] :
+       AsStringMap(At(secret_or_config_map, is_secret ? "data" : "binaryData"))) {
+    absl::Base64Unescape(text, &data[key]);
+  }
+  return std::make_shared<const StringMap>(std::move(data));
+}
+
+Custom::Custom(Json source)
+    : Marked(source),
+      generation(IntAt(source, "metadata", "generation").value_or(0)),
+      manifest(std::move(source)) {
+  if (At(manifest, "metadata").is_object()) manifest["metadata"].erase("managedFields");
+}
+
+std::vector<std::string> Custom::IndexTerms() const {
+  std::vector<std::string> terms = Marked::IndexTerms();
+  AddReferenceTerms(spec(), key.ns, terms);
+  return terms;
+}
+
+bool Custom::HasFinalizer() const {
+  return std::ranges::any_of(At(manifest, "metadata", "finalizers"),
+                             [](const Json& name) { return AsString(name) == marks::kFinalizer; });
+}
+
+bool NeedsReconcile(const Custom* before, const Custom* after) {
+  return before == nullptr || after == nullptr || before->generation != after->generation ||
+         before->deleting != after->deleting || before->marks != after->marks ||
+         before->HasFinalizer() != after->HasFinalizer();
+}
+
+}  // namespace lockstep::gateway

@@ -1,0 +1,93 @@
+// What the gateway's caches keep of each kind of object, and the terms that find them.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "lib/base/json.h"
+#include "lib/kube/object.h"
+#include "lib/manifest/references.h"
+
+namespace lockstep::gateway {
+
+// The value of the owner annotation.
+std::string OwnerMark(const kube::Resource& resource, std::string_view name);
+
+// Finds the children of an owner.
+std::string OwnedBy(const kube::Resource& resource, const kube::Key& owner);
+// Finds the children of an owner that are for one node.
+std::string OwnedByOnNode(const kube::Resource& resource, const kube::Key& owner,
+                          std::string_view node);
+// Finds the objects that refer to this Secret, ConfigMap or AMQPServer.
+std::string RefersTo(const kube::Resource& resource, const kube::Key& target);
+// Finds the objects whose holds annotation names this AMQPUser.
+std::string Holds(const kube::Key& amqp_user);
+
+// An object that may be ours.
+struct Marked : kube::Object {
+  explicit Marked(const Json& manifest);
+  std::vector<std::string> IndexTerms() const override;
+
+  // The value of one of our annotations. Empty if absent.
+  const std::string& Mark(std::string_view annotation) const;
+  // Its owner, if that is of this kind.
+  std::optional<kube::Key> Owner(const kube::Resource& resource) const;
+  // From the name of each AMQPUser to the username that is held.
+  StringMap Held() const;
+
+  // The annotations under lockstep.dev/. Few, so a list is smaller than a map and as fast.
+  std::vector<std::pair<std::string, std::string>> marks;
+  // The UID in its controlling owner reference.
+  std::string controller_uid;
+};
+
+struct Pod : Marked {
+  explicit Pod(const Json& manifest);
+  std::vector<std::string> IndexTerms() const override;
+
+  // Empty until it is scheduled.
+  std::string node_name;
+  // Its containers have ended for good.
+  bool finished = false;
+  std::optional<absl::Time> ready_since;
+  // Why it is not ready, if that is more than still starting: "CrashLoopBackOff", say.
+  std::string trouble;
+  std::vector<manifest::Reference> references;
+};
+
+// A Secret or ConfigMap.
+struct Config : Marked {
+  explicit Config(const Json& manifest);
+
+  // manifest::ContentDigest(), for objects that have an owner.
+  std::string digest;
+  // The decoded data. Kept from the start only for credentials; see ReadData().
+  mutable std::atomic<std::shared_ptr<const StringMap>> data;
+};
+
+std::shared_ptr<const StringMap> DecodeData(const Json& secret_or_config_map);
+
+// One of our own kinds, whole but for its managed fields.
+struct Custom : Marked {
+  explicit Custom(Json source);
+  // Also RefersTo() each Secret, ConfigMap and AMQPServer that its spec names in a reference.
+  std::vector<std::string> IndexTerms() const override;
+
+  const Json& spec() const { return At(manifest, "spec"); }
+  const Json& status() const { return At(manifest, "status"); }
+  bool HasFinalizer() const;
+
+  int64_t generation;
+  Json manifest;
+};
+
+// False for a change of status alone, which is usually our own.
+bool NeedsReconcile(const Custom* before, const Custom* after);
+
+}  // namespace lockstep::gateway

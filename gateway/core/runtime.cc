@@ -1,0 +1,77 @@
+#include "gateway/core/runtime.h"
+
+#include <malloc.h>
+
+#include <thread>
+
+#include "lib/base/crypto.h"
+#include "lib/base/log.h"
+#include "lib/base/time.h"
+#include "lib/process/metrics.h"
+
+namespace lockstep::gateway {
+namespace {
+
+const metrics::Counter kReconciles("lockstep_reconciles_total", "Reconciles, by their result.");
+const metrics::Timer kDuration("lockstep_reconcile_seconds", "Time spent in one reconcile.");
+const metrics::Gauge kDepth("lockstep_queue_depth", "Keys that wait for a worker.");
+
+// One malformed object must not take down the controllers of all others.
+absl::StatusOr<absl::Duration> RunCatching(const Runtime::Reconcile& reconcile,
+                                           const kube::Key& key) {
+  try {
+    return reconcile(key);
+  } catch (const Json::exception& error) {
+    return absl::InternalError(absl::StrCat("an object has an unexpected shape: error ", error.id));
+  }
+}
+
+void Work(const std::string& name, kube::WorkQueue& queue, const Runtime::Reconcile& reconcile,
+          std::stop_token stop) {
+  while (std::optional<kube::WorkQueue::Ticket> ticket = queue.Take(stop)) {
+    const log::ScopedRequestId scope(RandomSuffix());
+    const absl::Time start = MonotonicClock().TimeNow();
+    const absl::StatusOr<absl::Duration> again = RunCatching(reconcile, ticket->key());
+    kDuration.Observe({{"controller", name}}, MonotonicClock().TimeNow() - start);
+    kReconciles.Add({{"controller", name}, {"result", again.ok() ? "ok" : "error"}});
+    kDepth.Set({{"controller", name}}, static_cast<double>(queue.size()));
+    if (again.ok()) {
+      log::Debug("reconciled", {{"controller", name}, {"key", ticket->key().ToString()}});
+      ticket->Succeed(*again);
+    } else if (!stop.stop_requested()) {
+      log::Warning("reconcile failed", {{"controller", name},
+                                        {"key", ticket->key().ToString()},
+                                        {"error", again.status().message()}});
+      ticket->Fail();
+    }
+  }
+}
+
+}  // namespace
+
+Runtime::Runtime(kube::Client client, std::vector<std::string> namespaces,
+                 kube::WatchOptions watching)
+    : client_(std::move(client)), namespaces_(std::move(namespaces)), watching_(watching) {}
+
+kube::WorkQueue& Runtime::Control(std::string name, int workers, Reconcile reconcile) {
+  kube::WorkQueue& queue = queues_.emplace_back(kRetries);
+  tasks_.insert(tasks_.end(), workers,
+                [&queue, name = std::move(name), reconcile = std::move(reconcile)](
+                    std::stop_token stop) { Work(name, queue, reconcile, stop); });
+  return queue;
+}
+
+void Runtime::Run(std::stop_token stop) {
+  for (const auto& cache : caches_) cache->Start(namespaces_, watching_);
+  if (std::ranges::all_of(caches_, [&](const auto& cache) { return cache->AwaitSync(stop); })) {
+    // The lists' pages are garbage by now, and far larger than what is kept of them.
+    malloc_trim(0);
+    log::Info("caches synced");
+    std::vector<std::jthread> threads;
+    threads.reserve(tasks_.size());
+    for (const auto& task : tasks_) threads.emplace_back([&] { task(stop); });
+  }
+  for (const auto& cache : caches_) cache->Stop();
+}
+
+}  // namespace lockstep::gateway

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <memory>
+#include <stop_token>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "gateway/core/objects.h"
+#include "lib/kube/cache.h"
+#include "lib/kube/client.h"
+#include "lib/kube/work_queue.h"
+
+namespace lockstep::gateway {
+
+// What a reconcile returns if it has no timer to set.
+inline constexpr absl::Duration kUntilChanged = absl::InfiniteDuration();
+
+// Retries of a gateway's queues. An outage must not be followed by minutes of waiting.
+inline const kube::QueueOptions kRetries{.first_retry = absl::Milliseconds(50),
+                                         .longest_retry = absl::Seconds(30)};
+
+// The caches that controllers share, and the threads that run them. A controller's constructor
+// registers what it needs; Run() does the rest.
+class Runtime {
+ public:
+  // Returns when to come back without an event. An error is logged, and retried with backoff.
+  using Reconcile = std::function<absl::StatusOr<absl::Duration>(const kube::Key&)>;
+
+  // Watches all namespaces if none are given.
+  Runtime(kube::Client client, std::vector<std::string> namespaces, kube::WatchOptions watching);
+
+  // Before Run() only: a further cache, a queue with its workers, or a thread of another kind.
+  template <typename T>
+  kube::Cache<T>& Watch(const kube::Resource& resource) {
+    auto cache = std::make_unique<kube::Cache<T>>(client_, resource);
+    return static_cast<kube::Cache<T>&>(*caches_.emplace_back(std::move(cache)));
+  }
+  kube::WorkQueue& Control(std::string name, int workers, Reconcile reconcile);
+  void Background(std::function<void(std::stop_token)> task) { tasks_.push_back(std::move(task)); }
+
+  // Starts work once every cache has synced. After `stop`, returns when all threads have ended.
+  void Run(std::stop_token stop);
+
+  const kube::Client& client() const { return client_; }
+  const std::vector<std::string>& namespaces() const { return namespaces_; }
+
+  kube::Cache<Pod>& pods() { return pods_; }
+  kube::Cache<Config>& secrets() { return secrets_; }
+  kube::Cache<Config>& config_maps() { return config_maps_; }
+  kube::Cache<Custom>& amqp_users() { return amqp_users_; }
+
+ private:
+  const kube::Client client_;
+  const std::vector<std::string> namespaces_;
+  const kube::WatchOptions watching_;
+  std::list<kube::WorkQueue> queues_;
+  std::vector<std::unique_ptr<kube::Informer>> caches_;
+  std::vector<std::function<void(std::stop_token)>> tasks_;
+  kube::Cache<Pod>& pods_ = Watch<Pod>(kube::kPods);
+  kube::Cache<Config>& secrets_ = Watch<Config>(kube::kSecrets);
+  kube::Cache<Config>& config_maps_ = Watch<Config>(kube::kConfigMaps);
+  kube::Cache<Custom>& amqp_users_ = Watch<Custom>(kube::kAmqpUsers);
+};
+
+}  // namespace lockstep::gateway
