@@ -10,7 +10,8 @@ lockstep_library(base lib/base absl::strings absl::str_format absl::time absl::c
                  absl::random_random OpenSSL::Crypto spdlog::spdlog)
 lockstep_library(http lib/http base CURL::libcurl)
 lockstep_library(process lib/process base prometheus-cpp::core)
-lockstep_library(rpc lib/rpc process common_proto gRPC::grpc++ gRPC::grpc++_reflection)
+lockstep_library(rpc lib/rpc process common_proto gRPC::grpc++ gRPC::grpc++_reflection
+                 OpenSSL::SSL)
 lockstep_library(manifest lib/manifest base ${LIBYAML})
 lockstep_library(kube lib/kube http manifest process)
 

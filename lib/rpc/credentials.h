@@ -1,4 +1,7 @@
 // gRPC credentials from the --tls-* flags. Without files, both are plain text.
+//
+// A bad file is an error at the start. Later, new connections use what the files held at most two
+// seconds ago, so a renewed certificate or authority needs no restart.
 #pragma once
 
 #include <grpcpp/security/credentials.h>

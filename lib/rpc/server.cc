@@ -11,6 +11,7 @@
 #include "lib/process/address.h"
 #include "lib/process/daemon.h"
 #include "lib/process/metrics.h"
+#include "lib/rpc/callers.h"
 #include "lib/rpc/credentials.h"
 #include "lib/rpc/wire.h"
 
@@ -20,6 +21,9 @@ namespace {
 // Beyond this many calls at once, a caller gets RESOURCE_EXHAUSTED.
 constexpr int kMaxThreads = 128;
 constexpr absl::Duration kShutdownGrace = absl::Seconds(3);
+// A client looks for new replicas, and shows its current certificate, only when it reconnects.
+// Calls that are running, streams too, keep their old connection.
+constexpr int kMaxConnectionAgeMs = 30'000;
 
 const metrics::Counter kCalls("lockstep_rpc_served_total", "gRPC calls served.");
 const metrics::Timer kDuration("lockstep_rpc_served_seconds", "Time spent serving gRPC calls.");
@@ -28,6 +32,7 @@ struct ServerOptions {
   DaemonOptions daemon;
   std::string listen;
   bool insecure = false;
+  CallerPolicy callers;
 };
 
 absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(const ServerOptions& options,
@@ -39,6 +44,12 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(const ServerOptions& option
   }
   if (address.host.empty()) address.host = "::";
   ASSIGN_OR_RETURN(const auto credentials, ServerCredentials(options.daemon.tls));
+  CallerPolicy callers = options.callers;
+  callers.enforced = !options.daemon.tls.ca.empty();
+  if (!callers.enforced && !callers.allowed.empty()) {
+    return absl::InvalidArgumentError("--allowed-callers needs --tls-ca");
+  }
+  SetCallerPolicy(std::move(callers));
 
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
@@ -50,6 +61,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(const ServerOptions& option
       .SetResourceQuota(quota)
       .SetMaxReceiveMessageSize(kMaxMessageBytes)
       .AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0)
+      .AddChannelArgument(GRPC_ARG_MAX_CONNECTION_AGE_MS, kMaxConnectionAgeMs)
       .AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS, 5000);
   std::unique_ptr<grpc::Server> server = builder.BuildAndStart();
   if (server == nullptr) return absl::UnavailableError("cannot listen on " + options.listen);
@@ -89,7 +101,11 @@ int Main(int argc, const char* const* argv, const Program& program, grpc::Servic
   ServerOptions options{.listen = program.default_listen};
   Flags flags(program.name, program.description, /*from_environment=*/true);
   flags.Add("--listen", options.listen, "HOST:PORT for gRPC")
-      .Add("--insecure", options.insecure, "Allow plain text on an address other than loopback");
+      .Add("--insecure", options.insecure, "Allow plain text on an address other than loopback")
+      .Add("--gateway-identity", options.callers.gateway, "The name in the gateway's certificate")
+      .Add("--allowed-callers", options.callers.allowed,
+           "Names of the certificates that may call, beside the gateway's (default: any)")
+      .CommaSeparated();
   options.daemon.AddTo(flags);
   if (const std::optional<int> code = flags.Parse(argc, argv)) return *code;
   return ExitCode(Serve(options, program, service));
@@ -99,7 +115,8 @@ grpc::Status Handle(grpc::ServerContext* context, std::string_view method,
                     absl::FunctionRef<absl::Status()> body) {
   const log::ScopedRequestId scope(RequestIdOf(*context));
   const absl::Time start = MonotonicClock().TimeNow();
-  const absl::Status status = RunCatching(body);
+  absl::Status status = RequireAllowedCaller(*context);
+  if (status.ok()) status = RunCatching(body);
   const absl::Duration took = MonotonicClock().TimeNow() - start;
 
   const std::string code = absl::StatusCodeToString(status.code());
