@@ -20,8 +20,11 @@ lockstep_proto(naming common_proto)
 lockstep_library(gateway_core gateway/core kube rpc)
 lockstep_program(lockstep-gateway gateway gateway_core)
 
+lockstep_library(issuer deploy/issuer base)
+lockstep_program(lockstep-issuer deploy/issuer issuer kube)
+
 enable_testing()
 lockstep_unit_test(base base)
 
-lockstep_test_library(harness tests/e2e/harness http yaml-cpp::yaml-cpp)
+lockstep_test_library(harness tests/e2e/harness http manifest)
 lockstep_e2e_test(sandbox)

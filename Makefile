@@ -12,10 +12,19 @@ NINJA = $(TOOLS)/env/bin/ninja -C $(BUILD) -j$(JOBS)
 # The tracked and new files that match the given patterns.
 files = $$(git ls-files --cached --others --exclude-standard $(1))
 
-.PHONY: build test lint format tools test-tools configure clean
+.PHONY: up down demo build test lint format tools test-tools configure clean
 
 build: configure
 	@$(NINJA) programs
+
+demo: build
+	@deploy/local/run demo --binaries $(BUILD)/bin
+
+up: build
+	@deploy/local/run sandbox up --binaries $(BUILD)/bin
+
+down:
+	@deploy/local/run sandbox down
 
 test: configure test-tools
 	@$(NINJA) all
@@ -38,6 +47,7 @@ tools:
 
 test-tools:
 	@scripts/install-tools tests/rabbitmq-3.10.yml $(TOOLS)/rabbitmq-3.10
+	@scripts/install-tools tests/tools.yml $(TOOLS)/test
 
 configure: tools
 	@test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING \

@@ -12,6 +12,7 @@ dependencies:
   - ninja=1.13
   - ccache=4.14
   - mold=2.40
+  - patchelf=0.19
   - pkg-config=0.29
   # Libraries
   - libgrpc=1.83
@@ -22,7 +23,6 @@ dependencies:
   - libcurl=8.23
   - openssl=3.6
   - yaml=0.2.5
-  - yaml-cpp=0.8
   - prometheus-cpp=1.3
   - inja=3.5
   - cli11=2.7

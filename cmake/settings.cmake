@@ -25,7 +25,7 @@ if(LOCKSTEP_SANITIZE)
   add_link_options(-fsanitize=${LOCKSTEP_SANITIZE})
 endif()
 
-foreach(package absl Protobuf gRPC nlohmann_json spdlog yaml-cpp prometheus-cpp inja GTest re2)
+foreach(package absl Protobuf gRPC nlohmann_json spdlog prometheus-cpp inja GTest re2)
   find_package(${package} CONFIG REQUIRED)
 endforeach()
 find_package(CURL REQUIRED)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sandbox import pki
-from sandbox.host import LOOPBACK, TOOLS, SandboxError, tool
+from sandbox.host import LOOPBACK, ROOT, TOOLS, SandboxError, tool
 from sandbox.kube import Json
 from sandbox.process import Site, Spec, accepts, answers
 
@@ -106,6 +106,17 @@ class Broker:
             needs=["epmd"],
             ready=lambda: answers(management, check, {"Authorization": f"Basic {login}"}),
             facts=facts,
+        )
+
+    def example_server(self) -> str:
+        """The example AMQPServer and its Secret, for this broker."""
+        facts = self.spec.facts
+        return (
+            (ROOT / "examples/server.yaml")
+            .read_text()
+            .replace("http://rabbit.example:15672", facts["management_url"])
+            .replace("rabbit.example:5672", facts["address"])
+            .replace("change-me", facts["password"])
         )
 
     def erase_data(self) -> None:

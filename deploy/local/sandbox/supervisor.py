@@ -32,6 +32,9 @@ class Supervisor:
         self._declare_broker("rabbitmq", BrokerOptions())
         for name in servers.SERVERS:
             self._declare_server(name)
+        self._example_server = site.directory / "server.yaml"
+        self._example_server.touch(mode=0o600)
+        self._example_server.write_text(self._brokers["rabbitmq"].example_server())
 
     def execute(self, command: str, arguments: Json) -> None:
         commands: dict[str, Callable[..., None]] = {
@@ -54,6 +57,7 @@ class Supervisor:
         """Writes sandbox.json, and returns its content."""
         state = self._cluster.facts() | {
             "control_socket": str(self._control_socket),
+            "example_server": str(self._example_server),
             "binaries": str(self._site.binaries),
             "processes": {name: each.describe() for name, each in self._processes.items()},
         }

@@ -1,13 +1,11 @@
 #include "tests/e2e/harness/cluster.h"
 
-#include <yaml-cpp/yaml.h>
-
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/str_split.h"
 #include "lib/base/text.h"
+#include "lib/manifest/yaml.h"
 #include "tests/e2e/harness/sandbox.h"
 #include "tests/e2e/harness/wait.h"
 
@@ -61,39 +59,17 @@ Resource Find(std::string_view kind) {
   return kinds.find(kind)->second;
 }
 
-// The server reads the YAML itself, so that scalars get the types that kubectl would give them.
-http::Response SendApply(const Cluster& cluster, const std::string& document,
-                         std::string_view manager) {
-  const YAML::Node object = YAML::Load(document);
-  const YAML::Node metadata = object["metadata"];
-  const std::string path = Cluster(metadata["namespace"].as<std::string>(cluster.ns()))
-                               .Path(object["kind"].Scalar(), metadata["name"].Scalar());
+Cluster HomeOf(const Json& object, const Cluster& fallback) {
+  const std::string& own = StringAt(object, "metadata", "namespace");
+  return own.empty() ? fallback : Cluster(own);
+}
+
+http::Response SendApply(const Cluster& cluster, const Json& object, std::string_view manager) {
   return Cluster::Request(
       "PATCH",
-      absl::StrCat(path, "?force=true&fieldValidation=Strict&fieldManager=", UrlEncode(manager)),
-      document, "application/apply-patch+yaml");
-}
-
-// Enough for patches: plain scalars are JSON where they can be, and otherwise text.
-Json ToJson(const YAML::Node& node) {
-  if (node.IsScalar()) {
-    const Json text = node.Scalar();
-    return node.Tag() == "?" ? ParseJson(node.Scalar()).value_or(text) : text;
-  }
-  if (node.IsNull()) return nullptr;
-  Json result = node.IsMap() ? Json::object() : Json::array();
-  for (const auto& entry : node) {
-    if (node.IsMap()) {
-      result[entry.first.Scalar()] = ToJson(entry.second);
-    } else {
-      result.push_back(ToJson(entry));
-    }
-  }
-  return result;
-}
-
-std::string InNamespace(std::string_view text, const std::string& name_space) {
-  return absl::StrReplaceAll(text, {{"$NS", name_space}});
+      absl::StrCat(HomeOf(object, cluster).Path(StringAt(object, "kind"), NameOf(object)),
+                   "?force=true&fieldValidation=Strict&fieldManager=", UrlEncode(manager)),
+      DumpJson(object), "application/apply-patch+yaml");
 }
 
 }  // namespace
@@ -125,28 +101,34 @@ std::string Cluster::Path(std::string_view kind, std::string_view name) const {
   return absl::StrCat(path, "/", resource.plural, name.empty() ? "" : "/", UrlEncode(name));
 }
 
+std::vector<Json> Cluster::Parse(std::string_view text) const {
+  absl::StatusOr<std::vector<manifest::Document>> documents =
+      manifest::ParseDocuments(absl::StrReplaceAll(text, {{"$NS", ns()}}), "the test's text");
+  if (!documents.ok()) throw Failure(documents.status().ToString());
+  if (documents->empty()) throw Failure("the test's text is empty");
+  std::vector<Json> values;
+  for (manifest::Document& document : *documents) values.push_back(std::move(document.value));
+  return values;
+}
+
 Json Cluster::Apply(std::string_view text) const {
   Json last;
-  for (const std::string_view part : absl::StrSplit(InNamespace(text, ns()), "\n---")) {
-    const std::string document(part);
-    if (!YAML::Load(document).IsNull()) last = Checked(SendApply(*this, document, "e2e"));
-  }
+  for (const Json& object : Parse(text)) last = ApplyObject(object);
   return last;
 }
 
 Json Cluster::ApplyObject(const Json& object, std::string_view manager) const {
-  return Checked(SendApply(*this, DumpJson(object), manager));
+  return Checked(SendApply(*this, object, manager));
 }
 
 std::string Cluster::Refusal(std::string_view text) const {
-  const http::Response response = SendApply(*this, InNamespace(text, ns()), "e2e");
+  const http::Response response = SendApply(*this, Parse(text).front(), "e2e");
   if (response.status < 300) throw Failure(absl::StrCat("the API server accepted ", text));
   return StringAt(Json::parse(response.body), "message");
 }
 
 Json Cluster::Create(const Json& object) const {
-  const std::string& own = StringAt(object, "metadata", "namespace");
-  const std::string path = Cluster(own.empty() ? ns() : own).Path(StringAt(object, "kind"));
+  const std::string path = HomeOf(object, *this).Path(StringAt(object, "kind"));
   return Checked(Request("POST", path + "?fieldValidation=Strict", DumpJson(object)));
 }
 
@@ -184,7 +166,7 @@ StringMap Cluster::SecretData(std::string_view name) const {
 }
 
 Json Cluster::Patch(std::string_view kind, std::string_view name, std::string_view patch) const {
-  return PatchObject(kind, name, ToJson(YAML::Load(InNamespace(patch, ns()))));
+  return PatchObject(kind, name, Parse(patch).front());
 }
 
 Json Cluster::PatchObject(std::string_view kind, std::string_view name, const Json& patch,

@@ -18,8 +18,10 @@ class Cluster {
 
   const std::string& ns() const { return namespace_; }
 
-  // Server-side apply, forced and strict, as the field manager "e2e". `text` is JSON, or YAML with
-  // any number of documents; "$NS" in it stands for the namespace. Returns the last object.
+  // `text` is JSON, or YAML with one or more documents; "$NS" in it stands for the namespace.
+  std::vector<Json> Parse(std::string_view text) const;
+
+  // Server-side apply, forced and strict, as the field manager "e2e". Returns the last object.
   Json Apply(std::string_view text) const;
   Json ApplyObject(const Json& object, std::string_view manager = "e2e") const;
   // The server's reason for refusing `text`. Throws if it is accepted.

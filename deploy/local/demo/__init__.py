@@ -1,0 +1,1 @@
+"""`make demo`: scenes that show what Lockstep does, and check each claim as they go."""
