@@ -12,6 +12,8 @@ set(LOCKSTEP_SANITIZE "" CACHE STRING "Value for -fsanitize, such as address,und
 add_compile_options(-Wall -Wextra -Wthread-safety -Werror
                     # Designated initialisers leave out the fields that keep their defaults.
                     -Wno-missing-designated-field-initializers
+                    # Mangles templates as GCC does, which built the libraries.
+                    -fclang-abi-compat=17
                     # Lets ccache reuse precompiled headers.
                     "SHELL:-Xclang -fno-pch-timestamp")
 # The prebuilt libraries are release builds, and Abseil's layouts depend on NDEBUG.
