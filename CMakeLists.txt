@@ -16,6 +16,8 @@ lockstep_library(manifest lib/manifest base ${LIBYAML})
 lockstep_library(kube lib/kube http manifest process)
 
 lockstep_proto(naming common_proto)
+lockstep_library(naming services/naming naming_proto manifest rpc)
+lockstep_program(lockstep-naming services/naming naming)
 
 lockstep_library(gateway_core gateway/core kube rpc)
 lockstep_program(lockstep-gateway gateway gateway_core)
@@ -25,6 +27,8 @@ lockstep_program(lockstep-issuer deploy/issuer issuer kube)
 
 enable_testing()
 lockstep_unit_test(base base)
+lockstep_unit_test(manifest kube)
+lockstep_unit_test(naming naming)
 
 lockstep_test_library(harness tests/e2e/harness http manifest)
 lockstep_e2e_test(sandbox)
