@@ -108,7 +108,8 @@ absl::Status DecodeError(int http_status, const Json& body, bool confidential) {
                       {"field", StringAt(cause, "field")},
                       {"message", confidential ? "" : StringAt(cause, "message")}});
   }
-  status.SetPayload(kPayload, absl::Cord(DumpJson({{"code", http_status}, {"causes", causes}})));
+  const std::string details = DumpJson({{"code", http_status}, {"causes", causes}});
+  status.SetPayload(kPayload, absl::Cord(details));
   return WithReason(status, reason);
 }
 
