@@ -2,6 +2,7 @@
 
 TOOLS := $(or $(realpath .tools),$(CURDIR)/.tools)
 BUILD ?= build
+PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 
 export PATH := $(TOOLS)/env/bin:$(PATH)
@@ -9,9 +10,11 @@ export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_f
 export CCACHE_DEPEND := true
 
 NINJA = $(TOOLS)/env/bin/ninja -C $(BUILD) -j$(JOBS)
+PACKAGE = deploy/local/run image --binaries $(BUILD)/bin
 # The tracked and new files that match the given patterns.
 files = $$(git ls-files --cached --others --exclude-standard $(1))
 
+.PHONY: images install dist manifests test-pods
 .PHONY: up down demo build test lint format tools test-tools configure clean
 
 build: configure
@@ -29,6 +32,22 @@ down:
 test: configure test-tools
 	@$(NINJA) all
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error -j2
+
+test-pods: images test-tools
+	@$(NINJA) e2e_pods
+	deploy/local/isolate $(BUILD)/tests/e2e_pods
+
+images: build
+	@$(PACKAGE) images dist/images
+
+install: build
+	@$(PACKAGE) install "$(DESTDIR)$(PREFIX)"
+
+dist: build
+	@$(PACKAGE) tarball dist
+
+manifests: tools
+	@$(PACKAGE) manifests dist/manifests $(HELM_FLAGS)
 
 lint: configure
 	clang-format --dry-run --Werror $(call files,'*.cc' '*.h')

@@ -51,8 +51,8 @@ class Broker:
         amqp, management = site.ports.take(), site.ports.take()
         password = secrets.token_hex(12)
         config = [
-            f"listeners.tcp.1 = {LOOPBACK}:{amqp}",
-            f"management.tcp.ip = {LOOPBACK}",
+            f"listeners.tcp.1 = {site.listen}:{amqp}",
+            f"management.tcp.ip = {site.listen}",
             f"management.tcp.port = {management}",
             "default_user = admin",
             f"default_pass = pw{password}",
@@ -62,8 +62,8 @@ class Broker:
         ]
         facts: Json = {
             "version": options.version,
-            "address": f"{LOOPBACK}:{amqp}",
-            "management_url": f"http://{LOOPBACK}:{management}{options.path_prefix}",
+            "address": f"{site.address}:{amqp}",
+            "management_url": f"http://{site.address}:{management}{options.path_prefix}",
             "username": "admin",
             "password": f"pw{password}",
         }

@@ -57,6 +57,8 @@ _AUDIT_POLICY = {
     ],
 }
 
+_REAL_NODE_CONTROLLERS = ("endpointslice", "node-lifecycle")
+_API_SERVICE = "10.96.0.1"
 _UNTHROTTLED = ("--kube-api-qps=2000", "--kube-api-burst=4000")
 
 
@@ -72,7 +74,7 @@ class Cluster:
         self._journal = site.directory / "logins.jsonl"
         for file in (self._audit_log, self._journal):
             file.write_text("")
-        pki.write_server_identity(self._files, [LOOPBACK, "localhost"])
+        pki.write_server_identity(self._files, [LOOPBACK, "localhost", _API_SERVICE])
         pki.write_key(self._files / "accounts.key")
         (self._files / "audit.json").write_text(json.dumps(_AUDIT_POLICY))
         with (self._files / "tokens.csv").open("w") as tokens:
@@ -149,10 +151,11 @@ class Cluster:
             program=tool("kube-apiserver"),
             args=[
                 f"--etcd-servers={etcd_url}",
-                f"--bind-address={LOOPBACK}",
-                f"--advertise-address={LOOPBACK}",
+                f"--bind-address={self._site.listen}",
+                f"--advertise-address={self._site.address}",
                 f"--secure-port={self._port}",
-                "--endpoint-reconciler-type=none",
+                f"--endpoint-reconciler-type={'lease' if self._site.has_real_node else 'none'}",
+                "--kubelet-preferred-address-types=InternalIP",
                 "--service-cluster-ip-range=10.96.0.0/16",
                 f"--tls-cert-file={files}/tls.crt",
                 f"--tls-private-key-file={files}/tls.key",
@@ -178,12 +181,13 @@ class Cluster:
 
     def _controller_manager(self) -> Spec:
         account = "/api/v1/namespaces/default/serviceaccounts/default"
+        names = _CONTROLLERS + (_REAL_NODE_CONTROLLERS if self._site.has_real_node else ())
         return Spec(
             name="controller-manager",
             program=tool("kube-controller-manager"),
             args=[
                 f"--kubeconfig={self.kubeconfig('controllers')}",
-                "--controllers=" + ",".join(f"{name}-controller" for name in _CONTROLLERS),
+                "--controllers=" + ",".join(f"{name}-controller" for name in names),
                 "--leader-elect=false",
                 "--secure-port=0",
                 f"--root-ca-file={self._files}/ca.crt",
@@ -226,7 +230,9 @@ class Cluster:
         )
 
     def _install(self) -> None:
-        """Installs the CRDs and the gateway's rights."""
+        """Installs the CRDs and the gateway's rights. On a real node, that is left to Helm."""
+        if self._site.has_real_node:
+            return
         crds = sorted((CHART / "crds").glob("*.yaml"))
         namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}
         rights = {

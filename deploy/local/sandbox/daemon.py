@@ -18,7 +18,8 @@ import traceback
 from pathlib import Path
 from typing import NoReturn
 
-from sandbox.host import SandboxError, make_scratch_dir
+from sandbox import real_node
+from sandbox.host import LOOPBACK, SandboxError, make_scratch_dir
 from sandbox.kube import Json
 from sandbox.process import Site
 from sandbox.supervisor import Supervisor
@@ -44,7 +45,8 @@ def serve(directory: Path, binaries: Path, owner: int) -> NoReturn:
         scratch = make_scratch_dir()
         cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
         cleanup.callback((directory / "sandbox.json").unlink, missing_ok=True)
-        supervisor = Supervisor(Site(directory, scratch, binaries), scratch / "control")
+        site = Site(directory, scratch, binaries, real_node.address() or LOOPBACK)
+        supervisor = Supervisor(site, scratch / "control")
         cleanup.callback(supervisor.close)
         _Daemon(supervisor, owner).run(scratch / "control", wakeup)
     os._exit(0)  # A command may still be waiting for a process that we have just ended.

@@ -31,7 +31,18 @@ class Site:
     directory: Path  # What people read: logs, journals, kubeconfigs. It outlives the sandbox.
     scratch: Path  # The servers' data, removed at the end.
     binaries: Path  # Lockstep's programs.
+    # Loopback, unless the sandbox has a real node and a network of its own.
+    address: str = LOOPBACK
     ports: Ports = field(default_factory=Ports)
+
+    @property
+    def has_real_node(self) -> bool:
+        return self.address != LOOPBACK
+
+    @property
+    def listen(self) -> str:
+        """Where servers that pods call must listen."""
+        return "0.0.0.0" if self.has_real_node else LOOPBACK
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from sandbox.cluster import Cluster
 from sandbox.host import SandboxError
 from sandbox.kube import Json
 from sandbox.process import Process, Site, Spec
+from sandbox.real_node import RealNode
 
 EVERYTHING = ("controller-manager", "scheduler", "simulator", "rabbitmq", *servers.SERVERS)
 
@@ -29,6 +30,9 @@ class Supervisor:
         self._brokers: dict[str, Broker] = {}
         for spec in (*self._cluster.specs(), epmd_spec(self._epmd_port)):
             self._declare(spec)
+        if site.has_real_node:
+            for spec in RealNode(site, self._cluster.kubeconfig("simulator")).specs():
+                self._declare(spec)
         self._declare_broker("rabbitmq", BrokerOptions())
         for name in servers.SERVERS:
             self._declare_server(name)

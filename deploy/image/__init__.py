@@ -1,0 +1,1 @@
+"""Packages the built programs: as an installed tree, a tarball, or OCI images."""
