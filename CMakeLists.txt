@@ -15,12 +15,18 @@ lockstep_library(rpc lib/rpc process common_proto gRPC::grpc++ gRPC::grpc++_refl
 lockstep_library(manifest lib/manifest base ${LIBYAML})
 lockstep_library(kube lib/kube http manifest process)
 
+lockstep_proto(amqp common_proto)
+lockstep_library(amqp_service services/amqp amqp_proto http rpc ${LIBPCRE2}
+                 utf8_range::utf8_validity)
+lockstep_program(lockstep-amqp services/amqp amqp_service)
+
 lockstep_proto(naming common_proto)
 lockstep_library(naming services/naming naming_proto manifest rpc)
 lockstep_program(lockstep-naming services/naming naming)
 
 lockstep_library(gateway_core gateway/core kube rpc)
-lockstep_program(lockstep-gateway gateway gateway_core)
+lockstep_library(gateway_amqp gateway/amqp gateway_core amqp_proto utf8_range::utf8_validity)
+lockstep_program(lockstep-gateway gateway gateway_amqp)
 
 lockstep_library(issuer deploy/issuer base)
 lockstep_program(lockstep-issuer deploy/issuer issuer kube)

@@ -22,6 +22,7 @@ dependencies:
   - spdlog=1.17
   - libcurl=8.23
   - openssl=3.6
+  - pcre2=10.47
   - yaml=0.2.5
   - prometheus-cpp=1.3
   - inja=3.5

@@ -33,6 +33,7 @@ endforeach()
 find_package(CURL REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_library(LIBYAML yaml REQUIRED)
+find_library(LIBPCRE2 pcre2-8 REQUIRED)
 find_program(CLANG_TIDY clang-tidy REQUIRED)
 
 set_source_files_properties(${PROJECT_SOURCE_DIR}/lib/base/version.cc PROPERTIES

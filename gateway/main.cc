@@ -1,5 +1,6 @@
 // lockstep-gateway: watches Kubernetes, asks the services what to do, and does it.
 
+#include "gateway/amqp/controller.h"
 #include "gateway/core/leadership.h"
 #include "gateway/core/options.h"
 #include "gateway/core/runtime.h"
@@ -29,6 +30,7 @@ absl::Status RunControllers(const Options& options, const kube::Connection& conn
   const rpc::Target amqp{"amqp", options.amqp_address, credentials, stop};
   const rpc::Target nodes{"nodes", options.nodes_address, credentials, stop};
 
+  RETURN_IF_ERROR(AddAmqpController(runtime, amqp));
   runtime.Run(stop);
   return absl::OkStatus();
 }

@@ -80,6 +80,8 @@ std::string RefersTo(const kube::Resource& resource, const kube::Key& target) {
 
 std::string Holds(const kube::Key& amqp_user) { return "h " + amqp_user.ToString(); }
 
+std::string Publishes(std::string_view username) { return absl::StrCat("u ", username); }
+
 Marked::Marked(const Json& manifest) : Object(manifest) {
   for (const auto& [name, value] : At(manifest, "metadata", "annotations").items()) {
     if (name.starts_with("lockstep.dev/")) marks.emplace_back(name, AsString(value));
@@ -176,6 +178,9 @@ Custom::Custom(Json source)
 std::vector<std::string> Custom::IndexTerms() const {
   std::vector<std::string> terms = Marked::IndexTerms();
   AddReferenceTerms(spec(), key.ns, terms);
+  if (const std::string& username = StringAt(status(), "username"); !username.empty()) {
+    terms.push_back(Publishes(username));
+  }
   return terms;
 }
 

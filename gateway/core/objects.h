@@ -28,6 +28,8 @@ std::string OwnedByOnNode(const kube::Resource& resource, const kube::Key& owner
 std::string RefersTo(const kube::Resource& resource, const kube::Key& target);
 // Finds the objects whose holds annotation names this AMQPUser.
 std::string Holds(const kube::Key& amqp_user);
+// Finds the AMQPUsers whose status has this username, on any server.
+std::string Publishes(std::string_view username);
 
 // An object that may be ours.
 struct Marked : kube::Object {

@@ -1,0 +1,135 @@
+#include "gateway/amqp/identity.h"
+
+#include "absl/strings/str_cat.h"
+#include "gateway/amqp/holds.h"
+#include "gateway/core/conditions.h"
+#include "lib/base/marks.h"
+#include "lib/base/time.h"
+#include "lib/rpc/convert.h"
+
+namespace lockstep::gateway::identities {
+namespace {
+
+v1::Rights RightsOf(const Json& spec) {
+  v1::Rights rights;
+  for (const Json& entry : At(spec, "vhosts")) {
+    v1::Vhost& vhost = *rights.add_vhosts();
+    vhost.set_name(StringAt(entry, "name"));
+    if (const Json& given = At(entry, "permissions"); !given.is_null()) {
+      vhost.mutable_permissions()->set_configure(StringAt(given, "configure"));
+      vhost.mutable_permissions()->set_write(StringAt(given, "write"));
+      vhost.mutable_permissions()->set_read(StringAt(given, "read"));
+    }
+    for (const Json& given : At(entry, "topicPermissions")) {
+      v1::TopicPermissions& topic = *vhost.add_topic_permissions();
+      topic.set_exchange(StringAt(given, "exchange"));
+      topic.set_write(StringAt(given, "write"));
+      topic.set_read(StringAt(given, "read"));
+    }
+  }
+  for (const Json& tag : At(spec, "tags")) rights.add_tags(AsString(tag));
+  if (const auto limit = IntAt(spec, "limits", "connections")) {
+    rights.set_max_connections(static_cast<int32_t>(*limit));
+  }
+  if (const auto limit = IntAt(spec, "limits", "channels")) {
+    rights.set_max_channels(static_cast<int32_t>(*limit));
+  }
+  return rights;
+}
+
+v1::Progress ProgressOf(const Custom& user) {
+  const Json& status = user.status();
+  v1::Progress progress;
+  progress.set_secret_name(StringAt(status, "secretName"));
+  progress.set_username(StringAt(status, "username"));
+  progress.set_proven(IsReady(user));
+  progress.set_last_serial(static_cast<int32_t>(IntAt(status, "lastSerial").value_or(0)));
+  for (const Json& entry : At(status, "retiring")) {
+    v1::Progress::Retiring& retiring = *progress.add_retiring();
+    retiring.set_username(StringAt(entry, "username"));
+    for (const Json& name : At(entry, "secretNames")) retiring.add_secret_names(AsString(name));
+    if (const auto since = ParseTimestamp(StringAt(entry, "since"))) {
+      *retiring.mutable_since() = rpc::ToProto(*since);
+    }
+  }
+  return progress;
+}
+
+v1::Identity::Fate FateOf(const Custom& user) {
+  if (BoolAt(user.spec(), "revoked") == true) return v1::Identity::FATE_REVOKED;
+  if (!user.deleting) return v1::Identity::FATE_UNSPECIFIED;
+  return IsRetained(user) ? v1::Identity::FATE_RETAINED : v1::Identity::FATE_DELETED;
+}
+
+absl::StatusOr<google::protobuf::Duration> RotationTime(const Json& spec, const char* field) {
+  const absl::StatusOr<absl::Duration> duration =
+      ParseDuration(StringAt(spec, "rotation", field), absl::ZeroDuration());
+  if (duration.ok()) return rpc::ToProto(*duration);
+  return WithReason(WithContext(duration.status(), absl::StrCat("spec.rotation.", field)),
+                    "InvalidRotation");
+}
+
+absl::Status AddInputs(Runtime& runtime, const Custom& user, v1::Identity& identity) {
+  const Json& spec = user.spec();
+  if (!StringAt(spec, "rotation", "every").empty()) {
+    ASSIGN_OR_RETURN(*identity.mutable_rotate_every(), RotationTime(spec, "every"));
+  }
+  if (!StringAt(spec, "rotation", "deadline").empty()) {
+    ASSIGN_OR_RETURN(*identity.mutable_retire_deadline(), RotationTime(spec, "deadline"));
+  }
+  if (identity.fate() != v1::Identity::FATE_UNSPECIFIED) return absl::OkStatus();
+  if (const Json& source = At(spec, "passwordSecretKeyRef"); !source.is_null()) {
+    const std::string& key = StringAt(source, "key");
+    ASSIGN_OR_RETURN(*identity.mutable_supplied_password(),
+                     ReadSecretKey(runtime, {user.key.ns, StringAt(source, "name")},
+                                   key.empty() ? "password" : key));
+  }
+  return CheckCopyName(runtime, user);
+}
+
+std::string RivalFor(Runtime& runtime, const Custom& user, const std::string& username) {
+  for (const auto& other : runtime.amqp_users().Find(Publishes(username))) {
+    if (other->key != user.key && ServerOf(*other) == ServerOf(user)) return other->key.ToString();
+  }
+  return "";
+}
+
+}  // namespace
+
+v1::Identity ToIdentity(Runtime& runtime, const Custom& user, const OwnSecrets& secrets) {
+  const Json& spec = user.spec();
+  v1::Identity identity;
+  identity.set_namespace_(user.key.ns);
+  identity.set_name(user.key.name);
+  identity.set_uid(user.uid);
+  identity.set_fate(FateOf(user));
+  identity.set_user(At(spec, "user").is_null() ? absl::StrCat(user.key.ns, ".", user.key.name)
+                                               : StringAt(spec, "user"));
+  *identity.mutable_rights() = RightsOf(spec);
+  identity.set_adopt(BoolAt(spec, "adopt") == true);
+  identity.set_rotate(user.Mark(marks::kRotate));
+  if (const absl::Status status = AddInputs(runtime, user, identity); !status.ok()) {
+    *identity.mutable_input_error() = rpc::ToProto(status);
+  }
+  for (const SecretPtr& secret : secrets.credentials) {
+    *identity.add_credentials() = ToCredential(*secret);
+  }
+  v1::Progress& progress = *identity.mutable_progress() = ProgressOf(user);
+  if (progress.username() != identity.user()) {
+    identity.set_claimed_by(RivalFor(runtime, user, identity.user()));
+  }
+  if (!progress.username().empty()) {
+    const Hold hold = HoldOnUser(runtime, user.key, secrets, progress.username(),
+                                 {progress.secret_name()}, absl::InfinitePast());
+    progress.set_held(!CachedHolders(runtime, hold).empty());
+  }
+  return identity;
+}
+
+bool IsReady(const Custom& user) {
+  return StringAt(FindCondition(user.status(), "Ready"), "status") == "True";
+}
+
+bool IsRetained(const Custom& user) { return StringAt(user.spec(), "deletionPolicy") == "Retain"; }
+
+}  // namespace lockstep::gateway::identities

@@ -1,0 +1,17 @@
+// An AMQPUser as the amqp service needs it.
+#pragma once
+
+#include "gateway/amqp/secrets.h"
+#include "gateway/amqp/target.h"
+#include "gateway/core/runtime.h"
+
+namespace lockstep::gateway::identities {
+
+// What cannot be read or parsed becomes its input_error. Leaves out what only the pass knows:
+// whether the namespace is terminating, and since when users have been idle.
+v1::Identity ToIdentity(Runtime& runtime, const Custom& user, const OwnSecrets& secrets);
+
+bool IsReady(const Custom& user);
+bool IsRetained(const Custom& user);
+
+}  // namespace lockstep::gateway::identities

@@ -1,0 +1,262 @@
+#include "gateway/amqp/lane.h"
+
+#include <algorithm>
+#include <array>
+#include <limits>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "gateway/amqp/identity.h"
+#include "gateway/amqp/offline.h"
+#include "gateway/core/report.h"
+#include "lib/base/marks.h"
+#include "lib/base/parallel.h"
+#include "lib/base/text.h"
+#include "lib/base/time.h"
+#include "lib/process/metrics.h"
+
+namespace lockstep::gateway::identities {
+namespace {
+
+// The most that the amqp service plans in one call.
+constexpr size_t kLargestCheck = 20'000;
+// Reading a user by name costs the broker about as much as listing this many.
+constexpr size_t kUsersPerRead = 16;
+constexpr absl::Duration kFirstRetry = absl::Milliseconds(500);
+constexpr absl::Duration kLongestRetry = absl::Seconds(10);
+
+const metrics::Gauge kUp("lockstep_amqp_server_up", "Whether the server's last check succeeded.");
+const metrics::Gauge kUsers("lockstep_amqp_users", "AMQPUsers of a server.");
+const metrics::Gauge kUnready("lockstep_amqp_users_not_ready",
+                              "AMQPUsers that are neither Ready, revoked nor being deleted.");
+const metrics::Gauge kCredentialAge("lockstep_amqp_oldest_credential_age_seconds",
+                                    "Age of a server's oldest published credential.");
+const metrics::Gauge kRetiring("lockstep_amqp_retiring_users",
+                               "Broker users that are waiting to be deleted.");
+const metrics::Gauge kRetiringAge("lockstep_amqp_oldest_retiring_age_seconds",
+                                  "How long the oldest retiring user has waited.");
+const metrics::Counter kRepairs("lockstep_amqp_repairs_total",
+                                "Ready users that had to be put right on the broker.");
+
+metrics::Labels LabelsOf(const kube::Key& server) { return {{"server", server.ToString()}}; }
+
+void RemoveGauges(const kube::Key& server) {
+  for (const auto* gauge : {&kUp, &kUsers, &kUnready, &kCredentialAge, &kRetiring, &kRetiringAge}) {
+    gauge->Remove(LabelsOf(server));
+  }
+}
+
+void SetGauges(const kube::Key& server, const std::vector<std::shared_ptr<const Custom>>& users) {
+  const absl::Time now = absl::Now();
+  absl::Time oldest_credential = now;
+  absl::Time oldest_retiring = now;
+  double unready = 0;
+  double retiring = 0;
+  const auto note = [&](absl::Time& oldest, const std::string& timestamp) {
+    oldest = std::min(oldest, ParseTimestamp(timestamp).value_or(now));
+  };
+  for (const auto& user : users) {
+    if (!IsReady(*user) && !user->deleting && BoolAt(user->spec(), "revoked") != true) ++unready;
+    note(oldest_credential, StringAt(user->status(), "issuedAt"));
+    for (const Json& entry : At(user->status(), "retiring")) {
+      ++retiring;
+      note(oldest_retiring, StringAt(entry, "since"));
+    }
+  }
+  const metrics::Labels labels = LabelsOf(server);
+  kUsers.Set(labels, static_cast<double>(users.size()));
+  kUnready.Set(labels, unready);
+  kCredentialAge.Set(labels, absl::ToDoubleSeconds(now - oldest_credential));
+  kRetiring.Set(labels, retiring);
+  kRetiringAge.Set(labels, absl::ToDoubleSeconds(now - oldest_retiring));
+}
+
+absl::Time Now() { return MonotonicClock().TimeNow(); }
+
+}  // namespace
+
+Lane::Lane(Runtime& runtime, kube::Cache<Custom>& servers, const Service& service, kube::Key key)
+    : runtime_(runtime), servers_(servers), service_(service), key_(std::move(key)) {}
+
+Lane::~Lane() { RemoveGauges(key_); }
+
+bool Lane::IsUnused() const { return user_count_ == 0 && servers_.Get(key_) == nullptr; }
+
+std::vector<std::shared_ptr<const Custom>> Lane::Users() const {
+  return runtime_.amqp_users().Find(RefersTo(kube::kAmqpServers, key_));
+}
+
+absl::StatusOr<absl::Duration> Lane::Reconcile() {
+  const bool changed = server_changed_.exchange(false);
+  const std::shared_ptr<const Custom> server = servers_.Get(key_);
+  const bool checks = changed || Now() >= next_check_;
+  if (checks) {
+    // It must not vanish from under the users that are about to be issued.
+    absl::Status status =
+        server == nullptr || server->deleting ? absl::OkStatus() : AddFinalizer(servers_, *server);
+    if (absl::IsAborted(status)) {
+      MarkServer();
+      return kFirstRetry / 10;
+    }
+    if (status.ok()) status = CheckServer(server.get());
+    outage_ = absl::OkStatus();
+    for (const auto& user : Users()) dirty_.Add(user->key);
+    if (!status.ok()) NoteOutage(std::move(status));
+  }
+
+  std::vector<kube::WorkQueue::Ticket> tickets =
+      dirty_.TakeDue(checks ? kLargestCheck : kBatchSize);
+  const bool is_large = tickets.size() >= kUsersPerRead &&
+                        tickets.size() * kUsersPerRead >= static_cast<size_t>(user_count_);
+  RunBatch(server.get(), std::move(tickets), checks || is_large);
+
+  if (checks && outage_.ok()) {
+    failures_ = 0;
+    next_check_ = Now() + target_->check_interval;
+  }
+  if (server == nullptr) {
+    RemoveGauges(key_);
+  } else {
+    if (checks) SetGauges(key_, Users());
+    kUp.Set(LabelsOf(key_), outage_.ok() ? 1 : 0);
+    RETURN_IF_ERROR(ReportServer(*server));
+  }
+  return std::min(dirty_.UntilNext(), next_check_ - Now());
+}
+
+absl::StatusOr<std::string> Lane::OwnerId(const Custom& server) {
+  if (const std::string& given = StringAt(server.spec(), "ownerId"); !given.empty()) return given;
+  if (cluster_id_.empty()) {
+    ASSIGN_OR_RETURN(const Json system,
+                     runtime_.client().Get(kube::kNamespaces, {"", "kube-system"}),
+                     WithContext(_, "spec.ownerId is not set, and its default cannot be read"));
+    cluster_id_ = StringAt(system, "metadata", "uid");
+  }
+  return cluster_id_;
+}
+
+absl::Status Lane::CheckServer(const Custom* server) {
+  if (server == nullptr) {
+    target_.reset();
+    return WithReason(absl::NotFoundError("it does not exist; create it"), kServerNotFound);
+  }
+  checked_generation_ = server->generation;
+  ASSIGN_OR_RETURN(const std::string owner_id, OwnerId(*server));
+  absl::StatusOr<Target> target = ResolveTarget(runtime_, *server, owner_id);
+  if (target.ok()) {
+    target_ = *std::move(target);
+  } else if (!absl::IsNotFound(target.status()) || !target_.has_value() ||
+             !IsTerminating(runtime_.client(), key_.ns)) {
+    // A namespace's Secrets go first, so only its clean-up uses the account that was read last.
+    return target.status();
+  }
+  v1::CheckBrokerRequest request;
+  *request.mutable_broker() = target_->request.broker();
+  ASSIGN_OR_RETURN(const v1::CheckBrokerResponse response,
+                   service_.Call(&v1::Identities::Stub::CheckBroker, request));
+  version_ = response.version();
+  return absl::OkStatus();
+}
+
+void Lane::NoteOutage(absl::Status outage) {
+  outage_ = std::move(outage);
+  const absl::Duration longest =
+      target_.has_value() ? std::min(target_->check_interval, kLongestRetry) : kLongestRetry;
+  next_check_ = Now() + ExponentialDelay(++failures_, kFirstRetry, longest);
+}
+
+void Lane::RunBatch(const Custom* server, std::vector<kube::WorkQueue::Ticket> tickets,
+                    bool read_all) {
+  struct Group {
+    std::vector<Item> items;
+    std::vector<kube::WorkQueue::Ticket*> tickets;
+  } abandoned, others;
+  for (kube::WorkQueue::Ticket& ticket : tickets) {
+    Item item{.user = runtime_.amqp_users().Get(ticket.key())};
+    if (auto idle = idle_.extract(ticket.key())) item.idle = std::move(idle.mapped());
+    // A new user of the same name may have another server.
+    if (item.user == nullptr || ServerOf(*item.user) != key_ ||
+        (item.user->deleting && !item.user->HasFinalizer())) {
+      ticket.Succeed();
+      continue;
+    }
+    Group& group = IsAbandoned(*item.user) ? abandoned : others;
+    group.items.push_back(std::move(item));
+    group.tickets.push_back(&ticket);
+  }
+  ParallelFor(abandoned.items.size(), kWriteWidth,
+              [&](size_t i) { Abandon(runtime_, abandoned.items[i]); });
+
+  if (outage_.ok()) {
+    absl::Status status = RunPass(runtime_, service_, *target_, read_all, others.items);
+    if (!status.ok()) NoteOutage(std::move(status));
+    if (server != nullptr) NoteRepairs(*server, others.items);
+  }
+  if (!outage_.ok() && !absl::IsCancelled(outage_)) {
+    // One failed request is not worth two status writes for each of thousands of users, and a
+    // service that is away says nothing about the broker.
+    const bool certain = failures_ > 1 && ReasonOf(outage_) != rpc::kServiceUnavailable;
+    RunOffline(runtime_, WithContext(outage_, "AMQPServer " + key_.ToString()), certain,
+               others.items);
+  }
+
+  for (Group* group : {&abandoned, &others}) {
+    for (size_t i = 0; i < group->items.size(); ++i) {
+      Item& item = group->items[i];
+      if (!item.idle.empty()) idle_[item.user->key] = std::move(item.idle);
+      if (item.next == Item::Next::kWait) group->tickets[i]->Succeed(item.again);
+      if (item.next != Item::Next::kBackOff) continue;
+      dirty_.AddAfter(item.user->key, item.again);
+      group->tickets[i]->Fail();
+    }
+  }
+}
+
+void Lane::NoteRepairs(const Custom& server, const std::vector<Item>& items) const {
+  std::vector<std::string> repairs;
+  for (const Item& item : items) {
+    if (!item.repaired) continue;
+    repairs.push_back(
+        absl::StrCat(item.user->key.ToString(), " (", absl::StrJoin(item.plan.drift(), ", "), ")"));
+  }
+  if (repairs.empty()) return;
+  kRepairs.Add(LabelsOf(key_), static_cast<double>(repairs.size()));
+  EmitEvent(runtime_.client(), server, Severity::kWarning, "Repaired",
+            absl::StrCat("restored what was missing or changed on the broker for ",
+                         ListSome(repairs, 3)));
+}
+
+absl::Status Lane::ReportServer(const Custom& server) {
+  if (server.generation != checked_generation_ && outage_.ok()) return absl::OkStatus();
+  Health health = outage_.ok() ? Health{Health::State::kReady, "Ready", "the broker answers"}
+                               : Health::Of(outage_);
+  if (server.deleting) {
+    if (!server.HasFinalizer()) return absl::OkStatus();
+    std::vector<std::string> users;
+    for (const auto& user : Users()) {
+      if (user->HasFinalizer()) users.push_back(user->key.ToString());
+    }
+    if (users.empty() || IsAbandoned(server)) {
+      RETURN_IF_ERROR(RemoveFinalizer(servers_, server));
+      if (users.empty()) return absl::OkStatus();
+      EmitEvent(runtime_.client(), server, Severity::kWarning, "Abandoned",
+                "it was abandoned, which leaves behind the broker users of " + ListSome(users, 10));
+      return absl::OkStatus();
+    }
+    health = {Health::State::kProgressing, "HasUsers",
+              absl::StrCat("deletion waits for the AMQPUsers ", ListSome(users, 3),
+                           "; delete them, or set the annotation ", marks::kAbandon, "=true")};
+  }
+  Json fields = Json::object();
+  const auto set = [&](const char* field, const std::string& known) {
+    const std::string& value = known.empty() ? StringAt(server.status(), field) : known;
+    if (!value.empty()) fields[field] = value;
+  };
+  set("version", version_);
+  const std::string& given = StringAt(server.spec(), "ownerId");
+  set("ownerId", given.empty() ? cluster_id_ : given);
+  return WriteStatus(runtime_.client(), servers_, server, std::move(fields), health);
+}
+
+}  // namespace lockstep::gateway::identities

@@ -1,0 +1,123 @@
+#include "gateway/amqp/offline.h"
+
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "gateway/amqp/identity.h"
+#include "gateway/amqp/user_status.h"
+#include "gateway/core/report.h"
+#include "lib/base/marks.h"
+#include "lib/base/parallel.h"
+#include "lib/base/text.h"
+#include "lib/base/time.h"
+
+namespace lockstep::gateway::identities {
+namespace {
+
+// How long a namespace's deletion waits for a broker.
+constexpr absl::Duration kNamespacePatience = absl::Seconds(30);
+
+std::set<std::string> UsernamesOf(const Custom& user, const OwnSecrets& secrets) {
+  std::set<std::string> names = {StringAt(user.status(), "username")};
+  for (const Json& entry : At(user.status(), "retiring")) names.insert(StringAt(entry, "username"));
+  for (const SecretPtr& secret : secrets.credentials) names.insert(UsernameIn(*secret));
+  names.erase("");
+  return names;
+}
+
+// Deletes the Secrets that nothing holds, and returns what holds the others.
+absl::StatusOr<Holders> DeleteUnheldSecrets(Runtime& runtime, const Custom& user) {
+  if (IsRetained(user)) return Holders();
+  const OwnSecrets own = OwnSecrets::Of(runtime, user.key);
+  const std::vector<SecretPtr> secrets = own.All();
+  std::vector<HoldQuery> queries;
+  queries.reserve(secrets.size());
+  for (const SecretPtr& secret : secrets) {
+    queries.push_back({HoldOnUser(runtime, user.key, own, UsernameIn(*secret), {secret->key.name},
+                                  absl::InfiniteFuture()),
+                       NodeOf(user)});
+  }
+  std::vector<absl::StatusOr<Holders>> answers = LiveHolders(runtime.client(), queries);
+  std::set<std::string> all;
+  for (size_t i = 0; i < secrets.size(); ++i) {
+    ASSIGN_OR_RETURN(Holders holders, std::move(answers[i]));
+    if (holders.empty()) holders = CachedHolders(runtime, queries[i].hold);
+    if (holders.empty()) RETURN_IF_ERROR(runtime.secrets().Delete(*secrets[i]));
+    all.insert(holders.begin(), holders.end());
+  }
+  return Holders(all.begin(), all.end());
+}
+
+absl::Status Release(Runtime& runtime, const Custom& user, const std::set<std::string>& usernames,
+                     std::string_view why) {
+  RETURN_IF_ERROR(RemoveFinalizer(runtime.amqp_users(), user));
+  std::vector<std::string> left;
+  left.reserve(usernames.size());
+  for (const std::string& name : usernames) left.push_back("broker user " + name);
+  for (const SecretPtr& secret : OwnSecrets::Of(runtime, user.key).All()) {
+    left.push_back("Secret " + secret->key.name);
+  }
+  if (left.empty()) return absl::OkStatus();
+  EmitEvent(runtime.client(), user, Severity::kWarning, "Abandoned",
+            absl::StrCat(why, ", which leaves behind ", ListSome(left, 10)));
+  return absl::OkStatus();
+}
+
+absl::Status GiveUp(Runtime& runtime, const Custom& user, std::string_view why) {
+  const std::set<std::string> usernames = UsernamesOf(user, OwnSecrets::Of(runtime, user.key));
+  // Nothing may hold this up. What cannot be deleted is named in the Event.
+  DeleteUnheldSecrets(runtime, user).IgnoreError();
+  return Release(runtime, user, usernames, why);
+}
+
+absl::Status Delete(Runtime& runtime, const absl::Status& outage, Item& item) {
+  const Custom& user = *item.user;
+  const std::set<std::string> usernames = UsernamesOf(user, OwnSecrets::Of(runtime, user.key));
+  if (usernames.empty()) return GiveUp(runtime, user, "it never had a broker user");
+  if (ReasonOf(outage) == kServerNotFound) {
+    ASSIGN_OR_RETURN(const Json server, runtime.client().Find(kube::kAmqpServers, ServerOf(user)));
+    if (server.is_null()) {
+      ASSIGN_OR_RETURN(const Holders holders, DeleteUnheldSecrets(runtime, user));
+      if (holders.empty()) return Release(runtime, user, usernames, "its AMQPServer is gone");
+      item.next = Item::Next::kBackOff;
+      return ReportHealth(runtime, user, HeldHealth(holders));
+    }
+  }
+  const absl::Duration waited =
+      absl::Now() - ParseTimestamp(StringAt(user.manifest, "metadata", "deletionTimestamp"))
+                        .value_or(absl::UnixEpoch());
+  if (waited < kNamespacePatience) {
+    item.again = kNamespacePatience - waited;
+  } else if (IsTerminating(runtime.client(), user.key.ns)) {
+    return GiveUp(runtime, user, "its namespace is being deleted and the broker cannot be used");
+  }
+  return ReportHealth(runtime, user, StuckHealth(outage));
+}
+
+}  // namespace
+
+bool IsAbandoned(const Custom& object) {
+  return object.deleting && object.Mark(marks::kAbandon) == "true";
+}
+
+void Abandon(Runtime& runtime, Item& item) {
+  if (!GiveUp(runtime, *item.user, "it was abandoned").ok()) item.next = Item::Next::kBackOff;
+}
+
+void RunOffline(Runtime& runtime, const absl::Status& outage, bool certain,
+                std::vector<Item>& items) {
+  ParallelFor(items.size(), kWriteWidth, [&](size_t i) {
+    Item& item = items[i];
+    const Custom& user = *item.user;
+    item.idle.clear();
+    const bool unchanged = IntAt(user.status(), "observedGeneration") == user.generation;
+    const bool revoked = StringAt(FindCondition(user.status(), "Ready"), "reason") == "Revoked";
+    if (!user.deleting && unchanged && (revoked || (IsReady(user) && !certain))) return;
+    const absl::Status status = user.deleting ? Delete(runtime, outage, item)
+                                              : ReportHealth(runtime, user, Health::Of(outage));
+    if (!status.ok()) item.next = Item::Next::kBackOff;
+  });
+}
+
+}  // namespace lockstep::gateway::identities

@@ -1,0 +1,331 @@
+#include "gateway/amqp/pass.h"
+
+#include <algorithm>
+#include <map>
+
+#include "absl/time/clock.h"
+#include "gateway/amqp/identity.h"
+#include "gateway/amqp/user_status.h"
+#include "gateway/core/report.h"
+#include "lib/base/log.h"
+#include "lib/base/parallel.h"
+#include "lib/base/time.h"
+#include "lib/rpc/convert.h"
+
+namespace lockstep::gateway::identities {
+namespace {
+
+using Stub = v1::Identities::Stub;
+
+constexpr absl::Duration kBatchTimeout = absl::Seconds(90);
+// How often the broker is asked whether a retiring user is still unconnected.
+constexpr absl::Duration kSamplePeriod = absl::Milliseconds(400);
+
+bool HasWork(const v1::Plan& plan) {
+  return plan.has_ensure() || plan.rights_changed() ||
+         std::ranges::any_of(plan.retirements(), [](const v1::Retirement& retirement) {
+           return retirement.step() != v1::Retirement::STEP_WAIT || retirement.has_restore();
+         });
+}
+
+// Copies under a name that the spec no longer has are retired like outdated credentials.
+void AddRetirements(Item& item) {
+  for (v1::Retirement& retirement : *item.plan.mutable_retirements()) {
+    const absl::Status problem = rpc::FromProto(retirement.connections_error());
+    item.leaving.push_back({.plan = std::move(retirement), .problem = problem});
+  }
+  if (!item.plan.has_current() || item.plan.has_ensure()) return;
+  for (const SecretPtr& copy : item.secrets.copies) {
+    if (copy->key.name == StringAt(item.user->spec(), "copyToSecret")) continue;
+    v1::Retirement& retirement = item.leaving.emplace_back().plan;
+    retirement.set_user_stays(true);
+    retirement.add_secret_names(copy->key.name);
+    retirement.set_step(v1::Retirement::STEP_REMOVE_UNLESS_HELD);
+  }
+}
+
+absl::Time ReplacedAt(const Custom& user, std::string_view username) {
+  for (const Json& entry : At(user.status(), "retiring")) {
+    if (StringAt(entry, "username") != username) continue;
+    return ParseTimestamp(StringAt(entry, "since")).value_or(absl::InfiniteFuture());
+  }
+  return absl::InfiniteFuture();
+}
+
+// Hands each result of a batch call to the status that its item points at.
+template <typename Response>
+void Distribute(const absl::StatusOr<Response>& response, const std::vector<absl::Status*>& sinks) {
+  for (int i = 0; i < std::ssize(sinks); ++i) {
+    if (!response.ok()) {
+      sinks[i]->Update(response.status());
+    } else if (i >= response->results_size()) {
+      sinks[i]->Update(absl::InternalError("the amqp service left out a result"));
+    } else {
+      sinks[i]->Update(rpc::FromProto(response->results(i).error()));
+    }
+  }
+}
+
+void Schedule(Item& item) {
+  const auto wake_in = [&](absl::Duration delay) { item.again = std::min(item.again, delay); };
+  if (item.plan.has_review_at()) {
+    // The service's clock may be behind ours.
+    wake_in(std::max(kSamplePeriod, rpc::FromProto(item.plan.review_at()) - absl::Now()));
+  }
+  bool backs_off = !item.error.ok() || item.plan.error().code() == grpc::StatusCode::UNAVAILABLE;
+  const bool newly_ready = item.plan.has_ensure() && !item.repaired && !item.plan.has_error();
+  if (newly_ready && (!item.leaving.empty() || item.secrets.copies.size() > 1)) {
+    wake_in(absl::ZeroDuration());
+  }
+  for (const Leaving& leaving : item.leaving) {
+    // A pod that goes is an event, and templates are looked at again with each check.
+    if (leaving.gone || (!leaving.holders.empty() && leaving.problem.ok())) continue;
+    if (!leaving.problem.ok() || !leaving.plan.connections().empty()) {
+      backs_off = true;
+    } else if (leaving.plan.has_idle_since()) {
+      item.idle[leaving.plan.id()] = leaving.plan.idle_since();
+      wake_in(kSamplePeriod);
+    }
+  }
+  if (backs_off) item.next = Item::Next::kBackOff;
+}
+
+class Pass {
+ public:
+  Pass(Runtime& runtime, const Service& service, const Target& target)
+      : runtime_(runtime), service_(service), target_(target) {}
+
+  absl::Status Run(std::vector<Item>& items, bool read_all) {
+    RETURN_IF_ERROR(Plan(items, read_all));
+    ConfirmLosses();
+    ForEach([this](Item& item) { item.error.Update(Record(item)); });
+    FindHolders();
+    Ensure();
+    Remove();
+    AwaitNextSecondForCopies();
+    ForEach([this](Item& item) { Finish(item); });
+    return absl::OkStatus();
+  }
+
+ private:
+  void ForEach(absl::FunctionRef<void(Item&)> step) {
+    ParallelFor(items_.size(), kWriteWidth, [&](size_t i) { step(*items_[i]); });
+  }
+
+  absl::Status Plan(std::vector<Item>& items, bool read_all) {
+    v1::PlanCredentialsRequest request = target_.request;
+    request.set_read_all(read_all);
+    std::map<std::string, bool> terminating;
+    for (Item& item : items) {
+      item.secrets = OwnSecrets::Of(runtime_, item.user->key);
+      v1::Identity& identity = *request.add_identities() =
+          ToIdentity(runtime_, *item.user, item.secrets);
+      identity.mutable_progress()->mutable_idle_since()->swap(item.idle);
+      if (identity.fate() != v1::Identity::FATE_DELETED) continue;
+      const auto [known, is_new] = terminating.try_emplace(item.user->key.ns);
+      if (is_new) known->second = IsTerminating(runtime_.client(), known->first);
+      if (known->second) identity.set_fate(v1::Identity::FATE_DELETED_WITH_NAMESPACE);
+    }
+    ASSIGN_OR_RETURN(v1::PlanCredentialsResponse response,
+                     service_.Call(&Stub::PlanCredentials, request, kBatchTimeout));
+    if (response.plans_size() != request.identities_size()) {
+      return absl::InternalError("the amqp service left out a plan");
+    }
+    size_t busy = 0;
+    for (int i = 0; i < response.plans_size(); ++i) {
+      Item& item = items[i];
+      if (HasWork(response.plans(i)) && ++busy > kBatchSize) {
+        item.idle = request.identities(i).progress().idle_since();
+        item.next = Item::Next::kRepeat;
+        continue;
+      }
+      item.plan = std::move(*response.mutable_plans(i));
+      AddRetirements(item);
+      items_.push_back(&item);
+    }
+    return absl::OkStatus();
+  }
+
+  // While a cluster is being restored, an AMQPUser can reach the cache before its Secrets do.
+  void ConfirmLosses() {
+    std::map<std::string, absl::Status> caught_up;
+    std::erase_if(items_, [&](Item* item) {
+      if (item->plan.cause() != v1::Plan::CAUSE_CREDENTIAL_LOST) return false;
+      const kube::Key& key = item->user->key;
+      const auto [outcome, is_new] = caught_up.try_emplace(key.ns);
+      if (is_new) outcome->second = CatchUpOnCredentials(runtime_, key.ns);
+      item->error = WithContext(outcome->second, "looking for its credential");
+      if (OwnSecrets::Of(runtime_, key).credentials.size() == item->secrets.credentials.size()) {
+        return false;
+      }
+      item->next = Item::Next::kRepeat;
+      return true;
+    });
+  }
+
+  // What must be in Kubernetes before the broker hears of it.
+  absl::Status Record(Item& item) {
+    const Custom& user = *item.user;
+    const v1::Plan& plan = item.plan;
+    RETURN_IF_ERROR(item.error);
+    if (user.deleting || (!plan.has_current() && item.leaving.empty() && !plan.has_ensure())) {
+      return absl::OkStatus();
+    }
+    RETURN_IF_ERROR(AddFinalizer(runtime_.amqp_users(), user));
+    if (plan.cause() != v1::Plan::CAUSE_UNSPECIFIED) {
+      return StoreCredential(runtime_, user, plan.current());
+    }
+    const SecretPtr stored =
+        plan.rights_changed() ? item.secrets.Find(plan.current().secret_name()) : nullptr;
+    return stored == nullptr ? absl::OkStatus() : RecordRights(runtime_, *stored, plan.current());
+  }
+
+  Hold HoldOn(const Item& item, const v1::Retirement& retirement) const {
+    const std::vector<std::string> names(retirement.secret_names().begin(),
+                                         retirement.secret_names().end());
+    if (retirement.user_stays()) return HoldOnSecrets(item.user->key, names);
+    return HoldOnUser(runtime_, item.user->key, item.secrets, retirement.username(), names,
+                      ReplacedAt(*item.user, retirement.username()));
+  }
+
+  void FindHolders() {
+    std::vector<HoldQuery> queries;
+    std::vector<Leaving*> asking;
+    for (Item* item : items_) {
+      for (Leaving& leaving : item->leaving) {
+        Hold hold = HoldOn(*item, leaving.plan);
+        leaving.holders = CachedHolders(runtime_, hold);
+        const bool depends_on_it = leaving.plan.has_restore() ||
+                                   leaving.plan.step() == v1::Retirement::STEP_REMOVE_UNLESS_HELD;
+        if (!leaving.holders.empty() || !depends_on_it) continue;
+        queries.push_back({std::move(hold), NodeOf(*item->user)});
+        asking.push_back(&leaving);
+      }
+    }
+    std::vector<absl::StatusOr<Holders>> answers = LiveHolders(runtime_.client(), queries);
+    for (size_t i = 0; i < asking.size(); ++i) {
+      asking[i]->problem.Update(answers[i].status());
+      asking[i]->holders = std::move(answers[i]).value_or(Holders());
+    }
+  }
+
+  void Ensure() {
+    v1::EnsureUsersRequest request;
+    std::vector<absl::Status*> sinks;
+    for (Item* item : items_) {
+      if (item->plan.has_ensure() && item->error.ok()) {
+        *request.add_users() = item->plan.ensure();
+        sinks.push_back(&item->error);
+      }
+      for (Leaving& leaving : item->leaving) {
+        const bool in_use = !leaving.holders.empty() || !leaving.plan.connections().empty();
+        if (!leaving.plan.has_restore() || !in_use) continue;
+        *request.add_users() = leaving.plan.restore();
+        sinks.push_back(&leaving.problem);
+      }
+    }
+    if (sinks.empty()) return;
+    *request.mutable_broker() = target_.request.broker();
+    Distribute(service_.Call(&Stub::EnsureUsers, request, kBatchTimeout), sinks);
+  }
+
+  void Remove() {
+    v1::RemoveUsersRequest request;
+    std::vector<absl::Status*> sinks;
+    std::vector<Leaving*> due;
+    for (Item* item : items_) {
+      for (Leaving& leaving : item->leaving) {
+        if (!leaving.IsDue()) continue;
+        due.push_back(&leaving);
+        if (!leaving.plan.has_removal()) continue;
+        *request.add_removals() = leaving.plan.removal();
+        sinks.push_back(&leaving.problem);
+      }
+    }
+    *request.mutable_broker() = target_.request.broker();
+    if (!sinks.empty())
+      Distribute(service_.Call(&Stub::RemoveUsers, request, kBatchTimeout), sinks);
+    for (Leaving* leaving : due) leaving->user_gone = leaving->problem.ok();
+  }
+
+  // Pods record their creation in whole seconds. Changing a copy just as a second begins keeps the
+  // pods from before it apart from those that a reloader starts at once after it.
+  void AwaitNextSecondForCopies() const {
+    const auto changes_a_copy = [](const Item* item) {
+      return item->error.ok() && item->plan.has_current() &&
+             std::ranges::any_of(item->secrets.copies, [&](const SecretPtr& copy) {
+               return copy->key.name == StringAt(item->user->spec(), "copyToSecret") &&
+                      UsernameIn(*copy) != item->plan.current().data().at("username");
+             });
+    };
+    if (std::ranges::none_of(items_, changes_a_copy)) return;
+    const absl::Time now = absl::Now();
+    SleepFor(absl::FromUnixSeconds(absl::ToUnixSeconds(now) + 1) - now, service_.target().stop);
+  }
+
+  void DeleteRetiredSecrets(Item& item) {
+    for (Leaving& leaving : item.leaving) {
+      if (!leaving.user_gone) continue;
+      for (const std::string& name : leaving.plan.secret_names()) {
+        const SecretPtr secret = item.secrets.Find(name);
+        if (secret == nullptr) continue;
+        leaving.problem.Update(WithContext(runtime_.secrets().Delete(*secret), "deleting " + name));
+      }
+      leaving.gone = leaving.problem.ok();
+    }
+  }
+
+  // With its last broker user go the copies, and credentials too damaged to be planned for.
+  absl::Status DeleteRemainingSecrets(const Custom& user) {
+    for (const SecretPtr& secret : OwnSecrets::Of(runtime_, user.key).All()) {
+      RETURN_IF_ERROR(
+          WithContext(runtime_.secrets().Delete(*secret), "deleting " + secret->key.name));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Conclude(Item& item) {
+    const Custom& user = *item.user;
+    if (item.plan.has_current() && item.error.ok()) {
+      item.error = SyncCopy(runtime_, user, item.plan.current().secret_name());
+    }
+    // The cache was behind. That is nothing to report.
+    if (absl::IsAborted(item.error)) return item.error;
+    DeleteRetiredSecrets(item);
+
+    const bool revoked = BoolAt(user.spec(), "revoked") == true;
+    if ((revoked || user.deleting) && std::ranges::all_of(item.leaving, &Leaving::gone)) {
+      if (revoked || !IsRetained(user)) item.error.Update(DeleteRemainingSecrets(user));
+      if (user.deleting && item.error.ok()) return RemoveFinalizer(runtime_.amqp_users(), user);
+    }
+    return ReportProgress(runtime_, item);
+  }
+
+  void Finish(Item& item) {
+    const Custom& user = *item.user;
+    item.repaired = item.error.ok() && !item.plan.drift().empty() && !item.plan.rights_changed() &&
+                    IsReady(user) &&
+                    item.plan.current().secret_name() == StringAt(user.status(), "secretName");
+    item.error.Update(Conclude(item));
+    if (!item.error.ok() && !absl::IsAborted(item.error) && !absl::IsCancelled(item.error)) {
+      log::Warning("user is not ready",
+                   {{"key", user.key.ToString()}, {"error", item.error.message()}});
+    }
+    Schedule(item);
+  }
+
+  Runtime& runtime_;
+  const Service& service_;
+  const Target& target_;
+  // Those that this pass goes on with.
+  std::vector<Item*> items_;
+};
+
+}  // namespace
+
+absl::Status RunPass(Runtime& runtime, const Service& service, const Target& target, bool read_all,
+                     std::vector<Item>& items) {
+  return items.empty() ? absl::OkStatus() : Pass(runtime, service, target).Run(items, read_all);
+}
+
+}  // namespace lockstep::gateway::identities

@@ -1,0 +1,182 @@
+#include "gateway/amqp/secrets.h"
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "lib/base/marks.h"
+#include "lib/base/time.h"
+#include "lib/rpc/convert.h"
+
+namespace lockstep::gateway::identities {
+namespace {
+
+// Annotations on a credential. They are stored in users' clusters, so none may change.
+constexpr const char* kSerial = "lockstep.dev/serial";
+constexpr const char* kIssuedAt = "lockstep.dev/issued-at";
+constexpr const char* kIssuedFor = "lockstep.dev/issued-for";
+constexpr const char* kRotatedFor = "lockstep.dev/rotated-for";
+constexpr const char* kRights = "lockstep.dev/rights";
+// And on a copy.
+constexpr const char* kCopyOf = "lockstep.dev/copy-of";
+constexpr const char* kChangedAt = "lockstep.dev/changed-at";
+
+template <typename Map>
+Json Encoded(const Map& data) {
+  Json encoded = Json::object();
+  for (const auto& [key, value] : data) encoded[key] = absl::Base64Escape(value);
+  return encoded;
+}
+
+Json SecretFor(const Custom& user, const std::string& name, Json annotations, Json data) {
+  annotations[marks::kOwner] = OwnerMark(kube::kAmqpUsers, user.key.name);
+  Json metadata = {{"namespace", user.key.ns}, {"name", name}};
+  if (user.Owner(kube::kConfiguredDaemonSets)) {
+    metadata["labels"][marks::kSet] = StringAt(user.manifest, "metadata", "labels", marks::kSet);
+    annotations[marks::kNode] = user.Mark(marks::kNode);
+  }
+  metadata["annotations"] = std::move(annotations);
+  return {{"apiVersion", "v1"},
+          {"kind", "Secret"},
+          {"metadata", std::move(metadata)},
+          {"type", "Opaque"},
+          {"data", std::move(data)}};
+}
+
+absl::Status NameTaken(std::string_view name, std::string_view advice) {
+  return WithReason(absl::FailedPreconditionError(
+                        absl::StrCat("Secret ", name, " exists and is not this user's; ", advice)),
+                    "Conflict");
+}
+
+bool IsCopy(const Config& secret) { return !secret.Mark(kCopyOf).empty(); }
+
+}  // namespace
+
+OwnSecrets OwnSecrets::Of(Runtime& runtime, const kube::Key& user) {
+  OwnSecrets own;
+  for (SecretPtr& secret : runtime.secrets().Find(OwnedBy(kube::kAmqpUsers, user))) {
+    (IsCopy(*secret) ? own.copies : own.credentials).push_back(std::move(secret));
+  }
+  return own;
+}
+
+SecretPtr OwnSecrets::Find(std::string_view name) const {
+  for (const SecretPtr& secret : All()) {
+    if (secret->key.name == name) return secret;
+  }
+  return nullptr;
+}
+
+std::vector<SecretPtr> OwnSecrets::All() const {
+  std::vector<SecretPtr> all = credentials;
+  all.insert(all.end(), copies.begin(), copies.end());
+  return all;
+}
+
+std::string UsernameIn(const Config& secret) {
+  const std::shared_ptr<const StringMap> data = secret.data.load();
+  const auto entry = data->find("username");
+  return entry == data->end() ? "" : entry->second;
+}
+
+absl::Time ChangedAt(const Config& copy) {
+  return ParseTimestamp(copy.Mark(kChangedAt)).value_or(absl::InfiniteFuture());
+}
+
+v1::Credential ToCredential(const Config& secret) {
+  v1::Credential credential;
+  credential.set_secret_name(secret.key.name);
+  if (int serial = 0; absl::SimpleAtoi(secret.Mark(kSerial), &serial))
+    credential.set_serial(serial);
+  const std::shared_ptr<const StringMap> data = secret.data.load();
+  credential.mutable_data()->insert(data->begin(), data->end());
+  *credential.mutable_issued_at() =
+      rpc::ToProto(ParseTimestamp(secret.Mark(kIssuedAt)).value_or(secret.created));
+  credential.set_issued_for(secret.Mark(kIssuedFor));
+  credential.set_rotated_for(secret.Mark(kRotatedFor));
+  credential.set_rights(secret.Mark(kRights));
+  return credential;
+}
+
+absl::Status StoreCredential(Runtime& runtime, const Custom& user,
+                             const v1::Credential& credential) {
+  const kube::Key key{user.key.ns, credential.secret_name()};
+  Json annotations = {{kSerial, absl::StrCat(credential.serial())},
+                      {kIssuedAt, FormatTimestamp(rpc::FromProto(credential.issued_at()))},
+                      {kIssuedFor, credential.issued_for()},
+                      {kRights, credential.rights()}};
+  if (!credential.rotated_for().empty()) annotations[kRotatedFor] = credential.rotated_for();
+  Json secret = SecretFor(user, key.name, std::move(annotations), Encoded(credential.data()));
+  secret["immutable"] = true;
+  const absl::Status status = runtime.secrets().Create(secret).status();
+  if (!absl::IsAlreadyExists(status)) return WithContext(status, "storing the credential");
+
+  ASSIGN_OR_RETURN(const SecretPtr stored, runtime.secrets().Refresh(key));
+  if (stored != nullptr && (stored->Owner(kube::kAmqpUsers) != user.key ||
+                            stored->Mark(kSerial) != absl::StrCat(credential.serial()))) {
+    return NameTaken(key.name, "delete it");
+  }
+  return absl::AbortedError("the credential was already stored");
+}
+
+absl::Status RecordRights(Runtime& runtime, const Config& secret,
+                          const v1::Credential& credential) {
+  const Json patch = {
+      {"metadata", {{"uid", secret.uid}, {"annotations", {{kRights, credential.rights()}}}}}};
+  return WithContext(runtime.secrets().Patch(secret.key, patch).status(), "recording the rights");
+}
+
+absl::Status CheckCopyName(Runtime& runtime, const Custom& user) {
+  const std::string& name = StringAt(user.spec(), "copyToSecret");
+  const SecretPtr copy = name.empty() ? nullptr : runtime.secrets().Get({user.key.ns, name});
+  if (copy == nullptr || (copy->Owner(kube::kAmqpUsers) == user.key && IsCopy(*copy))) {
+    return absl::OkStatus();
+  }
+  return NameTaken(name, "delete it, or choose another copyToSecret");
+}
+
+absl::Status SyncCopy(Runtime& runtime, const Custom& user, const std::string& secret_name) {
+  const kube::Key key{user.key.ns, StringAt(user.spec(), "copyToSecret")};
+  if (key.name.empty()) return absl::OkStatus();
+  const SecretPtr source = runtime.secrets().Get({key.ns, secret_name});
+  if (source == nullptr || source->data.load() == nullptr) {
+    return absl::AbortedError("the credential has just been deleted");
+  }
+  const SecretPtr copy = runtime.secrets().Get(key);
+  RETURN_IF_ERROR(CheckCopyName(runtime, user));
+  const std::shared_ptr<const StringMap> data = source->data.load();
+  Json annotations = {{kCopyOf, secret_name}, {kChangedAt, FormatTimestamp(absl::Now())}};
+  const std::string context = "writing Secret " + key.name;
+  if (copy == nullptr) {
+    const Json secret = SecretFor(user, key.name, std::move(annotations), Encoded(*data));
+    return WithContext(runtime.secrets().Create(secret).status(), context);
+  }
+
+  const std::shared_ptr<const StringMap> old = copy->data.load();
+  if (old == nullptr) return absl::AbortedError("the copy has just been replaced");
+  if (*old == *data && copy->Mark(kCopyOf) == secret_name) return absl::OkStatus();
+  if (UsernameIn(*copy) == UsernameIn(*source)) annotations.erase(kChangedAt);
+  Json patch = {
+      {"metadata", {{"resourceVersion", copy->resource_version}, {"annotations", annotations}}},
+      {"data", Encoded(*data)}};
+  for (const auto& [name, value] : *old) {
+    if (!data->contains(name)) patch["data"][name] = nullptr;
+  }
+  return WithContext(runtime.secrets().Patch(key, patch).status(), context);
+}
+
+absl::Status CatchUpOnCredentials(Runtime& runtime, const std::string& ns) {
+  std::vector<kube::Key> unseen;
+  const auto visit = [&](const Json& item) {
+    const Marked secret(item);
+    if (secret.Owner(kube::kAmqpUsers) && runtime.secrets().Get(secret.key) == nullptr) {
+      unseen.push_back(secret.key);
+    }
+  };
+  RETURN_IF_ERROR(runtime.client().ForEach(kube::kSecrets, {.ns = ns}, visit).status());
+  for (const kube::Key& key : unseen) RETURN_IF_ERROR(runtime.secrets().Refresh(key).status());
+  return absl::OkStatus();
+}
+
+}  // namespace lockstep::gateway::identities

@@ -1,0 +1,53 @@
+// The Secrets of an AMQPUser: its immutable credentials, and the mutable copy of the current one.
+// They have no owner reference, so that they outlive it until its broker users are gone.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "gateway/amqp/target.h"
+#include "gateway/core/runtime.h"
+
+namespace lockstep::gateway::identities {
+
+using SecretPtr = std::shared_ptr<const Config>;
+
+struct OwnSecrets {
+  // From the cache.
+  static OwnSecrets Of(Runtime& runtime, const kube::Key& user);
+
+  // Null if it is none of these.
+  SecretPtr Find(std::string_view name) const;
+  std::vector<SecretPtr> All() const;
+
+  std::vector<SecretPtr> credentials;
+  std::vector<SecretPtr> copies;
+};
+
+// Empty if it has none.
+std::string UsernameIn(const Config& secret);
+// When the copy last got another username, in whole seconds.
+absl::Time ChangedAt(const Config& copy);
+
+v1::Credential ToCredential(const Config& secret);
+
+// ABORTED if an earlier attempt turns out to have stored it: plan again, with that one.
+absl::Status StoreCredential(Runtime& runtime, const Custom& user,
+                             const v1::Credential& credential);
+
+absl::Status RecordRights(Runtime& runtime, const Config& secret, const v1::Credential& credential);
+
+// Conflict if someone else's Secret has the name that `user` wants for its copy.
+absl::Status CheckCopyName(Runtime& runtime, const Custom& user);
+
+// Makes the copy, if `user` wants one, equal to the credential of this name.
+absl::Status SyncCopy(Runtime& runtime, const Custom& user, const std::string& secret_name);
+
+// Reads the namespace's Secrets live, and caches the credentials that the cache lacked.
+absl::Status CatchUpOnCredentials(Runtime& runtime, const std::string& ns);
+
+}  // namespace lockstep::gateway::identities

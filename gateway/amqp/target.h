@@ -1,0 +1,36 @@
+// An AMQPServer as the amqp service needs it.
+#pragma once
+
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "gateway/core/runtime.h"
+#include "lockstep/amqp/v1/identities.pb.h"
+
+namespace lockstep::gateway::identities {
+
+namespace v1 = ::lockstep::amqp::v1;
+
+inline constexpr absl::Duration kDefaultCheckInterval = absl::Seconds(30);
+
+struct Target {
+  // A request with the broker, installation and policy filled in, and no identities.
+  v1::PlanCredentialsRequest request;
+  absl::Duration check_interval = kDefaultCheckInterval;
+};
+
+// Reads the Secrets that the server refers to. Errors name the field or Secret at fault.
+absl::StatusOr<Target> ResolveTarget(Runtime& runtime, const Custom& server,
+                                     const std::string& owner_id);
+
+// One key of a Secret. NOT_FOUND, with the reason SecretNotFound or SecretKeyNotFound.
+absl::StatusOr<std::string> ReadSecretKey(Runtime& runtime, const kube::Key& secret,
+                                          const std::string& key);
+
+kube::Key ServerOf(const Custom& user);
+
+// False also where that cannot be found out.
+bool IsTerminating(const kube::Client& client, const std::string& ns);
+
+}  // namespace lockstep::gateway::identities

@@ -1,0 +1,220 @@
+#include "gateway/amqp/user_status.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "gateway/core/report.h"
+#include "lib/base/marks.h"
+#include "lib/base/text.h"
+#include "lib/base/time.h"
+#include "lib/rpc/convert.h"
+
+namespace lockstep::gateway::identities {
+namespace {
+
+using enum Health::State;
+
+constexpr size_t kMostRetiring = 32;
+constexpr size_t kMostHolders = 8;
+constexpr std::string_view kConnection = "Connection/";
+
+Json FieldsOf(const Custom& user) {
+  Json fields = user.status().is_object() ? user.status() : Json::object();
+  fields.erase("conditions");
+  return fields;
+}
+
+const Json& RetiringEntry(const Custom& user, std::string_view username) {
+  static const Json none;
+  for (const Json& entry : At(user.status(), "retiring")) {
+    if (StringAt(entry, "username") == username) return entry;
+  }
+  return none;
+}
+
+void AddSome(const Holders& names, std::string_view more, Holders& list) {
+  const size_t shown = std::min(names.size(), kMostHolders);
+  list.insert(list.end(), names.begin(), names.begin() + static_cast<ptrdiff_t>(shown));
+  if (shown < names.size()) list.push_back(absl::StrCat(more, names.size() - shown, " more"));
+}
+
+Holders HeldBy(const Leaving& leaving, const Json& previous) {
+  const Holders before = AsStrings(At(previous, "heldBy"));
+  // The quiet period is over in a moment, and a look at the templates comes only then.
+  if (leaving.holders.empty() && leaving.plan.has_idle_since() && leaving.problem.ok()) {
+    return before;
+  }
+  Holders list;
+  AddSome(leaving.holders, "", list);
+  // A client that keeps reconnecting must not keep its user's status changing.
+  Holders workloads_before = before;
+  std::erase_if(workloads_before, [](const auto& name) { return name.starts_with(kConnection); });
+  if (!list.empty() && list == workloads_before) return before;
+
+  Holders connections;
+  for (const v1::Connection& connection : leaving.plan.connections()) {
+    connections.push_back(absl::StrCat(kConnection, Abbreviate(connection.name(), 200)));
+  }
+  AddSome(connections, kConnection, list);
+  return list;
+}
+
+// `published` is the username that stays. With `succeeded`, it has been proven.
+Json RetiringList(const Item& item, const std::string& published, bool succeeded) {
+  Json list = Json::array();
+  for (const Leaving& leaving : item.leaving) {
+    const std::string& username = leaving.plan.username();
+    if (leaving.gone || leaving.plan.user_stays() || list.size() == kMostRetiring) continue;
+    if (username == published && !item.user->deleting) continue;
+    const Json& previous = RetiringEntry(*item.user, username);
+    Json entry = {{"username", username}, {"heldBy", HeldBy(leaving, previous)}};
+    for (const std::string& name : leaving.plan.secret_names())
+      entry["secretNames"].push_back(name);
+    if (const std::string& since = StringAt(previous, "since"); !since.empty()) {
+      entry["since"] = since;
+    } else if (succeeded) {
+      // Rounded up, so that a deadline is never cut short.
+      entry["since"] = FormatTimestamp(absl::Now() + absl::Seconds(1));
+    }
+    if (!leaving.problem.ok()) entry["message"] = Abbreviate(leaving.problem.message(), 512);
+    list.push_back(std::move(entry));
+  }
+  return list;
+}
+
+absl::Status FirstProblem(const Item& item) {
+  absl::Status problem = item.error;
+  for (const Leaving& leaving : item.leaving) problem.Update(leaving.problem);
+  return problem;
+}
+
+Health DeletionHealth(const Item& item, const Json& retiring) {
+  if (const absl::Status problem = FirstProblem(item); !problem.ok()) return StuckHealth(problem);
+  Holders holders;
+  for (const Json& entry : retiring) {
+    for (const Json& holder : At(entry, "heldBy")) holders.push_back(AsString(holder));
+  }
+  if (!holders.empty()) return HeldHealth(holders);
+  return {kProgressing, "Deleting", "making sure that no client is connected"};
+}
+
+Health CurrentHealth(const Item& item) {
+  if (const absl::Status refusal = rpc::FromProto(item.plan.error()); !refusal.ok()) {
+    Health health = Health::Of(refusal);
+    if (absl::IsFailedPrecondition(refusal)) health.state = kStalled;
+    return health;
+  }
+  if (!item.error.ok()) return Health::Of(item.error);
+  return {kReady, "Ready", "the credential is in Secret " + item.plan.current().secret_name()};
+}
+
+void Publish(const v1::Plan& plan, Json& fields) {
+  const v1::Credential& current = plan.current();
+  fields["username"] = current.data().at("username");
+  fields["secretName"] = current.secret_name();
+  fields["issuedAt"] = FormatTimestamp(rpc::FromProto(current.issued_at()));
+  fields["rotatedFor"] = current.rotated_for();
+  if (current.rotated_for().empty()) fields.erase("rotatedFor");
+  fields["lastSerial"] = plan.last_serial();
+}
+
+std::string_view Why(v1::Plan::Cause cause) {
+  switch (cause) {
+    case v1::Plan::CAUSE_RENAMED:
+      return ", since spec.user changed";
+    case v1::Plan::CAUSE_ROTATION_REQUESTED:
+      return ", as the annotation asked";
+    case v1::Plan::CAUSE_ROTATION_DUE:
+      return ", since rotation.every has passed";
+    case v1::Plan::CAUSE_CREDENTIAL_LOST:
+      return ", since the earlier Secret is gone";
+    case v1::Plan::CAUSE_VHOST_DROPPED:
+      return ", since running pods use a vhost that is no longer listed";
+    case v1::Plan::CAUSE_PASSWORD_SUPPLIED:
+      return ", since the supplied password changed";
+    case v1::Plan::CAUSE_ADDRESS_CHANGED:
+      return ", since the hosts, CA or vhost changed";
+    default:
+      return "";
+  }
+}
+
+void EmitEvents(Runtime& runtime, const Item& item, const Json& fields) {
+  const Custom& user = *item.user;
+  const auto emit = [&](bool alarming, std::string_view reason, std::string_view message) {
+    if (!alarming && !NodeOf(user).empty()) return;
+    EmitEvent(runtime.client(), user, alarming ? Severity::kWarning : Severity::kNormal, reason,
+              message);
+  };
+  const std::string& before = StringAt(user.status(), "secretName");
+  const std::string& after = StringAt(fields, "secretName");
+  const bool was_lost = item.plan.cause() == v1::Plan::CAUSE_CREDENTIAL_LOST;
+  if (!after.empty() && after != before && (!before.empty() || was_lost)) {
+    emit(was_lost, "Published",
+         absl::StrCat("user ", StringAt(fields, "username"), " is now in Secret ", after,
+                      Why(item.plan.cause())));
+  }
+  for (const Leaving& leaving : item.leaving) {
+    if (!leaving.user_gone || !leaving.plan.has_removal()) continue;
+    const std::string deleted = "deleted user " + leaving.plan.username();
+    if (leaving.holders.empty()) {
+      emit(false, "Retired", deleted);
+    } else {
+      emit(true, "RetiredWhileHeld",
+           absl::StrCat(deleted, " although it is held by ", ListSome(leaving.holders, 3)));
+    }
+  }
+}
+
+}  // namespace
+
+absl::Status ReportProgress(Runtime& runtime, const Item& item) {
+  const Custom& user = *item.user;
+  Json fields = FieldsOf(user);
+  const bool publishes = item.plan.has_current() && item.error.ok();
+  if (publishes) Publish(item.plan, fields);
+
+  const bool revoked = BoolAt(user.spec(), "revoked") == true;
+  const absl::Status unrevoked = revoked ? FirstProblem(item) : absl::OkStatus();
+  if (revoked && unrevoked.ok()) fields = {{"lastSerial", item.plan.last_serial()}};
+
+  const Json retiring = RetiringList(item, StringAt(fields, "username"), publishes);
+  fields.erase("retiring");
+  if (!retiring.empty()) fields["retiring"] = retiring;
+
+  Health health;
+  if (user.deleting) {
+    health = DeletionHealth(item, retiring);
+  } else if (!unrevoked.ok()) {
+    health = Health::Of(WithContext(unrevoked, "not revoked yet"));
+  } else if (revoked) {
+    health = {kStalled, "Revoked",
+              "its broker users are deleted; unset spec.revoked for a new one"};
+  } else {
+    health = CurrentHealth(item);
+  }
+  RETURN_IF_ERROR(WriteStatus(runtime.client(), runtime.amqp_users(), user, fields, health));
+  EmitEvents(runtime, item, fields);
+  return absl::OkStatus();
+}
+
+absl::Status ReportHealth(Runtime& runtime, const Custom& user, const Health& health) {
+  return WriteStatus(runtime.client(), runtime.amqp_users(), user, FieldsOf(user), health);
+}
+
+Health HeldHealth(const Holders& holders) {
+  return {kProgressing, "Held",
+          absl::StrCat("deletion waits for ", ListSome(holders, 3),
+                       "; stop them, or set spec.revoked to cut them off")};
+}
+
+Health StuckHealth(const absl::Status& error) {
+  return {kRetrying, ReasonOf(error, "Error"),
+          absl::StrCat("deletion is stuck: ", error.message(),
+                       "; to give up and leave its broker "
+                       "users behind, set the annotation ",
+                       marks::kAbandon, "=true")};
+}
+
+}  // namespace lockstep::gateway::identities

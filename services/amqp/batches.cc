@@ -1,0 +1,260 @@
+#include "services/amqp/batches.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "absl/container/flat_hash_set.h"
+#include "absl/time/clock.h"
+#include "lib/base/crypto.h"
+#include "lib/base/log.h"
+#include "lib/base/parallel.h"
+#include "lib/base/text.h"
+#include "lib/rpc/convert.h"
+#include "services/amqp/login.h"
+#include "services/amqp/plan.h"
+#include "services/amqp/reasons.h"
+#include "services/amqp/validate.h"
+#include "services/amqp/writes.h"
+
+namespace lockstep::amqp {
+namespace {
+
+// From this many users on, reading all of a large fleet is cheaper than reading each.
+constexpr int kReadAllFrom = 100;
+// Other nodes of a cluster learn of a write a moment later, and refuse what depends on it till
+// then.
+constexpr int kAttempts = 3;
+constexpr absl::Duration kClusterLag = absl::Milliseconds(100);
+
+// 160 bits, in characters that need no quoting anywhere.
+std::string NewPassword() { return RandomSuffix(32); }
+
+absl::Status Resolve(v1::User& user) {
+  RETURN_IF_ERROR(ValidateOwner(user.owner()));
+  RETURN_IF_ERROR(ValidateUsername(user.username()));
+  RETURN_IF_ERROR(ValidatePassword(user.password()));
+  ASSIGN_OR_RETURN(*user.mutable_rights(), ResolveRights(user.rights()));
+  return absl::OkStatus();
+}
+
+// One user of an EnsureUsers call.
+class Job {
+ public:
+  Job(Management& broker, std::string_view admin, v1::User user)
+      : broker_(broker), admin_(admin), user_(std::move(user)), status_(Resolve(user_)) {}
+
+  const v1::User& user() const { return user_; }
+  bool ok() const { return status_.ok(); }
+  void Fail(const absl::Status& status) { status_.Update(status); }
+
+  // `all` holds every account, or is null.
+  void Read(const Accounts* all) {
+    if (all != nullptr) {
+      if (const Account* account = FindAccount(*all, user_.username())) account_ = *account;
+    } else if (!user_.likely_absent()) {
+      Fail(Reread());
+    }
+    Fail(CheckOurs());
+  }
+
+  void NoteVhost(const std::string& name) { changes_.push_back("vhost " + Quoted(name)); }
+
+  void Run(Prover* prover) {
+    Fail(Retrying([&](bool again) { return Match(again); }));
+    if (!changes_.empty()) {
+      log::Info("wrote user", {{"user", user_.username()}, {"changes", ListSome(changes_, 8)}});
+    }
+    if (!ok() || prover == nullptr) return;
+    const Login login{user_.username(), Secret(user_.password()), user_.rights().vhosts(0).name()};
+    Fail(Retrying([&](bool /*again*/) { return prover->Prove(login); }));
+  }
+
+  void Report(v1::EnsureUsersResponse::Result& result) const {
+    if (!ok()) *result.mutable_error() = rpc::ToProto(status_);
+    result.mutable_changes()->Add(changes_.begin(), changes_.end());
+  }
+
+ private:
+  const Account* account() const { return account_.has_value() ? &*account_ : nullptr; }
+
+  absl::Status CheckOurs() const {
+    return CheckOwner(user_.username(), account(), user_.owner(), user_.adopt(), admin_);
+  }
+
+  absl::Status Reread() {
+    ASSIGN_OR_RETURN(account_, broker_.ReadOne(user_.username(), /*with_rights=*/true));
+    return absl::OkStatus();
+  }
+
+  absl::Status Match(bool again) {
+    if (again) RETURN_IF_ERROR(Reread());
+    RETURN_IF_ERROR(CheckOurs());
+    for (const Write& write : WritesToMatch(user_, account(), RandomBytes(4))) {
+      RETURN_IF_ERROR(broker_.Apply(write));
+      changes_.push_back(write.what);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Retrying(absl::FunctionRef<absl::Status(bool again)> attempt) const {
+    for (int tries = 1;; ++tries) {
+      absl::Status status = attempt(tries > 1);
+      const std::string reason = ReasonOf(status);
+      const bool may_be_lag =
+          !changes_.empty() &&
+          (reason == kBrokerRefused || reason == kLoginRefused || reason == kVhostRefused);
+      if (tries == kAttempts || (!may_be_lag && !absl::IsAborted(status))) return status;
+      if (may_be_lag) absl::SleepFor(kClusterLag * tries);
+    }
+  }
+
+  Management& broker_;
+  const std::string_view admin_;
+  v1::User user_;
+  absl::Status status_;
+  std::optional<Account> account_;
+  std::vector<std::string> changes_;
+};
+
+void EnsureVhosts(Management& broker, std::vector<Job>& jobs) {
+  std::map<std::string, std::vector<Job*>> users_of;
+  for (Job& job : jobs) {
+    if (!job.ok()) continue;
+    for (const v1::Vhost& vhost : job.user().rights().vhosts()) {
+      users_of[vhost.name()].push_back(&job);
+    }
+  }
+  const std::vector<std::pair<std::string, std::vector<Job*>>> vhosts(users_of.begin(),
+                                                                      users_of.end());
+  std::vector<absl::StatusOr<bool>> created(vhosts.size());
+  ParallelFor(vhosts.size(), kBrokerConcurrency,
+              [&](size_t i) { created[i] = broker.EnsureVhost(vhosts[i].first); });
+  for (size_t i = 0; i < vhosts.size(); ++i) {
+    for (Job* job : vhosts[i].second) {
+      job->Fail(created[i].status());
+      if (created[i].value_or(false)) job->NoteVhost(vhosts[i].first);
+    }
+  }
+}
+
+absl::Status Remove(Management& broker, const v1::Removal& removal, std::string_view admin) {
+  const std::string& username = removal.username();
+  RETURN_IF_ERROR(ValidateOwner(removal.owner()));
+  RETURN_IF_ERROR(ValidateUsername(username));
+  if (removal.mode() == v1::Removal::MODE_UNSPECIFIED ||
+      !v1::Removal::Mode_IsValid(removal.mode())) {
+    return Invalid(kInvalidRequest, "a removal needs a mode");
+  }
+  ASSIGN_OR_RETURN(const std::optional<Account> account,
+                   broker.ReadOne(username, /*with_rights=*/false));
+  if (!account.has_value()) return absl::OkStatus();
+  const bool releases = removal.mode() == v1::Removal::MODE_RELEASE;
+  if (releases && OwnershipOf(*account, removal.owner()) == Ownership::kReleased) {
+    return absl::OkStatus();
+  }
+  RETURN_IF_ERROR(CheckOwner(username, &*account, removal.owner(), removal.adopt(), admin));
+  if (removal.mode() == v1::Removal::MODE_DELETE_IF_IDLE) {
+    ASSIGN_OR_RETURN(const ConnectionList open, std::move(broker.Connections({username}).front()));
+    if (!open.empty()) {
+      return Refused(kConnected, "user ", Quoted(username), " has ",
+                     Count(open.size(), "connection"));
+    }
+  }
+  RETURN_IF_ERROR(broker.Apply(releases ? WriteToRelease(username, *account, removal.owner())
+                                        : WriteToDelete(username)));
+  log::Info(releases ? "released user" : "deleted user", {{"user", username}});
+  return absl::OkStatus();
+}
+
+void AddConnections(Management& broker, v1::PlanCredentialsResponse& response) {
+  std::vector<v1::Retirement*> waiting;
+  std::vector<std::string> usernames;
+  for (v1::Plan& plan : *response.mutable_plans()) {
+    for (v1::Retirement& retirement : *plan.mutable_retirements()) {
+      if (!WaitsForConnections(retirement)) continue;
+      waiting.push_back(&retirement);
+      usernames.push_back(retirement.username());
+    }
+  }
+  std::vector<absl::StatusOr<ConnectionList>> lists = broker.Connections(usernames);
+  for (size_t i = 0; i < waiting.size(); ++i) {
+    if (!lists[i].ok()) {
+      *waiting[i]->mutable_connections_error() = rpc::ToProto(lists[i].status());
+      continue;
+    }
+    std::ranges::sort(*lists[i], {}, &v1::Connection::name);
+    waiting[i]->mutable_connections()->Add(lists[i]->begin(), lists[i]->end());
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<v1::PlanCredentialsResponse> ReadAndPlan(Management& broker,
+                                                        const v1::PlanCredentialsRequest& request) {
+  ASSIGN_OR_RETURN(const Accounts accounts,
+                   request.read_all() ? broker.ReadAll() : broker.Read(UsernamesToRead(request)));
+  ASSIGN_OR_RETURN(v1::PlanCredentialsResponse response,
+                   PlanCredentials(request, accounts, absl::Now(), &NewPassword));
+  AddConnections(broker, response);
+  const absl::Time now = absl::Now();
+  for (int i = 0; i < response.plans_size(); ++i) {
+    for (v1::Retirement& retirement : *response.mutable_plans(i)->mutable_retirements()) {
+      AwaitQuiet(request.identities(i).progress(), now, retirement);
+    }
+  }
+  return response;
+}
+
+absl::StatusOr<v1::EnsureUsersResponse> EnsureUsers(Management& broker,
+                                                    const v1::EnsureUsersRequest& request,
+                                                    absl::Time deadline) {
+  const v1::Listeners& listeners = request.broker().amqp();
+  std::optional<Prover> prover;
+  if (!listeners.skip_login_proof()) {
+    ASSIGN_OR_RETURN(std::vector<HostPort> hosts, ParseHosts(listeners));
+    prover.emplace(std::move(hosts), listeners.tls(), RouteFor(listeners.trust()), deadline);
+  }
+  std::vector<Job> jobs;
+  absl::flat_hash_set<std::string_view> usernames;
+  for (const v1::User& user : request.users()) {
+    Job& job = jobs.emplace_back(broker, request.broker().management().username(), user);
+    if (job.ok() && !usernames.insert(user.username()).second) {
+      job.Fail(Refused(kConflict, "user ", Quoted(user.username()), " is asked for twice"));
+    }
+  }
+  std::optional<Accounts> all;
+  if (std::ranges::count(request.users(), false, &v1::User::likely_absent) >= kReadAllFrom) {
+    ASSIGN_OR_RETURN(all, broker.ReadAll());
+  }
+  const auto each = [&](absl::FunctionRef<void(Job&)> step) {
+    ParallelFor(jobs.size(), kBrokerConcurrency, [&](size_t i) {
+      if (jobs[i].ok()) step(jobs[i]);
+    });
+  };
+  // Ownership is settled first, so that a conflict creates no vhost.
+  each([&](Job& job) { job.Read(all.has_value() ? &*all : nullptr); });
+  EnsureVhosts(broker, jobs);
+  each([&](Job& job) { job.Run(prover.has_value() ? &*prover : nullptr); });
+
+  v1::EnsureUsersResponse response;
+  for (const Job& job : jobs) job.Report(*response.add_results());
+  return response;
+}
+
+absl::StatusOr<v1::RemoveUsersResponse> RemoveUsers(Management& broker,
+                                                    const v1::RemoveUsersRequest& request) {
+  std::vector<absl::Status> outcomes(request.removals().size());
+  ParallelFor(outcomes.size(), kBrokerConcurrency, [&](size_t i) {
+    outcomes[i] = Remove(broker, request.removals(static_cast<int>(i)),
+                         request.broker().management().username());
+  });
+  v1::RemoveUsersResponse response;
+  for (const absl::Status& outcome : outcomes) {
+    v1::RemoveUsersResponse::Result& result = *response.add_results();
+    if (!outcome.ok()) *result.mutable_error() = rpc::ToProto(outcome);
+  }
+  return response;
+}
+
+}  // namespace lockstep::amqp

@@ -1,0 +1,322 @@
+#include "services/amqp/management.h"
+
+#include <algorithm>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
+#include "lib/base/parallel.h"
+#include "lib/base/text.h"
+#include "lib/base/time.h"
+#include "lib/process/metrics.h"
+#include "services/amqp/reasons.h"
+#include "services/amqp/validate.h"
+
+namespace lockstep::amqp {
+namespace {
+
+constexpr absl::Duration kRequestTimeout = absl::Seconds(15);
+// A healthy broker lists connections in milliseconds. One with a frozen node takes 20 seconds, and
+// then leaves that node's connections out.
+constexpr absl::Duration kPrompt = absl::Seconds(3);
+constexpr absl::Duration kLinkLifetime = absl::Minutes(10);
+// From this many users on, one list of all connections is cheaper than one for each.
+constexpr size_t kListAllConnectionsFrom = 64;
+
+const metrics::Counter kRequests("lockstep_broker_requests_total",
+                                 "Management API requests, by HTTP status or transport error.");
+const metrics::Timer kDuration("lockstep_broker_request_seconds",
+                               "Time that management API requests took.");
+
+absl::Status NotManagementApi(std::string_view what) {
+  return Refused(kNotManagementApi, "the management URL ", what,
+                 "; it should be the address of RabbitMQ's management UI, without /api");
+}
+
+// The error that a reply other than the expected ones stands for.
+absl::Status ErrorOf(const http::Response& response) {
+  if (response.status == 401) {
+    const Json body = ParseJson(response.body).value_or(Json());
+    const std::string& why = StringAt(body, "reason");
+    if (why == "Not management user" || why == "Not administrator user") {
+      return Refused(kNotAdministrator, "the management account lacks the administrator tag");
+    }
+    return Refused(kAdminLoginRefused,
+                   "the broker refused the management account's username or password");
+  }
+  if (response.status / 100 == 3) return NotManagementApi("redirects, which is never followed");
+  if (response.status / 100 == 4) {
+    return Refused(kBrokerRefused, "the broker refused with HTTP ", response.status,
+                   "; its log says why");
+  }
+  return WithReason(
+      absl::UnavailableError(absl::StrCat("the broker answered HTTP ", response.status)),
+      kBrokerError);
+}
+
+// A proxy's 404 says nothing about the broker.
+bool SaysAbsent(const http::Response& response) {
+  return response.status == 404 &&
+         StringAt(ParseJson(response.body).value_or(Json()), "error") == "Object Not Found";
+}
+
+std::set<std::string> ParseTags(const Json& user) {
+  const Json& tags = At(user, "tags");
+  if (tags.is_string()) return absl::StrSplit(AsString(tags), ',', absl::SkipEmpty());
+  const std::vector<std::string> list = AsStrings(tags);
+  return {list.begin(), list.end()};
+}
+
+Account ParseAccount(const Json& user) {
+  Account account{
+      .password = {StringAt(user, "password_hash"), StringAt(user, "hashing_algorithm")},
+      .tags = ParseTags(user)};
+  for (const char* name : {"max-connections", "max-channels"}) {
+    // A negative limit is none.
+    if (const int64_t limit = IntAt(user, "limits", name).value_or(-1); limit >= 0) {
+      account.limits[name] = limit;
+    }
+  }
+  return account;
+}
+
+Patterns ParsePatterns(const Json& entry) {
+  return {StringAt(entry, "configure"), StringAt(entry, "write"), StringAt(entry, "read")};
+}
+
+v1::Connection ParseConnection(const Json& entry) {
+  v1::Connection connection;
+  connection.set_name(StringAt(entry, "name"));
+  connection.set_vhost(StringAt(entry, "vhost"));
+  return connection;
+}
+
+}  // namespace
+
+std::shared_ptr<Link> Links::To(const std::string& url) {
+  const absl::Time now = MonotonicClock().TimeNow();
+  const absl::MutexLock lock(mu_);
+  absl::erase_if(entries_,
+                 [&](const auto& entry) { return now - entry.second.used > kLinkLifetime; });
+  Entry& entry = entries_[url];
+  if (entry.link == nullptr) entry.link = std::make_shared<Link>();
+  entry.used = now;
+  return entry.link;
+}
+
+http::Route RouteFor(const v1::Trust& trust) {
+  return {.tls = {.ca_pem = trust.ca_pem(), .server_name = trust.server_name()},
+          .refuse_link_local = true};
+}
+
+Management::Management(std::shared_ptr<Link> link, std::string url, const v1::Management& config,
+                       Budget budget)
+    : link_(std::move(link)),
+      url_(std::move(url)),
+      authorization_("Basic " + absl::Base64Escape(config.username() + ":" + config.password())),
+      route_(RouteFor(config.trust())),
+      budget_(std::move(budget)) {}
+
+absl::StatusOr<std::unique_ptr<Management>> Management::Open(Links& links,
+                                                             const v1::Management& config,
+                                                             Budget budget) {
+  ASSIGN_OR_RETURN(const std::string url, ApiUrl(config));
+  if (config.username().empty() || absl::StrContains(config.username(), ':')) {
+    return Invalid(kInvalidRequest, "the management account needs a username without a colon");
+  }
+  std::unique_ptr<Management> management(
+      new Management(links.To(url), url, config, std::move(budget)));
+  RETURN_IF_ERROR(management->CheckAccount());
+  return management;
+}
+
+absl::Status Management::CheckAccount() {
+  ASSIGN_OR_RETURN(const http::Response response, Send({.path = "whoami"}));
+  if (response.status / 100 == 4 && response.status != 401) {
+    return NotManagementApi(absl::StrCat("answers HTTP ", response.status));
+  }
+  if (response.status != 200) return ErrorOf(response);
+  const Json self = ParseJson(response.body).value_or(Json());
+  if (!At(self, "name").is_string() || At(self, "tags").is_null()) {
+    return NotManagementApi("answers, but not as RabbitMQ does");
+  }
+  if (!ParseTags(self).contains("administrator")) {
+    return Refused(kNotAdministrator, "the management account lacks the administrator tag");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<http::Response> Management::Send(const Call& call) {
+  if (!link_->slots.try_acquire_until(absl::ToChronoTime(budget_.deadline))) {
+    return WithReason(absl::DeadlineExceededError("the management API is too slow for this load"),
+                      http::kTimedOut);
+  }
+  const absl::Cleanup release = [this] { link_->slots.release(); };
+  {
+    const absl::MutexLock lock(mu_);
+    RETURN_IF_ERROR(outage_);
+  }
+  if (budget_.cancelled()) return absl::CancelledError("the caller has gone");
+
+  http::Request request{
+      .method = call.method,
+      .url = url_ + call.path,
+      .headers = {{"Authorization", authorization_.Reveal()}, {"Content-Type", "application/json"}},
+      .body = call.body,
+      .timeout =
+          std::min(call.prompt_within.value_or(kRequestTimeout), budget_.deadline - absl::Now())};
+  if (call.precondition != Write::Precondition::kNone) {
+    request.headers.emplace_back(
+        call.precondition == Write::Precondition::kAbsent ? "If-None-Match" : "If-Match", "*");
+  }
+  const absl::Time start = MonotonicClock().TimeNow();
+  absl::StatusOr<http::Response> response = link_->client.Send(route_, request);
+
+  metrics::Labels labels = {{"method", call.method},
+                            {"resource", call.path.substr(0, call.path.find_first_of("/?"))}};
+  kDuration.Observe(labels, MonotonicClock().TimeNow() - start);
+  labels["code"] =
+      response.ok() ? absl::StrCat(response->status) : ReasonOf(response.status(), "Error");
+  kRequests.Add(labels);
+  if (response.ok()) return response;
+
+  absl::Status error = WithContext(response.status(), "management API");
+  const absl::MutexLock lock(mu_);
+  if (!call.prompt_within.has_value() && ReasonOf(error) != http::kConnectionLost) outage_ = error;
+  return error;
+}
+
+absl::StatusOr<Json> Management::Get(const Call& call) {
+  ASSIGN_OR_RETURN(const http::Response response, Send(call));
+  if (SaysAbsent(response)) return Json();
+  if (response.status != 200) return ErrorOf(response);
+  Json body = ParseJson(response.body).value_or(Json());
+  if (!body.is_structured()) return NotManagementApi("answers, but not with JSON");
+  return body;
+}
+
+absl::StatusOr<Json> Management::GetList(const Call& call) {
+  ASSIGN_OR_RETURN(Json list, Get(call));
+  if (!list.is_array()) {
+    return WithReason(absl::UnavailableError("the broker did not answer with a list"),
+                      kBrokerError);
+  }
+  return list;
+}
+
+absl::StatusOr<std::string> Management::Version() {
+  ASSIGN_OR_RETURN(const Json overview,
+                   Get({.path = "overview?columns=rabbitmq_version&disable_stats=true"}));
+  return Abbreviate(StringAt(overview, "rabbitmq_version"), 64);
+}
+
+absl::Status Management::ReadRights(const std::string& prefix, Accounts& accounts) {
+  ASSIGN_OR_RETURN(const Json permissions, GetList({.path = prefix + "permissions"}));
+  for (const Json& entry : permissions) {
+    if (const auto account = accounts.find(StringAt(entry, "user")); account != accounts.end()) {
+      account->second.permissions[StringAt(entry, "vhost")] = ParsePatterns(entry);
+    }
+  }
+  ASSIGN_OR_RETURN(const Json topics, GetList({.path = prefix + "topic-permissions"}));
+  for (const Json& entry : topics) {
+    if (const auto account = accounts.find(StringAt(entry, "user")); account != accounts.end()) {
+      account->second.topics[{StringAt(entry, "vhost"), StringAt(entry, "exchange")}] =
+          ParsePatterns(entry);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Accounts> Management::ReadAll() {
+  ASSIGN_OR_RETURN(const Json users, GetList({.path = "users"}));
+  Accounts accounts;
+  accounts.reserve(users.size());
+  for (const Json& user : users) accounts.emplace(StringAt(user, "name"), ParseAccount(user));
+  RETURN_IF_ERROR(ReadRights("", accounts));
+  return accounts;
+}
+
+absl::StatusOr<std::optional<Account>> Management::ReadOne(const std::string& username,
+                                                           bool with_rights) {
+  const std::string path = "users/" + UrlEncode(username);
+  ASSIGN_OR_RETURN(const Json user, Get({.path = path}));
+  if (user.is_null()) return std::nullopt;
+  if (StringAt(user, "name") != username) return NotManagementApi("alters the names in paths");
+  Accounts one = {{username, ParseAccount(user)}};
+  if (with_rights) RETURN_IF_ERROR(ReadRights(path + "/", one));
+  return std::move(one.begin()->second);
+}
+
+absl::StatusOr<Accounts> Management::Read(const std::vector<std::string>& usernames) {
+  std::vector<absl::StatusOr<std::optional<Account>>> found(usernames.size());
+  ParallelFor(usernames.size(), kBrokerConcurrency,
+              [&](size_t i) { found[i] = ReadOne(usernames[i], /*with_rights=*/true); });
+  Accounts accounts;
+  for (size_t i = 0; i < usernames.size(); ++i) {
+    ASSIGN_OR_RETURN(std::optional<Account> account, std::move(found[i]));
+    if (account.has_value()) accounts.emplace(usernames[i], *std::move(account));
+  }
+  return accounts;
+}
+
+std::vector<absl::StatusOr<ConnectionList>> Management::Connections(
+    const std::vector<std::string>& usernames) {
+  std::vector<absl::StatusOr<ConnectionList>> results(usernames.size());
+  // These two paths show a new connection at once. The others lag by seconds.
+  const auto read = [&](const std::string& path, size_t first, size_t count) {
+    const absl::StatusOr<Json> list = GetList({.path = path, .prompt_within = kPrompt});
+    if (!list.ok()) {
+      std::fill_n(&results[first], count, WithContext(list.status(), "listing connections"));
+      return;
+    }
+    absl::flat_hash_map<std::string_view, ConnectionList> by_user;
+    for (const Json& entry : *list) {
+      by_user[count == 1 ? usernames[first] : StringAt(entry, "user")].push_back(
+          ParseConnection(entry));
+    }
+    for (size_t i = first; i < first + count; ++i) results[i] = by_user[usernames[i]];
+  };
+  if (usernames.size() >= kListAllConnectionsFrom) {
+    read("connections?disable_stats=true", 0, usernames.size());
+  } else {
+    ParallelFor(usernames.size(), kBrokerConcurrency,
+                [&](size_t i) { read("connections/username/" + UrlEncode(usernames[i]), i, 1); });
+  }
+  return results;
+}
+
+absl::StatusOr<bool> Management::EnsureVhost(const std::string& name) {
+  const std::string path = "vhosts/" + UrlEncode(name);
+  ASSIGN_OR_RETURN(const Json vhost, Get({.path = path + "?columns=name&disable_stats=true"}));
+  if (!vhost.is_null()) return false;
+  const absl::Status status = Apply({.what = "vhost " + Quoted(name),
+                                     .path = path,
+                                     .body = Json::object(),
+                                     .precondition = Write::Precondition::kAbsent});
+  if (absl::IsAborted(status)) return false;
+  RETURN_IF_ERROR(status);
+  return true;
+}
+
+absl::Status Management::Apply(const Write& write) {
+  const bool deletes = write.body.is_null();
+  ASSIGN_OR_RETURN(const http::Response response, Send({.method = deletes ? "DELETE" : "PUT",
+                                                        .path = write.path,
+                                                        .body = deletes ? "" : DumpJson(write.body),
+                                                        .precondition = write.precondition}));
+  if (response.status == 201 || response.status == 204 || (deletes && SaysAbsent(response))) {
+    return absl::OkStatus();
+  }
+  absl::Status error = ErrorOf(response);
+  if (response.status == 412) {
+    error = WithReason(absl::AbortedError("someone else created or deleted it"), kBrokerError);
+  } else if (response.status == 400 && absl::StrContains(response.body, "invalid_regexp")) {
+    error = Invalid(kInvalidPermissions, "this broker does not accept one of the patterns");
+  }
+  return WithContext(error, absl::StrCat(deletes ? "removing " : "writing ", write.what));
+}
+
+}  // namespace lockstep::amqp

@@ -1,0 +1,119 @@
+// RabbitMQ's management API. Errors never quote a reply, which may echo a secret.
+#pragma once
+
+#include <cstddef>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <semaphore>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
+#include "lib/base/json.h"
+#include "lib/base/secret.h"
+#include "lib/http/client.h"
+#include "lockstep/amqp/v1/identities.pb.h"
+#include "services/amqp/account.h"
+#include "services/amqp/writes.h"
+
+namespace lockstep::amqp {
+
+// How many requests one replica sends to one broker at once. More are no faster.
+inline constexpr size_t kBrokerConcurrency = 16;
+
+// The kept-alive connections to one broker, and the bound on their use.
+struct Link {
+  http::Client client;
+  std::counting_semaphore<kBrokerConcurrency> slots{kBrokerConcurrency};
+};
+
+// A link for each broker that was used lately. Thread-safe.
+class Links {
+ public:
+  std::shared_ptr<Link> To(const std::string& url);
+
+ private:
+  struct Entry {
+    std::shared_ptr<Link> link;
+    absl::Time used;
+  };
+
+  absl::Mutex mu_;
+  absl::flat_hash_map<std::string, Entry> entries_ ABSL_GUARDED_BY(mu_);
+};
+
+// How long one RPC may keep using a broker.
+struct Budget {
+  absl::Time deadline;
+  // Thread-safe. Once it is true, no further request starts.
+  std::function<bool()> cancelled;
+};
+
+http::Route RouteFor(const v1::Trust& trust);
+
+using ConnectionList = std::vector<v1::Connection>;
+
+// One RPC's use of a broker. Thread-safe. After the broker has failed to answer, later requests
+// fail at once with the same error.
+class Management {
+ public:
+  // Checks that the URL is a management API and the account an administrator. Only then does a
+  // 404 mean that something is absent.
+  static absl::StatusOr<std::unique_ptr<Management>> Open(Links& links,
+                                                          const v1::Management& config,
+                                                          Budget budget);
+
+  absl::StatusOr<std::string> Version();
+
+  // Three requests, however many users there are.
+  absl::StatusOr<Accounts> ReadAll();
+  // Absent users are left out. REQUIRES: valid usernames.
+  absl::StatusOr<Accounts> Read(const std::vector<std::string>& usernames);
+  // Without its permissions, unless `with_rights`. REQUIRES: a valid username.
+  absl::StatusOr<std::optional<Account>> ReadOne(const std::string& username, bool with_rights);
+
+  // One result for each username. A slow answer is TimedOut.
+  std::vector<absl::StatusOr<ConnectionList>> Connections(
+      const std::vector<std::string>& usernames);
+
+  // Returns whether it had to be created. An existing vhost is never written.
+  absl::StatusOr<bool> EnsureVhost(const std::string& name);
+
+  // ABORTED if the write's precondition fails. Deleting what is absent is no error.
+  absl::Status Apply(const Write& write);
+
+ private:
+  struct Call {
+    std::string method = "GET";
+    std::string path;
+    std::string body;
+    Write::Precondition precondition = Write::Precondition::kNone;
+    // If set, a timeout says nothing about the broker's other answers.
+    std::optional<absl::Duration> prompt_within;
+  };
+
+  Management(std::shared_ptr<Link> link, std::string url, const v1::Management& config,
+             Budget budget);
+
+  absl::Status CheckAccount();
+  absl::StatusOr<http::Response> Send(const Call& call);
+  // Null for an object that the broker says is absent.
+  absl::StatusOr<Json> Get(const Call& call);
+  absl::StatusOr<Json> GetList(const Call& call);
+  absl::Status ReadRights(const std::string& prefix, Accounts& accounts);
+
+  const std::shared_ptr<Link> link_;
+  const std::string url_;
+  const Secret authorization_;
+  const http::Route route_;
+  const Budget budget_;
+  absl::Mutex mu_;
+  absl::Status outage_ ABSL_GUARDED_BY(mu_);
+};
+
+}  // namespace lockstep::amqp
