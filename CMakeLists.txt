@@ -38,3 +38,7 @@ lockstep_unit_test(naming naming)
 
 lockstep_test_library(harness tests/e2e/harness http manifest)
 lockstep_e2e_test(sandbox)
+
+lockstep_test_library(amqp_fixture tests/e2e/amqp_fixture harness)
+add_dependencies(amqp_fixture lockstep-amqp lockstep-gateway)
+lockstep_e2e_test(amqp_users amqp_fixture)

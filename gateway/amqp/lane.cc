@@ -39,7 +39,9 @@ const metrics::Gauge kRetiringAge("lockstep_amqp_oldest_retiring_age_seconds",
 const metrics::Counter kRepairs("lockstep_amqp_repairs_total",
                                 "Ready users that had to be put right on the broker.");
 
-metrics::Labels LabelsOf(const kube::Key& server) { return {{"server", server.ToString()}}; }
+metrics::Labels LabelsOf(const kube::Key& server) {
+  return {{"namespace", server.ns}, {"server", server.name}};
+}
 
 void RemoveGauges(const kube::Key& server) {
   for (const auto* gauge : {&kUp, &kUsers, &kUnready, &kCredentialAge, &kRetiring, &kRetiringAge}) {

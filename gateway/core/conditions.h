@@ -39,7 +39,7 @@ struct Health {
   std::string reason;
   std::string message;
   // Conditions beside Ready, Reconciling and Stalled.
-  std::vector<Condition> others;
+  std::vector<Condition> others = {};
 };
 
 // `fields` with observedGeneration and conditions. A condition keeps its transition time from
