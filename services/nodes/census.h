@@ -1,0 +1,27 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "lockstep/nodes/v1/fleet.pb.h"
+
+namespace lockstep::nodes {
+
+// A fleet's reports and tallies, added up. It points into the request.
+struct Census {
+  explicit Census(const v1::PlanFleetRequest& request);
+
+  v1::Counts counts;
+  // Desired nodes in each domain.
+  std::map<std::string, int> domain_sizes;
+  // The nodes that need a turn or have one, listed or not.
+  int outdated = 0;
+  // The listed nodes that the set wants, and those that wait for admission, each sorted by name.
+  std::vector<const v1::Report*> members;
+  std::vector<const v1::Report*> leaving;
+  // Gravest first, and then by name.
+  std::vector<const v1::Problem*> problems;
+};
+
+}  // namespace lockstep::nodes

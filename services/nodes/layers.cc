@@ -1,0 +1,153 @@
+#include "services/nodes/layers.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "lib/base/status.h"
+
+namespace lockstep::nodes {
+namespace {
+
+// The item of a list with this name, or null. `List` is Json or const Json.
+template <typename List>
+List* Named(List& list, const std::string& name) {
+  for (List& item : list) {
+    if (StringAt(item, "name") == name) return &item;
+  }
+  return nullptr;
+}
+
+template <typename Spec>
+Spec* FindContainer(Spec& pod_spec, const std::string& name) {
+  for (const char* field : {"containers", "initContainers"}) {
+    const auto list = pod_spec.find(field);
+    if (list == pod_spec.end()) continue;
+    if (Spec* container = Named(*list, name)) return container;
+  }
+  return nullptr;
+}
+
+void Override(Json& container, const Json& change) {
+  if (change.contains("image")) container["image"] = change["image"];
+  if (change.contains("resources")) container["resources"].merge_patch(change["resources"]);
+  for (const Json& variable : At(change, "env")) {
+    if (Json* existing = Named(container["env"], StringAt(variable, "name"))) {
+      *existing = variable;
+    } else {
+      container["env"].push_back(variable);
+    }
+  }
+}
+
+void AddLeaves(const Json& value, std::vector<std::string>& path,
+               std::vector<std::vector<std::string>>& leaves) {
+  if (!value.is_object() || (value.empty() && !path.empty())) return leaves.push_back(path);
+  for (const auto& [key, member] : value.items()) {
+    path.push_back(key);
+    AddLeaves(member, path, leaves);
+    path.pop_back();
+  }
+}
+
+bool Sets(const Json& values, const std::vector<std::string>& path) {
+  const Json* value = &values;
+  for (const std::string& key : path) value = &At(*value, key);
+  return !value->is_null();
+}
+
+}  // namespace
+
+absl::StatusOr<Layers> Layers::Of(
+    const Json& spec, const google::protobuf::RepeatedPtrField<v1::ValueSource>& sources) {
+  Layers result;
+  result.layers_.push_back({.name = "values", .values = At(spec, "values")});
+  for (int i = 0; i < sources.size(); ++i) {
+    const StringMap data(sources[i].data().begin(), sources[i].data().end());
+    result.layers_.push_back({.name = absl::StrCat("valuesFrom[", i, "]"),
+                              .values = {{sources[i].name(), data}},
+                              .secret = sources[i].secret()});
+  }
+  for (int i = 0; const Json& entry : At(spec, "overrides")) {
+    const std::string name = absl::StrCat("overrides[", i++, "]");
+    ASSIGN_OR_RETURN(result.layers_.emplace_back(),
+                     ParseOverride(entry, At(spec, "template", "spec")), WithContext(_, name));
+    result.layers_.back().name = name;
+  }
+  std::erase_if(result.layers_, [](const Layer& layer) {
+    return !layer.values.is_object() && layer.containers.empty();
+  });
+  return result;
+}
+
+absl::StatusOr<Layers::Layer> Layers::ParseOverride(const Json& entry, const Json& pod_spec) {
+  const std::vector<std::string> names = AsStrings(At(entry, "nodeNames"));
+  Layer layer{.values = At(entry, "values").is_object() ? entry["values"] : Json::object(),
+              .node_names = {names.begin(), names.end()},
+              .containers = At(entry, "containers")};
+  ASSIGN_OR_RETURN(layer.selector, SelectorFromLabels(At(entry, "selector", "matchLabels")));
+  ASSIGN_OR_RETURN(const Selector expressions,
+                   SelectorFromExpressions(At(entry, "selector", "matchExpressions")));
+  layer.selector.insert(layer.selector.end(), expressions.begin(), expressions.end());
+  if (layer.selector.empty() && layer.node_names.empty()) {
+    return absl::InvalidArgumentError("it needs a selector or nodeNames that is not empty");
+  }
+  for (const Json& change : layer.containers) {
+    if (FindContainer(pod_spec, StringAt(change, "name")) == nullptr) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the template has no container named \"", StringAt(change, "name"), "\""));
+    }
+  }
+  return layer;
+}
+
+bool Layers::Layer::AppliesTo(const v1::Node& node) const {
+  return (node_names.empty() || node_names.contains(node.name())) &&
+         FirstUnmet(selector, node.labels()) == nullptr;
+}
+
+Json Layers::SharedValues() const {
+  Json values = Json::object();
+  for (const Layer& layer : layers_) {
+    if (!layer.secret && layer.selector.empty() && layer.node_names.empty()) {
+      values.merge_patch(layer.values);
+    }
+  }
+  return values;
+}
+
+Json Layers::ValuesFor(const v1::Node& node, Secrets secrets) const {
+  Json values = Json::object();
+  for (const Layer& layer : layers_) {
+    if ((!layer.secret || secrets == Secrets::kIncluded) && layer.AppliesTo(node)) {
+      values.merge_patch(layer.values);
+    }
+  }
+  return values;
+}
+
+std::vector<v1::ValueOrigin> Layers::OriginsFor(const v1::Node& node) const {
+  std::vector<std::string> root;
+  std::vector<std::vector<std::string>> leaves;
+  AddLeaves(ValuesFor(node, Secrets::kIncluded), root, leaves);
+  std::vector<v1::ValueOrigin> origins;
+  for (const std::vector<std::string>& path : leaves) {
+    v1::ValueOrigin& origin = origins.emplace_back();
+    origin.set_path(absl::StrJoin(path, "."));
+    for (const Layer& layer : layers_) {
+      if (layer.AppliesTo(node) && Sets(layer.values, path)) origin.set_layer(layer.name);
+    }
+  }
+  return origins;
+}
+
+void Layers::OverrideContainers(const v1::Node& node, Json& pod_spec) const {
+  for (const Layer& layer : layers_) {
+    if (!layer.AppliesTo(node)) continue;
+    for (const Json& change : layer.containers) {
+      Override(*FindContainer(pod_spec, StringAt(change, "name")), change);
+    }
+  }
+}
+
+}  // namespace lockstep::nodes

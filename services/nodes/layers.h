@@ -1,0 +1,52 @@
+// A node's values and containers: the set's own, then its sources, then the overrides that match.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "lib/base/json.h"
+#include "lockstep/nodes/v1/node.pb.h"
+#include "lockstep/nodes/v1/placement.pb.h"
+#include "services/nodes/selector.h"
+
+namespace lockstep::nodes {
+
+enum class Secrets { kIncluded, kLeftOut };
+
+// Maps merge at every depth, null removes a key, and anything else replaces what was there.
+class Layers {
+ public:
+  // INVALID_ARGUMENT names the field.
+  static absl::StatusOr<Layers> Of(
+      const Json& spec, const google::protobuf::RepeatedPtrField<v1::ValueSource>& sources);
+
+  // Before any override, and without secret sources.
+  Json SharedValues() const;
+  Json ValuesFor(const v1::Node& node, Secrets secrets) const;
+  // The last layer to set each leaf of ValuesFor().
+  std::vector<v1::ValueOrigin> OriginsFor(const v1::Node& node) const;
+
+  // An image is replaced, resources are merged, and env is merged by name.
+  void OverrideContainers(const v1::Node& node, Json& pod_spec) const;
+
+ private:
+  struct Layer {
+    bool AppliesTo(const v1::Node& node) const;
+
+    std::string name;
+    Json values;
+    bool secret = false;
+    // Only overrides have the rest. A node must pass both tests; an empty one passes all.
+    Selector selector;
+    std::set<std::string> node_names;
+    Json containers;
+  };
+
+  static absl::StatusOr<Layer> ParseOverride(const Json& entry, const Json& pod_spec);
+
+  std::vector<Layer> layers_;
+};
+
+}  // namespace lockstep::nodes

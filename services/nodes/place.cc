@@ -1,0 +1,116 @@
+#include "services/nodes/place.h"
+
+#include <algorithm>
+
+#include "lib/base/json.h"
+#include "lib/base/status.h"
+#include "lib/rpc/convert.h"
+#include "services/nodes/layers.h"
+#include "services/nodes/policy.h"
+#include "services/nodes/scheduling.h"
+#include "services/nodes/templates.h"
+
+namespace lockstep::nodes {
+namespace {
+
+// A spec that has been checked, ready to be applied to many nodes.
+struct Blueprint {
+  Json pod;
+  Constraints constraints;
+  Layers layers;
+};
+
+absl::StatusOr<Blueprint> Prepare(const Json& spec, const v1::PlaceNodesRequest& request) {
+  Json pod = At(spec, "template");
+  RETURN_IF_ERROR(WithContext(CheckPodTemplate(pod), "template"));
+  AddDefaultTolerations(pod["spec"]);
+  ASSIGN_OR_RETURN(Constraints constraints, Constraints::Of(pod["spec"]),
+                   WithContext(_, "template.spec"));
+  ASSIGN_OR_RETURN(Layers layers, Layers::Of(spec, request.sources()));
+  return Blueprint{std::move(pod), std::move(constraints), std::move(layers)};
+}
+
+Json TemplateView(const v1::Node& node) {
+  Json addresses = Json::object();
+  for (const v1::Address& address : node.addresses()) {
+    addresses.emplace(address.type(), address.address());
+  }
+  return {{"name", node.name()},
+          {"labels", StringMap(node.labels().begin(), node.labels().end())},
+          {"annotations", StringMap(node.annotations().begin(), node.annotations().end())},
+          {"addresses", addresses}};
+}
+
+void Furnish(const Blueprint& blueprint, const v1::Node& node, bool explain,
+             v1::Placement& placement) {
+  placement.set_node(DumpJson(TemplateView(node)));
+  placement.set_values(DumpJson(blueprint.layers.ValuesFor(node, Secrets::kIncluded)));
+  placement.set_public_values(DumpJson(blueprint.layers.ValuesFor(node, Secrets::kLeftOut)));
+  Json pod = blueprint.pod;
+  blueprint.layers.OverrideContainers(node, pod["spec"]);
+  PinToNode(pod["spec"], node.name());
+  placement.set_pod(DumpJson(pod));
+  if (explain) {
+    for (v1::ValueOrigin& origin : blueprint.layers.OriginsFor(node)) {
+      *placement.add_origins() = std::move(origin);
+    }
+  }
+}
+
+v1::Fit FitOf(const Json& spec, const absl::StatusOr<Blueprint>& blueprint, const v1::Node* node) {
+  v1::Fit fit;
+  if (node == nullptr) {
+    fit.set_why_not("there is no such node");
+    return fit;
+  }
+  const Json& revoked = At(spec, "revokedNodes");
+  if (std::ranges::any_of(revoked,
+                          [&](const Json& name) { return AsString(name) == node->name(); })) {
+    fit.set_revoked(true);
+    fit.set_why_not("it is in revokedNodes");
+  } else if (blueprint.ok()) {
+    fit = blueprint->constraints.Judge(*node);
+  } else {
+    fit.set_may_keep(true);
+    fit.set_why_not("the spec is invalid");
+  }
+  fit.set_node_uid(node->uid());
+  if (node->has_down_time()) *fit.mutable_down_time() = node->down_time();
+  const auto domain = node->labels().find(StringAt(spec, "rollout", "perDomain", "topologyKey"));
+  if (domain != node->labels().end()) fit.set_domain(domain->second);
+  return fit;
+}
+
+// The set rotates a node's user when the rollout reaches it, so the child must not do so itself.
+Json ChildUserSpec(Json user) {
+  if (At(user, "rotation").is_object()) {
+    user["rotation"].erase("every");
+    if (user["rotation"].empty()) user.erase("rotation");
+  }
+  return user;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::PlaceNodesResponse> PlaceNodes(const v1::PlaceNodesRequest& request,
+                                                  const std::vector<NodePtr>& nodes) {
+  ASSIGN_OR_RETURN(const Json spec, ParseJson(request.spec()), WithContext(_, "spec"));
+  const absl::StatusOr<Blueprint> blueprint = Prepare(spec, request);
+  v1::PlaceNodesResponse response;
+  if (!blueprint.ok()) {
+    *response.mutable_error() = rpc::ToProto(WithReason(blueprint.status(), kInvalidSpec));
+  } else if (At(spec, "amqpUser").is_object()) {
+    response.set_user_spec(DumpJson(ChildUserSpec(spec["amqpUser"])));
+    response.set_user_values(DumpJson(blueprint->layers.SharedValues()));
+  }
+  for (const NodePtr& node : nodes) {
+    v1::Placement& placement = *response.add_placements();
+    *placement.mutable_fit() = FitOf(spec, blueprint, node.get());
+    if (blueprint.ok() && placement.fit().may_keep()) {
+      Furnish(*blueprint, *node, request.explain(), placement);
+    }
+  }
+  return response;
+}
+
+}  // namespace lockstep::nodes

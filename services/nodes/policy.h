@@ -1,0 +1,50 @@
+// How a set wants to be rolled out and removed, with every default resolved.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "lib/base/json.h"
+#include "lockstep/nodes/v1/instance.pb.h"
+
+namespace lockstep::nodes {
+
+inline constexpr const char* kInvalidSpec = "InvalidSpec";
+
+// A count, or a percentage of some total.
+struct Amount {
+  int RoundedUp(int total) const { return percent ? (value * total + 99) / 100 : value; }
+  int RoundedDown(int total) const { return percent ? value * total / 100 : value; }
+
+  int value = 0;
+  bool percent = false;
+};
+
+struct Policy {
+  // INVALID_ARGUMENT, with the reason kInvalidSpec, names the field.
+  static absl::StatusOr<Policy> Of(const v1::SetState& set);
+
+  // How many removals an hour need no approval.
+  int RemovalLimit(int fleet) const;
+
+  bool on_delete = false;
+  bool paused = false;
+  Amount max_unavailable{1};
+  std::optional<Amount> max_unavailable_per_domain;
+  absl::Duration min_ready;
+  int canaries = 0;
+  absl::Duration soak;
+
+  bool drain_before_update = false;
+  bool drain_before_removal = false;
+  absl::Duration drain_timeout;
+  Json drain_job_template;
+  std::optional<Amount> removal_limit;
+
+  absl::Duration rotate_every = absl::InfiniteDuration();
+};
+
+}  // namespace lockstep::nodes
