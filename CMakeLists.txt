@@ -24,9 +24,14 @@ lockstep_proto(naming common_proto)
 lockstep_library(naming services/naming naming_proto manifest rpc)
 lockstep_program(lockstep-naming services/naming naming)
 
+lockstep_proto(nodes common_proto)
+lockstep_library(nodes services/nodes nodes_proto rpc)
+lockstep_program(lockstep-nodes services/nodes nodes)
+
 lockstep_library(gateway_core gateway/core kube rpc)
 lockstep_library(gateway_amqp gateway/amqp gateway_core amqp_proto utf8_range::utf8_validity)
-lockstep_program(lockstep-gateway gateway gateway_amqp)
+lockstep_library(gateway_daemonset gateway/daemonset gateway_core naming_proto nodes_proto)
+lockstep_program(lockstep-gateway gateway gateway_amqp gateway_daemonset)
 
 lockstep_library(issuer deploy/issuer base)
 lockstep_program(lockstep-issuer deploy/issuer issuer kube)

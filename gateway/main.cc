@@ -4,6 +4,7 @@
 #include "gateway/core/leadership.h"
 #include "gateway/core/options.h"
 #include "gateway/core/runtime.h"
+#include "gateway/daemonset/controller.h"
 #include "lib/kube/kubeconfig.h"
 #include "lib/process/daemon.h"
 #include "lib/rpc/client.h"
@@ -31,6 +32,7 @@ absl::Status RunControllers(const Options& options, const kube::Connection& conn
   const rpc::Target nodes{"nodes", options.nodes_address, credentials, stop};
 
   RETURN_IF_ERROR(AddAmqpController(runtime, amqp));
+  ASSIGN_OR_RETURN(const auto sets, daemonset::Controller::Make(runtime, naming, nodes));
   runtime.Run(stop);
   return absl::OkStatus();
 }

@@ -7,6 +7,8 @@
 namespace lockstep::gateway {
 namespace {
 constexpr size_t kMaxMessageBytes = 2048;
+// The reason of Reconciling after a failure, as in Flux.
+constexpr const char* kRetryReason = "ProgressingWithRetry";
 }  // namespace
 
 Health Health::Of(const absl::Status& error) {
@@ -25,6 +27,7 @@ Json BuildStatus(Json fields, const Health& health, int64_t generation, const Js
       {"Ready", health.state == kReady, health.reason, health.message},
       abnormal("Reconciling", health.state == kProgressing || health.state == kRetrying),
       abnormal("Stalled", health.state == kStalled)};
+  if (health.state == kRetrying) conditions[1].reason = kRetryReason;
   conditions.insert(conditions.end(), health.others.begin(), health.others.end());
 
   fields["observedGeneration"] = generation;
@@ -42,6 +45,20 @@ Json BuildStatus(Json fields, const Health& health, int64_t generation, const Js
                                                : FormatTimestamp(now)}});
   }
   return fields;
+}
+
+Health ReadHealth(const Json& status) {
+  using enum Health::State;
+  const Json& ready = FindCondition(status, "Ready");
+  Health health{.reason = StringAt(ready, "reason"), .message = StringAt(ready, "message")};
+  if (StringAt(ready, "status") == "True") {
+    health.state = kReady;
+  } else if (StringAt(FindCondition(status, "Stalled"), "status") == "True") {
+    health.state = kStalled;
+  } else if (StringAt(FindCondition(status, "Reconciling"), "reason") == kRetryReason) {
+    health.state = kRetrying;
+  }
+  return health;
 }
 
 const Json& FindCondition(const Json& status, std::string_view type) {

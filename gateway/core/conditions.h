@@ -47,6 +47,9 @@ struct Health {
 Json BuildStatus(Json fields, const Health& health, int64_t generation, const Json& previous,
                  absl::Time now);
 
+// The inverse of BuildStatus(), without `others`. A status with no conditions is progressing.
+Health ReadHealth(const Json& status);
+
 // Null if there is none.
 const Json& FindCondition(const Json& status, std::string_view type);
 

@@ -1,0 +1,235 @@
+#include "gateway/daemonset/act.h"
+
+#include "absl/strings/str_cat.h"
+#include "lib/base/crypto.h"
+#include "lib/base/log.h"
+#include "lib/base/marks.h"
+#include "lib/kube/error.h"
+#include "lib/manifest/references.h"
+#include "lib/rpc/convert.h"
+
+namespace lockstep::gateway::daemonset {
+namespace {
+
+namespace v1 = nodes::v1;
+
+class Actor {
+ public:
+  Actor(const World& world, const Inputs& inputs, const Assessment& node, const Node* planned_with)
+      : world_(world),
+        runtime_(world.runtime),
+        set_(*inputs.set),
+        node_(node),
+        children_(node.children),
+        planned_with_(planned_with) {}
+
+  absl::Status Do(v1::Action action) const {
+    switch (action) {
+      case v1::ACTION_CONFIRM_NODE:
+        return ConfirmNode();
+      case v1::ACTION_REPARENT:
+        return Reparent();
+      case v1::ACTION_CREATE_USER:
+        return CreateUser();
+      case v1::ACTION_UPDATE_USER:
+      case v1::ACTION_ROTATE_USER:
+        return UpdateUser(action == v1::ACTION_ROTATE_USER);
+      case v1::ACTION_REVOKE_USER:
+        return Patch(runtime_.amqp_users(), *children_.user, {{"spec", {{"revoked", true}}}});
+      case v1::ACTION_DELETE_USER:
+        return Delete(runtime_.amqp_users(), *children_.user);
+      case v1::ACTION_CREATE_CONFIGS:
+        return CreateConfigs();
+      case v1::ACTION_COLLECT_CONFIGS:
+        return DeleteConfigs(node_.collectable);
+      case v1::ACTION_DELETE_CONFIGS:
+        return DeleteConfigs(children_.configs);
+      case v1::ACTION_PROVE_POD:
+        return ProvePod();
+      case v1::ACTION_CREATE_POD:
+        return Create(runtime_.pods(), node_.successor.pod);
+      case v1::ACTION_DELETE_POD:
+        return Delete(runtime_.pods(), *children_.pod);
+      case v1::ACTION_FORCE_DELETE_POD:
+        return Delete(runtime_.pods(), *children_.pod, {.grace_seconds = 0});
+      case v1::ACTION_START_DRAIN:
+        return StartDrain();
+      case v1::ACTION_DELETE_DRAIN:
+        return Delete(world_.jobs, *children_.drain);
+      default:
+        return absl::UnimplementedError("the nodes service is newer than this gateway");
+    }
+  }
+
+ private:
+  absl::Status ConfirmNode() const {
+    ASSIGN_OR_RETURN(const auto live, world_.nodes.Refresh({.name = children_.node}));
+    if (SameNode(live.get(), planned_with_)) return absl::OkStatus();
+    return absl::AbortedError("the Node has changed");
+  }
+
+  absl::Status Reparent() const {
+    const Json patch = Parentage(set_, node_.placement.fit().node_uid());
+    const auto reparent = [&](kube::Informer& cache, const Marked* child) {
+      return child == nullptr || child->controller_uid == set_.uid ? absl::OkStatus()
+                                                                   : Patch(cache, *child, patch);
+    };
+    RETURN_IF_ERROR(reparent(runtime_.amqp_users(), children_.user.get()));
+    for (const Version& version : children_.configs) {
+      RETURN_IF_ERROR(reparent(world_.CacheOf(*version.resource), version.config.get()));
+    }
+    RETURN_IF_ERROR(reparent(world_.jobs, children_.drain.get()));
+    return reparent(runtime_.pods(), children_.pod.get());
+  }
+
+  absl::Status CreateUser() const {
+    // With its finalizer from the start, which saves its controller a write.
+    Json user = {{"metadata", {{"finalizers", Json::array({marks::kFinalizer})}}},
+                 {"spec", node_.successor.user_spec}};
+    MarkAsChild(user, kube::kAmqpUsers, set_.key, children_.node);
+    if (const std::string& rotate = set_.Mark(marks::kRotate); !rotate.empty()) {
+      user["metadata"]["annotations"][kSetRotate] = rotate;
+    }
+    return Create(runtime_.amqp_users(), std::move(user));
+  }
+
+  absl::Status UpdateUser(bool rotate) const {
+    const Custom& user = *children_.user;
+    Json annotations = At(user.manifest, "metadata", "annotations");
+    if (rotate) {
+      const std::string& asked = set_.Mark(marks::kRotate);
+      annotations[kSetRotate] = asked;
+      annotations[marks::kRotate] = ShortHash(asked + StringAt(user.status(), "secretName"));
+    }
+    const auto replace = [](const char* path, const Json& value) {
+      return Json{{"op", "replace"}, {"path", path}, {"value", value}};
+    };
+    return runtime_.amqp_users()
+        .Patch(user.key, Json::array({replace("/metadata/resourceVersion", user.resource_version),
+                                      replace("/metadata/annotations", annotations),
+                                      replace("/spec", node_.successor.user_spec)}))
+        .status();
+  }
+
+  absl::Status CreateConfigs() const {
+    for (const WantedConfig& config : node_.successor.configs) {
+      if (config.manifest_to_create.empty()) continue;
+      ASSIGN_OR_RETURN(Json manifest, ParseJson(config.manifest_to_create));
+      RETURN_IF_ERROR(Create(world_.CacheOf(*config.resource), std::move(manifest)));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status DeleteConfigs(const std::vector<Version>& versions) const {
+    if (versions.empty()) return absl::OkStatus();
+    RETURN_IF_ERROR(runtime_.pods().Refresh(ChildKey(set_.key, children_.node)).status());
+    for (const Version& version : versions) {
+      if (const auto pod = world_.UserOf(version)) {
+        return WithReason(absl::FailedPreconditionError(
+                              absl::StrCat(version.resource->kind, " ", version.config->key.name,
+                                           " stays until pod ", pod->key.name, " is gone")),
+                          "ConfigInUse");
+      }
+      if (!version.config->deleting) {
+        RETURN_IF_ERROR(Delete(world_.CacheOf(*version.resource), *version.config));
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // Validation and admission come before the check of the name, which the old pod still has. Its
+  // share of a quota is about to be free, too.
+  absl::Status ProvePod() const {
+    const absl::Status status =
+        runtime_.client()
+            .Create(kube::kPods, Parented(node_.successor.pod), {.dry_run = true})
+            .status();
+    if (absl::IsAlreadyExists(status) || ReasonOf(status) == kube::kQuotaExceeded) {
+      return absl::OkStatus();
+    }
+    return WithContext(status, "the new pod would be refused, so the old one stays");
+  }
+
+  // The Job sees the configs and credential of the pod that it drains.
+  absl::Status StartDrain() const {
+    ASSIGN_OR_RETURN(Json job, ParseJson(node_.step.drain_job()));
+    std::map<manifest::Reference, std::string> names;
+    for (const Version& version : children_.configs) {
+      std::string& name = names[{version.resource->kind, version.config->Mark(marks::kVersionOf)}];
+      if (version.in_use || name.empty()) name = version.config->key.name;
+    }
+    MarkAsChild(job, kube::kJobs, set_.key, children_.node);
+    manifest::RewriteReferences(job, names);
+    job["metadata"]["annotations"][kDrainPurpose] = node_.step.drain_purpose();
+    return Create(world_.jobs, std::move(job));
+  }
+
+  Json Parented(Json manifest) const {
+    manifest.merge_patch(Parentage(set_, node_.placement.fit().node_uid()));
+    return manifest;
+  }
+
+  // Names are deterministic, so finding our own object there means that an earlier try landed.
+  template <typename T>
+  absl::Status Create(kube::Cache<T>& cache, Json manifest) const {
+    const kube::Key key = kube::Key::Of(manifest);
+    std::shared_ptr<const T> existing = cache.Get(key);
+    if (existing == nullptr) {
+      const absl::Status status = cache.Create(Parented(std::move(manifest))).status();
+      if (!absl::IsAlreadyExists(status)) return Logged(status, "creating", cache, key);
+      ASSIGN_OR_RETURN(existing, cache.Refresh(key));
+    }
+    if (existing != nullptr && existing->Owner(kube::kConfiguredDaemonSets) != set_.key) {
+      return NameTaken(cache.resource(), key);
+    }
+    return absl::AbortedError(
+        absl::StrCat(cache.resource().kind, " ", key.name, " already exists"));
+  }
+
+  absl::Status Patch(kube::Informer& cache, const Marked& child, Json patch) const {
+    patch["metadata"]["resourceVersion"] = child.resource_version;
+    return Logged(cache.PatchObject(child.key, patch).status(), "updating", cache, child.key);
+  }
+
+  absl::Status Delete(kube::Informer& cache, const Marked& child,
+                      kube::DeleteOptions options = {}) const {
+    // The garbage collector may have orphaned it a moment ago.
+    if (set_.deleting) options.resource_version = child.resource_version;
+    return Logged(cache.Delete(child, options), "deleting", cache, child.key);
+  }
+
+  absl::Status Logged(const absl::Status& status, std::string_view verb,
+                      const kube::Informer& cache, const kube::Key& key) const {
+    if (status.ok()) {
+      log::Info(
+          verb,
+          {{"kind", cache.resource().kind}, {"key", key.ToString()}, {"node", children_.node}});
+    }
+    return WithContext(status, absl::StrCat(verb, " ", cache.resource().kind, " ", key.name));
+  }
+
+  const World& world_;
+  Runtime& runtime_;
+  const Custom& set_;
+  const Assessment& node_;
+  const Children& children_;
+  const Node* planned_with_;
+};
+
+}  // namespace
+
+v1::Failure Act(const World& world, const Inputs& inputs, const Assessment& node,
+                const Node* planned_with) {
+  const Actor actor(world, inputs, node, planned_with);
+  v1::Failure failure;
+  for (const int action : node.step.actions()) {
+    const absl::Status status = actor.Do(static_cast<v1::Action>(action));
+    if (status.ok()) continue;
+    failure.set_action(static_cast<v1::Action>(action));
+    *failure.mutable_error() = rpc::ToProto(status);
+    break;
+  }
+  return failure;
+}
+
+}  // namespace lockstep::gateway::daemonset

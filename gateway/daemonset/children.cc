@@ -1,0 +1,54 @@
+#include "gateway/daemonset/children.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "gateway/core/report.h"
+#include "lib/base/crypto.h"
+#include "lib/base/marks.h"
+#include "lib/base/text.h"
+
+namespace lockstep::gateway::daemonset {
+
+Job::Job(const Json& manifest) : Marked(manifest) {
+  using nodes::v1::DrainState;
+  for (const Json& condition : At(manifest, "status", "conditions")) {
+    if (StringAt(condition, "status") != "True") continue;
+    if (StringAt(condition, "type") == "Complete") outcome = DrainState::OUTCOME_SUCCEEDED;
+    if (StringAt(condition, "type") == "Failed") outcome = DrainState::OUTCOME_FAILED;
+  }
+}
+
+std::vector<const Marked*> Children::All() const {
+  std::vector<const Marked*> all = {pod.get(), user.get(), drain.get()};
+  std::erase(all, nullptr);
+  for (const Version& version : configs) all.push_back(version.config.get());
+  return all;
+}
+
+kube::Key ChildKey(const kube::Key& set, const std::string& node) {
+  // A pod's name is its host name, and a Job's goes into a label: no dots, at most 63 characters.
+  const std::string stem = absl::StrReplaceAll(absl::StrCat(set.name, "-", node), {{".", "-"}});
+  return {set.ns, SuffixedName(stem, ShortHash(absl::StrCat(set.name, "/", node), 8), 63)};
+}
+
+void MarkAsChild(Json& manifest, const kube::Resource& resource, const kube::Key& set,
+                 const std::string& node) {
+  manifest.merge_patch({{"apiVersion", resource.api_version},
+                        {"kind", resource.kind},
+                        {"metadata",
+                         {{"namespace", set.ns},
+                          {"name", ChildKey(set, node).name},
+                          {"generateName", nullptr},
+                          {"labels", {{marks::kSet, set.name}}},
+                          {"annotations",
+                           {{marks::kOwner, OwnerMark(kube::kConfiguredDaemonSets, set.name)},
+                            {marks::kNode, node}}}}}});
+}
+
+Json Parentage(const Custom& set, const std::string& node_uid) {
+  return {{"metadata",
+           {{"ownerReferences", Json::array({ControllerReference(set)})},
+            {"annotations", {{marks::kNodeUid, node_uid}}}}}};
+}
+
+}  // namespace lockstep::gateway::daemonset

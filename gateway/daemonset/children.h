@@ -1,0 +1,58 @@
+// What a ConfiguredDaemonSet has on one node, and how those objects are named and marked.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "gateway/core/objects.h"
+#include "lib/base/json.h"
+#include "lockstep/nodes/v1/instance.pb.h"
+
+namespace lockstep::gateway::daemonset {
+
+// Annotations on the pod: a hash of its manifest, and the set's revision when it was made.
+inline constexpr const char* kPodHash = "lockstep.dev/pod-hash";
+inline constexpr const char* kRevision = "lockstep.dev/revision";
+// On the child AMQPUser: the set's rotate annotation that it has answered.
+inline constexpr const char* kSetRotate = "lockstep.dev/set-rotate";
+// On the drain Job: what it drains for.
+inline constexpr const char* kDrainPurpose = "lockstep.dev/drain";
+
+struct Job : Marked {
+  explicit Job(const Json& manifest);
+  nodes::v1::DrainState::Outcome outcome = nodes::v1::DrainState::OUTCOME_RUNNING;
+};
+
+struct Version {
+  const kube::Resource* resource;
+  std::shared_ptr<const Config> config;
+  // A pod that has not ended refers to it.
+  bool in_use = false;
+};
+
+// Each pointer is null if there is no such child.
+struct Children {
+  std::vector<const Marked*> All() const;
+
+  std::string node;
+  std::shared_ptr<const Pod> pod;
+  std::shared_ptr<const Custom> user;
+  std::shared_ptr<const Job> drain;
+  std::vector<Version> configs;
+  // The data of the Secret that `user` has published.
+  std::shared_ptr<const StringMap> credential;
+};
+
+// The key of a node's pod, AMQPUser and drain Job. It does not depend on the revision, so the API
+// server itself refuses a second pod for a node. It is stored in clusters and must never change.
+kube::Key ChildKey(const kube::Key& set, const std::string& node);
+
+// Gives `manifest` its type, ChildKey(), and the marks that never change.
+void MarkAsChild(Json& manifest, const kube::Resource& resource, const kube::Key& set,
+                 const std::string& node);
+
+// A merge patch with the marks that a restore changes: the UIDs of the set and the Node.
+Json Parentage(const Custom& set, const std::string& node_uid);
+
+}  // namespace lockstep::gateway::daemonset

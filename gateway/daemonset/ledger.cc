@@ -1,0 +1,129 @@
+#include "gateway/daemonset/ledger.h"
+
+#include <algorithm>
+
+#include "lib/rpc/convert.h"
+
+namespace lockstep::gateway::daemonset {
+namespace {
+
+using nodes::v1::Report;
+
+bool OnlyWaits(const Report& report) {
+  return report.phase() == Report::PHASE_OUTDATED && report.available() && !report.has_turn() &&
+         !report.drained() && !report.has_problem();
+}
+
+template <typename Set>
+void Toggle(Set& set, typename Set::value_type value, bool add) {
+  if (add) {
+    set.insert(std::move(value));
+  } else {
+    set.erase(value);
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> Ledger::StartOver(const std::vector<std::string>& nodes) {
+  unplanned_.insert(nodes.begin(), nodes.end());
+  for (auto& [node, entry] : entries_) {
+    entry.has_turn = false;
+    entry.failure.Clear();
+    unplanned_.insert(node);
+  }
+  std::vector<std::string> all(unplanned_.begin(), unplanned_.end());
+  std::ranges::sort(all);
+  return all;
+}
+
+nodes::v1::Instance Ledger::Recall(const std::string& node) const {
+  nodes::v1::Instance instance;
+  instance.set_node(node);
+  instance.set_removal_admitted(admitted_.contains(node));
+  if (const auto known = entries_.find(node); known != entries_.end()) {
+    instance.set_has_turn(known->second.has_turn);
+    *instance.mutable_memory() = known->second.memory;
+    *instance.mutable_failure() = known->second.failure;
+  }
+  return instance;
+}
+
+bool Ledger::Record(const nodes::v1::Step& step, const nodes::v1::Failure& failure) {
+  const Report& report = step.report();
+  unplanned_.erase(report.node());
+  bool failure_differs = failure.action() != nodes::v1::ACTION_UNSPECIFIED;
+  if (const auto known = entries_.extract(report.node())) {
+    File(known.mapped().report, /*add=*/false);
+    const nodes::v1::Failure& last = known.mapped().failure;
+    failure_differs =
+        last.action() != failure.action() || last.error().reason() != failure.error().reason();
+  }
+  if (report.phase() == Report::PHASE_ABSENT) return false;
+  entries_[report.node()] = {report, step.memory(), failure, report.has_turn()};
+  File(report, /*add=*/true);
+  return failure_differs;
+}
+
+void Ledger::File(const Report& report, bool add) {
+  if (!report.settled() && !OnlyWaits(report)) return Toggle(listed_, report.node(), add);
+  Domain& domain = domains_[report.domain()];
+  if (!report.settled()) {
+    Toggle(domain.waiting, report.node(), add);
+  } else {
+    domain.settled += add ? 1 : -1;
+    if (report.at_revision()) {
+      Toggle(ready_times_, {rpc::FromProto(report.ready_time()), report.node()}, add);
+    }
+  }
+  if (domain.settled == 0 && domain.waiting.empty()) domains_.erase(report.domain());
+}
+
+void Ledger::Describe(size_t canaries, nodes::v1::PlanFleetRequest& request) const {
+  for (const std::string& node : listed_) *request.add_reports() = entries_.at(node).report;
+  for (const auto& [name, domain] : domains_) {
+    size_t offered = 0;
+    for (auto node = domain.waiting.begin(); node != domain.waiting.end() && offered < kOffered;
+         ++node, ++offered) {
+      *request.add_reports() = entries_.at(*node).report;
+    }
+    nodes::v1::Tally& tally = *request.add_tallies();
+    tally.set_domain(name);
+    tally.set_current(domain.settled);
+    tally.set_outdated(static_cast<int>(domain.waiting.size() - offered));
+  }
+  for (auto ready = ready_times_.begin(); ready != ready_times_.end() && canaries > 0;
+       ++ready, --canaries) {
+    *request.add_tallied_ready_times() = rpc::ToProto(ready->first);
+  }
+}
+
+std::vector<std::string> Ledger::Grant(
+    const google::protobuf::RepeatedPtrField<std::string>& turns) {
+  std::vector<std::string> granted;
+  for (const std::string& node : turns) {
+    if (const auto known = entries_.find(node); known != entries_.end()) {
+      known->second.has_turn = true;
+      granted.push_back(node);
+    }
+  }
+  return granted;
+}
+
+std::vector<std::string> Ledger::Adopt(const nodes::v1::FleetRecord& record) {
+  const auto were_admitted = std::exchange(admitted_, {});
+  const auto were_waived = std::exchange(waived_, {});
+  std::vector<std::string> affected;
+  for (const nodes::v1::Removal& removal : record.removals()) {
+    if (removal.closed()) continue;
+    admitted_.insert(removal.node());
+    if (!were_admitted.contains(removal.node())) affected.push_back(removal.node());
+  }
+  for (const nodes::v1::Waiver& waiver : record.waivers()) {
+    waived_.insert(waiver.job_uid());
+    if (!were_waived.contains(waiver.job_uid())) affected.push_back(waiver.node());
+  }
+  return affected;
+}
+
+}  // namespace lockstep::gateway::daemonset

@@ -1,0 +1,220 @@
+#include "gateway/daemonset/successor.h"
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "lib/base/crypto.h"
+#include "lib/base/marks.h"
+#include "lib/base/status.h"
+#include "lib/rpc/convert.h"
+
+namespace lockstep::gateway::daemonset {
+namespace {
+
+// One node on its way through the calls below.
+struct Draft {
+  const Children* children;
+  const nodes::v1::Placement* placement;
+  Successor* successor;
+  std::vector<Json> configs;
+};
+
+void DropFailed(std::vector<Draft>& drafts) {
+  std::erase_if(drafts, [](const Draft& draft) { return !draft.successor->error.ok(); });
+}
+
+absl::Status WrongCount() { return absl::InternalError("the naming service skipped an item"); }
+
+// Renders `request`'s templates for each draft, and hands over the outputs of those that worked.
+void Render(const Deciders& deciders, naming::v1::RenderRequest request, std::vector<Draft>& drafts,
+            absl::FunctionRef<std::string(const Draft&)> context,
+            absl::FunctionRef<void(Draft&, const naming::v1::Rendering&)> use) {
+  if (drafts.empty() || request.templates().empty()) return;
+  for (const Draft& draft : drafts) request.add_contexts(context(draft));
+  absl::StatusOr<naming::v1::RenderResponse> response = deciders.render(request);
+  if (response.ok() && response->renderings_size() != request.contexts_size())
+    response = WrongCount();
+  for (int i = 0; Draft& draft : drafts) {
+    draft.successor->error =
+        response.ok() ? rpc::FromProto(response->renderings(i).error()) : response.status();
+    if (draft.successor->error.ok()) use(draft, response->renderings(i));
+    ++i;
+  }
+  DropFailed(drafts);
+}
+
+void AddTemplate(naming::v1::RenderRequest& request, std::string name, const std::string& text) {
+  naming::v1::Template& added = *request.add_templates();
+  added.set_name(std::move(name));
+  added.set_text(text);
+}
+
+// A node can edit its own labels and annotations, so of the node these templates see only its name.
+void RenderUsers(const Deciders& deciders, const nodes::v1::PlaceNodesResponse& placed,
+                 std::vector<Draft>& drafts) {
+  const Json spec = ParseJson(placed.user_spec()).value_or(Json());
+  for (Draft& draft : drafts) draft.successor->user_spec = spec;
+  naming::v1::RenderRequest request;
+  std::vector<Json::json_pointer> fields;
+  const Json leaves = spec.flatten();
+  for (const auto& [pointer, value] : leaves.items()) {
+    if (!absl::StrContains(AsString(value), '{')) continue;
+    fields.emplace_back(pointer);
+    AddTemplate(request, "amqpUser" + pointer, AsString(value));
+  }
+  Render(
+      deciders, std::move(request), drafts,
+      [&](const Draft& draft) {
+        return absl::StrCat(R"({"node":{"name":)", DumpJson(draft.children->node), R"(},"values":)",
+                            placed.user_values(), "}");
+      },
+      [&](Draft& draft, const naming::v1::Rendering& rendering) {
+        for (int i = 0; const Json::json_pointer& field : fields) {
+          draft.successor->user_spec[field] = rendering.outputs(i++);
+        }
+      });
+}
+
+std::string ContextFor(const Draft& draft, bool secret) {
+  std::string context =
+      absl::StrCat(R"({"node":)", draft.placement->node(), R"(,"values":)",
+                   secret ? draft.placement->values() : draft.placement->public_values());
+  if (!draft.successor->user_spec.is_null()) {
+    StringMap amqp = *draft.children->credential;
+    for (const char* key : {"password", "uri", "transport_url"}) {
+      if (!secret) amqp.erase(key);
+    }
+    absl::StrAppend(&context, R"(,"amqp":)", DumpJson(amqp));
+  }
+  return context + "}";
+}
+
+std::string CredentialField(const Draft& draft, std::string_view key) {
+  if (draft.successor->user_spec.is_null()) return "";
+  const auto field = draft.children->credential->find(key);
+  return field == draft.children->credential->end() ? "" : field->second;
+}
+
+void MarkAsHolding(Json& manifest, const Draft& draft) {
+  manifest["metadata"]["annotations"][marks::kHolds] =
+      DumpJson({{draft.children->user->key.name, CredentialField(draft, "username")}});
+}
+
+void RenderConfigs(const Deciders& deciders, const Custom& set, const kube::Resource& resource,
+                   std::vector<Draft>& drafts) {
+  const bool secret = &resource == &kube::kSecrets;
+  std::vector<const Json*> configs;
+  naming::v1::RenderRequest request;
+  for (const Json& config : At(set.spec(), "configs")) {
+    if ((StringAt(config, "kind") != kube::kConfigMaps.kind) != secret) continue;
+    configs.push_back(&config);
+    for (const auto& [file, text] : At(config, "files").items()) {
+      AddTemplate(request,
+                  absl::StrCat(StringAt(config, "name"), "/", file,
+                               secret ? "" : " (a ConfigMap, which sees no secret value)"),
+                  AsString(text));
+    }
+  }
+  Render(
+      deciders, std::move(request), drafts,
+      [&](const Draft& draft) { return ContextFor(draft, secret); },
+      [&](Draft& draft, const naming::v1::Rendering& rendering) {
+        const std::string password = CredentialField(draft, "password");
+        for (int i = 0; const Json* config : configs) {
+          Json& manifest = draft.configs.emplace_back(Json{{"immutable", true}});
+          MarkAsChild(manifest, resource, set.key, draft.children->node);
+          manifest["metadata"]["name"] = At(*config, "name");
+          for (const auto& [file, unused] : At(*config, "files").items()) {
+            const std::string& text = rendering.outputs(i++);
+            manifest[secret ? "stringData" : "data"][file] = text;
+            // By content, since a version outlives a rotation that leaves its content alone.
+            if (!password.empty() && absl::StrContains(text, password))
+              MarkAsHolding(manifest, draft);
+          }
+        }
+      });
+}
+
+naming::v1::Bundle BundleFor(const Draft& draft) {
+  const Children& children = *draft.children;
+  naming::v1::Bundle bundle;
+  bundle.set_scope(children.node);
+  for (const Json& config : draft.configs) bundle.add_manifests(DumpJson(config));
+  bundle.add_manifests(DumpJson(draft.successor->pod));
+  for (const Version& version : children.configs) {
+    if (version.config->deleting) continue;
+    naming::v1::LiveVersion& live = *bundle.add_live();
+    live.set_kind(version.resource->kind);
+    live.set_name(version.config->key.name);
+    live.set_version_of(version.config->Mark(marks::kVersionOf));
+    live.set_digest(version.config->digest);
+  }
+  return bundle;
+}
+
+absl::Status UseNames(const naming::v1::NamedBundle& bundle, Successor& successor) {
+  RETURN_IF_ERROR(rpc::FromProto(bundle.error()));
+  for (const naming::v1::NamedManifest& named : bundle.manifests()) {
+    if (named.kind() == kube::kPods.kind) {
+      ASSIGN_OR_RETURN(successor.pod, ParseJson(named.manifest()));
+    } else {
+      successor.configs.push_back(
+          {.resource = named.kind() == kube::kSecrets.kind ? &kube::kSecrets : &kube::kConfigMaps,
+           .name = named.name(),
+           .manifest_to_create = named.reused() ? "" : named.manifest()});
+    }
+  }
+  return absl::OkStatus();
+}
+
+void NameConfigs(const Deciders& deciders, const Inputs& inputs, std::vector<Draft>& drafts) {
+  if (drafts.empty() || drafts.front().configs.empty()) return;
+  naming::v1::NameVersionsRequest request;
+  request.set_key(inputs.state.naming_key.Reveal());
+  for (const Draft& draft : drafts) *request.add_bundles() = BundleFor(draft);
+  absl::StatusOr<naming::v1::NameVersionsResponse> response = deciders.name_versions(request);
+  if (response.ok() && response->bundles_size() != request.bundles_size()) response = WrongCount();
+  for (int i = 0; Draft& draft : drafts) {
+    draft.successor->error =
+        response.ok() ? UseNames(response->bundles(i++), *draft.successor) : response.status();
+  }
+  DropFailed(drafts);
+}
+
+}  // namespace
+
+std::vector<Successor> RenderSuccessors(const Deciders& deciders, const Inputs& inputs,
+                                        const nodes::v1::PlaceNodesResponse& placed,
+                                        absl::Span<const Children> nodes) {
+  const Custom& set = *inputs.set;
+  std::vector<Successor> successors(nodes.size());
+  std::vector<Draft> drafts;
+  for (size_t i = 0; i < nodes.size(); ++i) {
+    const nodes::v1::Placement& placement = placed.placements(static_cast<int>(i));
+    if (!placement.fit().may_keep() || set.deleting) continue;
+    successors[i].error = placed.has_error() ? rpc::FromProto(placed.error()) : inputs.source_error;
+    drafts.push_back({&nodes[i], &placement, &successors[i], {}});
+  }
+  DropFailed(drafts);
+
+  if (!placed.user_spec().empty()) {
+    RenderUsers(deciders, placed, drafts);
+    // Config takes the username from the issued credential, and never derives it again.
+    std::erase_if(drafts, [](const Draft& draft) { return draft.children->credential == nullptr; });
+  }
+  RenderConfigs(deciders, set, kube::kSecrets, drafts);
+  RenderConfigs(deciders, set, kube::kConfigMaps, drafts);
+  for (Draft& draft : drafts) {
+    Json& pod = draft.successor->pod = ParseJson(draft.placement->pod()).value_or(Json());
+    MarkAsChild(pod, kube::kPods, set.key, draft.children->node);
+    if (!placed.user_spec().empty()) MarkAsHolding(pod, draft);
+  }
+  NameConfigs(deciders, inputs, drafts);
+  for (Draft& draft : drafts) {
+    Json& pod = draft.successor->pod;
+    const std::string hash = ShortHash(DumpJson(pod));
+    pod["metadata"]["annotations"].update({{kPodHash, hash}, {kRevision, inputs.revision}});
+  }
+  return successors;
+}
+
+}  // namespace lockstep::gateway::daemonset

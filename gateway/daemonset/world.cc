@@ -1,0 +1,134 @@
+#include "gateway/daemonset/world.h"
+
+#include "absl/strings/str_cat.h"
+#include "gateway/core/config_data.h"
+#include "gateway/core/report.h"
+#include "lib/base/crypto.h"
+#include "lib/base/marks.h"
+
+namespace lockstep::gateway::daemonset {
+namespace {
+
+bool IsChild(const Marked& object, const Custom& set) {
+  // `kubectl delete --cascade=orphan` takes away the owner reference, and asks us to let go.
+  return object.Owner(kube::kConfiguredDaemonSets) == set.key &&
+         (!set.deleting || object.controller_uid == set.uid);
+}
+
+template <typename T>
+std::shared_ptr<const T> Child(const kube::Cache<T>& cache, const Custom& set,
+                               const kube::Key& key) {
+  std::shared_ptr<const T> object = cache.Get(key);
+  return object != nullptr && IsChild(*object, set) ? object : nullptr;
+}
+
+template <typename T>
+void AddNodesOfChildren(const kube::Cache<T>& cache, const Custom& set,
+                        std::vector<std::string>& names) {
+  for (const auto& child : cache.Find(OwnedBy(kube::kConfiguredDaemonSets, set.key))) {
+    if (!child->Mark(marks::kNode).empty()) names.push_back(child->Mark(marks::kNode));
+  }
+}
+
+}  // namespace
+
+absl::Status NameTaken(const kube::Resource& resource, const kube::Key& key) {
+  return WithReason(absl::FailedPreconditionError(absl::StrCat(
+                        resource.kind, " ", key.name, " exists and is not this set's; remove it")),
+                    "Conflict");
+}
+
+Children World::ChildrenOn(const Custom& set, const std::string& node) const {
+  const kube::Key key = ChildKey(set.key, node);
+  Children children{.node = node,
+                    .pod = Child(runtime.pods(), set, key),
+                    .user = Child(runtime.amqp_users(), set, key),
+                    .drain = Child(jobs, set, key)};
+  const std::string term = OwnedByOnNode(kube::kConfiguredDaemonSets, set.key, node);
+  for (const kube::Resource* resource : {&kube::kSecrets, &kube::kConfigMaps}) {
+    for (const auto& config : CacheOf(*resource).Find(term)) {
+      if (!IsChild(*config, set)) continue;
+      Version& version = children.configs.emplace_back(Version{resource, config});
+      version.in_use = UserOf(version) != nullptr;
+    }
+  }
+  if (children.user != nullptr) {
+    const auto secret =
+        runtime.secrets().Get({key.ns, StringAt(children.user->status(), "secretName")});
+    if (secret != nullptr && secret->Owner(kube::kAmqpUsers) == key) {
+      children.credential = secret->data.load();
+    }
+  }
+  return children;
+}
+
+std::vector<std::string> World::NodesOf(const Custom& set) const {
+  std::vector<std::string> names;
+  for (const auto& node : nodes.All()) names.push_back(node->key.name);
+  AddNodesOfChildren(runtime.pods(), set, names);
+  AddNodesOfChildren(runtime.amqp_users(), set, names);
+  AddNodesOfChildren(runtime.secrets(), set, names);
+  AddNodesOfChildren(runtime.config_maps(), set, names);
+  AddNodesOfChildren(jobs, set, names);
+  return names;
+}
+
+std::shared_ptr<const Pod> World::UserOf(const Version& version) const {
+  for (const auto& pod : runtime.pods().Find(RefersTo(*version.resource, version.config->key))) {
+    if (!pod->finished) return pod;
+  }
+  return nullptr;
+}
+
+absl::StatusOr<Inputs> World::ReadInputs(std::shared_ptr<const Custom> set) const {
+  ASSIGN_OR_RETURN(State state, ReadState(*set));
+  Inputs inputs(std::move(set), std::move(state),
+                [&](const kube::Resource& resource, const kube::Key& key) {
+                  return ReadData(runtime, resource, key);
+                });
+  if (inputs.set->deleting && inputs.set->spec().contains("drain")) {
+    ASSIGN_OR_RETURN(const Json ns,
+                     runtime.client().Get(kube::kNamespaces, {.name = inputs.set->key.ns}));
+    inputs.namespace_terminating = kube::Object(ns).deleting;
+  }
+  return inputs;
+}
+
+absl::StatusOr<State> World::ReadState(const Custom& set) const {
+  const kube::Key key = State::KeyFor(set.key);
+  const auto secret = runtime.secrets().Get(key);
+  if (secret == nullptr) {
+    State state{.naming_key = Secret(RandomBytes(32))};
+    // A set that is being deleted names nothing, and its namespace may accept no new object.
+    if (!set.deleting) RETURN_IF_ERROR(WriteState(set, state));
+    return state;
+  }
+  if (secret->Owner(kube::kConfiguredDaemonSets) != set.key) return NameTaken(kube::kSecrets, key);
+  ASSIGN_OR_RETURN(const auto data, ReadData(runtime, kube::kSecrets, key));
+  ASSIGN_OR_RETURN(State state, State::FromData(*data), WithContext(_, key.name));
+  if (secret->controller_uid != set.uid && !set.deleting) RETURN_IF_ERROR(WriteState(set, state));
+  return state;
+}
+
+absl::Status World::WriteState(const Custom& set, const State& state) const {
+  const kube::Key key = State::KeyFor(set.key);
+  Json secret = {
+      {"apiVersion", kube::kSecrets.api_version},
+      {"kind", kube::kSecrets.kind},
+      {"metadata",
+       {{"namespace", key.ns},
+        {"name", key.name},
+        {"annotations", {{marks::kOwner, OwnerMark(kube::kConfiguredDaemonSets, set.key.name)}}},
+        {"ownerReferences", Json::array({ControllerReference(set)})}}},
+      {"data", state.ToData()}};
+  const auto cached = runtime.secrets().Get(key);
+  if (cached != nullptr) secret["metadata"]["resourceVersion"] = cached->resource_version;
+  const auto written =
+      cached == nullptr ? runtime.secrets().Create(secret) : runtime.secrets().Patch(key, secret);
+  if (absl::IsAlreadyExists(written.status())) {
+    return absl::AbortedError("the state Secret is not in the cache yet");
+  }
+  return WithContext(written.status(), "writing Secret " + key.name);
+}
+
+}  // namespace lockstep::gateway::daemonset
