@@ -5,6 +5,7 @@
 #include "gateway/core/options.h"
 #include "gateway/core/runtime.h"
 #include "gateway/daemonset/controller.h"
+#include "gateway/manifestset/controller.h"
 #include "lib/kube/kubeconfig.h"
 #include "lib/process/daemon.h"
 #include "lib/rpc/client.h"
@@ -33,6 +34,7 @@ absl::Status RunControllers(const Options& options, const kube::Connection& conn
 
   RETURN_IF_ERROR(AddAmqpController(runtime, amqp));
   ASSIGN_OR_RETURN(const auto sets, daemonset::Controller::Make(runtime, naming, nodes));
+  ASSIGN_OR_RETURN(const auto manifest_sets, manifestset::Controller::Make(runtime, naming));
   runtime.Run(stop);
   return absl::OkStatus();
 }

@@ -46,6 +46,7 @@ class Runtime {
 
   const kube::Client& client() const { return client_; }
   const std::vector<std::string>& namespaces() const { return namespaces_; }
+  const kube::WatchOptions& watching() const { return watching_; }
 
   kube::Cache<Pod>& pods() { return pods_; }
   kube::Cache<Config>& secrets() { return secrets_; }

@@ -18,6 +18,8 @@ inline constexpr const char* kOwner = "lockstep.dev/owner";
 
 // Annotation on an immutable version: the name that manifests use for it.
 inline constexpr const char* kVersionOf = "lockstep.dev/version-of";
+// Label on the versions that `lockstep apply` or a ManifestSet made, by which they list them.
+inline constexpr const char* kVersioned = "lockstep.dev/versioned";
 
 // Annotation on a pod, a pod template, or config rendered from credentials: a JSON object from the
 // name of each AMQPUser in the namespace to the broker username that is held.

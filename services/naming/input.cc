@@ -5,6 +5,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "lib/base/status.h"
 
 namespace lockstep::naming {
@@ -39,6 +40,7 @@ absl::Status CheckAnnotations(const Json& manifest) {
   RETURN_IF_ERROR(CheckChoice(manifest, kPrune, {"allow", "never"}));
   RETURN_IF_ERROR(CheckChoice(manifest, kAdopt, {"true", "false"}));
   RETURN_IF_ERROR(CheckChoice(manifest, kTemplate, {"true", "false"}));
+  RETURN_IF_ERROR(IgnoredFields(manifest).status());
   if (IsConfig(manifest)) return absl::OkStatus();
   if (IsVersioned(manifest) && GroupKind(manifest) != "Job.batch") {
     return InvalidManifest("only a Secret, ConfigMap or Job can be versioned");
@@ -96,6 +98,8 @@ absl::StatusOr<Json> ReadManifest(std::string_view text) {
   absl::StatusOr<Json> manifest = ParseJson(text);
   if (!manifest.ok()) return InvalidManifest(manifest.status().message());
   if (StringAt(*manifest, "kind").empty()) return InvalidManifest("kind is missing");
+  if (At(*manifest, "metadata").is_null()) (*manifest)["metadata"] = Json::object();
+  if (!At(*manifest, "metadata").is_object()) return InvalidManifest("metadata must be a map");
   RETURN_IF_ERROR(CheckStrings(At(*manifest, "metadata", "labels"), "metadata.labels"));
   RETURN_IF_ERROR(CheckAnnotations(*manifest));
   if (IsConfig(*manifest)) RETURN_IF_ERROR(NormaliseConfig(*manifest));
@@ -122,6 +126,34 @@ bool IsVersioned(const Json& manifest) {
   const std::string& naming = Annotation(manifest, kNaming);
   if (!naming.empty()) return naming == "versioned";
   return IsConfig(manifest) && BoolAt(manifest, "immutable").value_or(false);
+}
+
+absl::StatusOr<std::vector<Json::json_pointer>> IgnoredFields(const Json& manifest) {
+  std::vector<Json::json_pointer> pointers;
+  for (const std::string_view text :
+       absl::StrSplit(Annotation(manifest, kIgnore), ',', absl::SkipWhitespace())) {
+    ASSIGN_OR_RETURN(pointers.emplace_back(), ParsePointer(absl::StripAsciiWhitespace(text)));
+  }
+  return pointers;
+}
+
+absl::StatusOr<Json::json_pointer> ParsePointer(std::string_view text) {
+  try {
+    if (!text.empty()) return Json::json_pointer(std::string(text));
+  } catch (const Json::exception&) {  // NOLINT(bugprone-empty-catch): reported below.
+  }
+  return InvalidManifest(absl::StrCat("the annotation ", kIgnore,
+                                      " takes JSON pointers such as /spec/replicas, not \"", text,
+                                      "\""));
+}
+
+void StripServerFields(Json& object) {
+  object.erase("status");
+  if (!At(object, "metadata").is_object()) return;
+  for (const char* key : {"uid", "resourceVersion", "generation", "creationTimestamp", "selfLink",
+                          "deletionTimestamp", "deletionGracePeriodSeconds"}) {
+    object["metadata"].erase(key);
+  }
 }
 
 }  // namespace lockstep::naming

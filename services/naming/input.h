@@ -18,6 +18,9 @@ inline constexpr const char* kAdopt = "lockstep.dev/adopt";
 inline constexpr const char* kTemplate = "lockstep.dev/template";
 inline constexpr const char* kIgnore = "lockstep.dev/ignore";
 
+// Our annotation: a hash of the manifest that was last applied, without any Secret value.
+inline constexpr const char* kApplied = "lockstep.dev/applied";
+
 absl::Status CheckBatchSize(int items);
 
 // INVALID_ARGUMENT with the reason InvalidManifest.
@@ -38,5 +41,12 @@ bool IsConfig(const Json& manifest);
 
 // Whether it gets a generated name.
 bool IsVersioned(const Json& manifest);
+
+// The fields of its lockstep.dev/ignore annotation.
+absl::StatusOr<std::vector<Json::json_pointer>> IgnoredFields(const Json& manifest);
+absl::StatusOr<Json::json_pointer> ParsePointer(std::string_view text);
+
+// Removes status, and the metadata that only the API server sets, apart from managedFields.
+void StripServerFields(Json& object);
 
 }  // namespace lockstep::naming

@@ -25,6 +25,16 @@ class Service final : public v1::Naming::Service {
     return rpc::Handle(context, "CollectVersions", response,
                        [&] { return naming::CollectVersions(*request); });
   }
+
+  grpc::Status Prepare(grpc::ServerContext* context, const v1::PrepareRequest* request,
+                       v1::PrepareResponse* response) override {
+    return rpc::Handle(context, "Prepare", response, [&] { return naming::Prepare(*request); });
+  }
+
+  grpc::Status Decide(grpc::ServerContext* context, const v1::DecideRequest* request,
+                      v1::DecideResponse* response) override {
+    return rpc::Handle(context, "Decide", response, [&] { return naming::Decide(*request); });
+  }
 };
 
 }  // namespace

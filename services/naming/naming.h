@@ -17,4 +17,8 @@ absl::StatusOr<v1::NameVersionsResponse> NameVersions(const v1::NameVersionsRequ
 absl::StatusOr<v1::CollectVersionsResponse> CollectVersions(
     const v1::CollectVersionsRequest& request);
 
+absl::StatusOr<v1::PrepareResponse> Prepare(const v1::PrepareRequest& request);
+
+absl::StatusOr<v1::DecideResponse> Decide(const v1::DecideRequest& request);
+
 }  // namespace lockstep::naming

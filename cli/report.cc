@@ -1,0 +1,199 @@
+#include "cli/report.h"
+
+#include "absl/strings/str_cat.h"
+#include "lib/base/status.h"
+#include "lib/base/text.h"
+
+namespace lockstep::cli {
+namespace {
+
+using apply::Outcome;
+using apply::Result;
+using naming::v1::Difference;
+
+std::string Title(const Result& object) {
+  return absl::StrCat(object.resource.kind, " ", object.key.ToString());
+}
+
+std::vector<std::string> Fields(const Result& object) {
+  std::vector<std::string> paths;
+  for (const Difference& difference : object.decision.differences()) {
+    paths.push_back(difference.path());
+  }
+  return paths;
+}
+
+// What is wrong and what to do, or else any note.
+std::string Message(const Result& object) {
+  if (object.ok()) return object.decision.note();
+  const std::string reason = ReasonOf(object.error);
+  std::string message(object.error.message());
+  if (reason == "ReplacementNeeded") {
+    message +=
+        "; to delete and re-create it, pass --allow-replace or annotate it with "
+        "lockstep.dev/replace: allow";
+  } else if (reason == "FieldConflict") {
+    message += "; pass --force-conflicts to take over, or list the field in lockstep.dev/ignore";
+  } else if (reason == apply::kStillDeleting) {
+    message += "; run again to finish, or raise --timeout";
+  }
+  const bool in_manifest = absl::IsInvalidArgument(object.error) && !object.origin.empty();
+  return in_manifest ? absl::StrCat(object.origin, ": ", message) : message;
+}
+
+Json DifferencesAsJson(const google::protobuf::RepeatedPtrField<Difference>& differences) {
+  Json list = Json::array();
+  for (const Difference& difference : differences) {
+    Json& entry =
+        list.emplace_back(Json{{"path", difference.path()},
+                               {"pointer", difference.pointer()},
+                               {"wanted", ParseJson(difference.wanted()).value_or(Json())},
+                               {"live", ParseJson(difference.live()).value_or(Json())},
+                               {"immutable", difference.immutable()}});
+    if (!difference.writer().empty()) entry["writer"] = difference.writer();
+    if (!difference.write_time().empty()) entry["writeTime"] = difference.write_time();
+  }
+  return list;
+}
+
+std::string_view Verdict(Outcome outcome) {
+  switch (outcome) {
+    case Outcome::kCreated:
+      return "apply would create it";
+    case Outcome::kUpdated:
+      return "apply would update it";
+    case Outcome::kReplaced:
+      return "apply would delete and re-create it";
+    case Outcome::kPruned:
+      return "apply would prune it, once nothing uses it";
+    case Outcome::kBlocked:
+      return "apply would be blocked";
+    case Outcome::kFailed:
+      return "apply would fail";
+    case Outcome::kUnchanged:
+      break;
+  }
+  return "apply would leave it";
+}
+
+class DiffPrinter {
+ public:
+  explicit DiffPrinter(bool colour) : colour_(colour) {}
+
+  void Print(const Result& object) {
+    if (object.outcome == Outcome::kUnchanged && object.decision.additions().empty()) return;
+    const std::string message = Message(object);
+    absl::StrAppend(&text_, text_.empty() ? "" : "\n", Paint(kBold, Title(object)), ": ",
+                    Verdict(object.outcome), message.empty() ? "" : ": ", message, "\n");
+    for (const Difference& difference : object.decision.differences()) {
+      absl::StrAppend(&text_, "  ", difference.path(), difference.immutable() ? " (immutable)" : "",
+                      "\n");
+      PrintValues(difference);
+    }
+    for (const Difference& addition : object.decision.additions()) {
+      absl::StrAppend(&text_, "  ", addition.path(), " (not in the manifest)\n");
+      PrintLine(kRed, "live:   ", addition.live(), Writer(addition));
+    }
+  }
+
+  const std::string& text() const { return text_; }
+
+ private:
+  static constexpr std::string_view kBold = "1";
+  static constexpr std::string_view kRed = "31";
+  static constexpr std::string_view kGreen = "32";
+  static constexpr size_t kContext = 60;
+
+  static std::string Writer(const Difference& difference) {
+    if (difference.writer().empty() || difference.live().empty()) return "";
+    return absl::StrCat("  (written by ", difference.writer(),
+                        difference.write_time().empty() ? "" : " at ", difference.write_time(),
+                        ")");
+  }
+
+  std::string Paint(std::string_view code, std::string_view text) const {
+    return colour_ ? absl::StrCat("\033[", code, "m", text, "\033[0m") : std::string(text);
+  }
+
+  // Of long values, such as config files, shows the part from just before they differ.
+  void PrintValues(const Difference& difference) {
+    const std::string& wanted = difference.wanted();
+    const std::string& live = difference.live();
+    if (wanted.empty() && live.empty()) return;
+    const size_t same = std::ranges::mismatch(wanted, live).in1 - wanted.begin();
+    size_t skip = same > 2 * kContext ? same - kContext : 0;
+    while (skip > 0 && (wanted[skip] & 0xC0) == 0x80) --skip;
+    const std::string cut = skip > 0 ? "..." : "";
+    PrintLine(kGreen, "wanted: ", cut + wanted.substr(skip), "");
+    PrintLine(kRed, "live:   ", cut + live.substr(skip), Writer(difference));
+  }
+
+  void PrintLine(std::string_view code, std::string_view label, std::string_view value,
+                 std::string_view after) {
+    absl::StrAppend(&text_, "    ", label,
+                    Paint(code, value.empty() ? "(absent)" : Abbreviate(value, 6 * kContext)),
+                    after, "\n");
+  }
+
+  const bool colour_;
+  std::string text_;
+};
+
+}  // namespace
+
+Json ReportAsJson(const apply::Report& report) {
+  Json objects = Json::array();
+  for (const Result& object : report.objects) {
+    Json& entry = objects.emplace_back(Json{{"kind", object.resource.kind},
+                                            {"namespace", object.key.ns},
+                                            {"name", object.key.name},
+                                            {"outcome", NameOf(object.outcome)},
+                                            {"fields", Fields(object)}});
+    const auto add = [&](const char* key, const Json& value) {
+      if (!value.empty() && value != "") entry[key] = value;
+    };
+    add("versionOf", object.version_of);
+    add("reason", ReasonOf(object.error));
+    add("message", Message(object));
+    add("warning", object.warning);
+    add("differences", DifferencesAsJson(object.decision.differences()));
+    add("additions", DifferencesAsJson(object.decision.additions()));
+  }
+  return {{"changed", report.changed()}, {"objects", objects}};
+}
+
+std::string DescribeOutcomes(const apply::Report& report) {
+  std::string text;
+  for (const Result& object : report.objects) {
+    absl::StrAppend(&text, Title(object), " ", NameOf(object.outcome));
+    if (const std::vector<std::string> fields = Fields(object); object.ok() && !fields.empty()) {
+      absl::StrAppend(&text, " (", ListSome(fields, 3), ")");
+    }
+    const std::string message = Message(object);
+    absl::StrAppend(&text, message.empty() ? "" : ": ", message, "\n");
+  }
+  return text;
+}
+
+std::string DescribeDifferences(const apply::Report& report, bool colour) {
+  DiffPrinter printer(colour);
+  for (const Result& object : report.objects) printer.Print(object);
+  return printer.text();
+}
+
+std::string DescribeWarnings(const apply::Report& report) {
+  std::string text;
+  for (const Result& object : report.objects) {
+    if (object.warning.empty()) continue;
+    absl::StrAppend(&text, "warning: ", Title(object), ": ", object.warning, "\n");
+  }
+  for (const std::string& held : report.held) {
+    absl::StrAppend(&text, "warning: not pruned yet: ", held, "\n");
+  }
+  if (!report.collection.ok()) {
+    absl::StrAppend(&text, "warning: old versions were kept: ", report.collection.message(), "\n");
+  }
+  return text;
+}
+
+}  // namespace lockstep::cli

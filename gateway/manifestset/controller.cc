@@ -1,0 +1,290 @@
+#include "gateway/manifestset/controller.h"
+
+#include "absl/strings/str_cat.h"
+#include "gateway/core/report.h"
+#include "gateway/manifestset/contests.h"
+#include "gateway/manifestset/status.h"
+#include "lib/base/marks.h"
+#include "lib/base/text.h"
+#include "lib/rpc/convert.h"
+#include "lockstep/naming/v1/naming.grpc.pb.h"
+
+namespace lockstep::gateway::manifestset {
+namespace {
+
+namespace v1 = naming::v1;
+
+constexpr const char* kFieldManager = "lockstep-manifestset";
+constexpr int kWorkers = 4;
+// A worker waits this long for a deleted object. After that its watch brings the set back.
+constexpr absl::Duration kDeletionTimeout = absl::Seconds(10);
+// For what no watch reports, such as a right that was granted or a kind that we may not watch.
+constexpr absl::Duration kPoll = absl::Minutes(1);
+constexpr absl::Duration kResync = absl::Minutes(10);
+
+class RemoteNaming final : public apply::Naming {
+ public:
+  explicit RemoteNaming(rpc::Client<v1::Naming> client) : client_(std::move(client)) {}
+
+  absl::StatusOr<v1::PrepareResponse> Call(const v1::PrepareRequest& request) const override {
+    return client_.Call(&v1::Naming::Stub::Prepare, request);
+  }
+  absl::StatusOr<v1::NameVersionsResponse> Call(
+      const v1::NameVersionsRequest& request) const override {
+    return client_.Call(&v1::Naming::Stub::NameVersions, request);
+  }
+  absl::StatusOr<v1::DecideResponse> Call(const v1::DecideRequest& request) const override {
+    return client_.Call(&v1::Naming::Stub::Decide, request);
+  }
+  absl::StatusOr<v1::CollectVersionsResponse> Call(
+      const v1::CollectVersionsRequest& request) const override {
+    return client_.Call(&v1::Naming::Stub::CollectVersions, request);
+  }
+
+ private:
+  const rpc::Client<v1::Naming> client_;
+};
+
+std::string AccountOf(const ManifestSet& set) {
+  return absl::StrCat("system:serviceaccount:", set.key.ns, ":",
+                      StringAt(set.spec(), "serviceAccountName"));
+}
+
+apply::Options OptionsOf(const ManifestSet& set, std::stop_token stop) {
+  const Json& spec = set.spec();
+  apply::Options options{.default_namespace = set.key.ns,
+                         .confined = true,
+                         .deletion_timeout = kDeletionTimeout,
+                         .stop = std::move(stop)};
+  options.keep_versions =
+      static_cast<int>(IntAt(spec, "keepVersions").value_or(options.keep_versions));
+  v1::Policy& policy = options.policy;
+  policy.set_field_manager(kFieldManager);
+  policy.set_allow_replace(BoolAt(spec, "allowReplace").value_or(false));
+  policy.set_force_conflicts(true);
+  policy.set_owner(OwnerMark(kube::kManifestSets, set.key.name));
+  policy.set_only_owned(true);
+  // The garbage collector cleans up if the account can no longer do so.
+  const bool retain = StringAt(spec, "deletionPolicy") == "Retain";
+  if (!retain) policy.set_owner_reference(DumpJson(ControllerReference(set)));
+  const std::vector<std::string> finalizers = AsStrings(At(set.manifest, "metadata", "finalizers"));
+  const bool orphan = std::ranges::find(finalizers, "orphan") != finalizers.end();
+  policy.set_retain(set.deleting ? retain || orphan : !BoolAt(spec, "prune").value_or(true));
+  return options;
+}
+
+std::vector<manifest::Document> ManifestsOf(const ManifestSet& set) {
+  std::vector<manifest::Document> manifests;
+  for (const Json& resource : At(set.spec(), "resources")) {
+    manifests.push_back({resource, absl::StrCat("spec.resources[", manifests.size(), "]")});
+  }
+  return manifests;
+}
+
+}  // namespace
+
+std::vector<std::string> ManifestSet::IndexTerms() const {
+  std::vector<std::string> terms = Custom::IndexTerms();
+  for (const Json& user : At(spec(), "amqpUsers")) {
+    terms.push_back(RefersTo(kube::kAmqpUsers, {key.ns, StringAt(user, "name")}));
+  }
+  return terms;
+}
+
+struct Controller::Pass {
+  apply::Report report;
+  std::vector<std::string> contested;
+};
+
+absl::StatusOr<std::unique_ptr<Controller>> Controller::Make(Runtime& runtime,
+                                                             const rpc::Target& naming) {
+  ASSIGN_OR_RETURN(auto client, rpc::Client<v1::Naming>::Make(naming));
+  return absl::WrapUnique(
+      new Controller(runtime, std::make_unique<RemoteNaming>(std::move(client)), naming.stop));
+}
+
+Controller::Controller(Runtime& runtime, std::unique_ptr<apply::Naming> naming,
+                       std::stop_token stop)
+    : runtime_(runtime),
+      naming_(std::move(naming)),
+      stop_(std::move(stop)),
+      sets_(runtime.Watch<ManifestSet>(kube::kManifestSets)),
+      queue_(runtime.Control("manifestset", kWorkers,
+                             [this](const kube::Key& key) { return Reconcile(key); })),
+      watches_(runtime, [this](const Marked& object) { WakeOwner(object); }) {
+  sets_.OnChange([this](const ManifestSet* before, const ManifestSet* after) {
+    if (NeedsReconcile(before, after)) queue_.Add((after != nullptr ? after : before)->key);
+  });
+  runtime.amqp_users().OnTouch([this](const Custom& user) {
+    for (const auto& set : sets_.Find(RefersTo(kube::kAmqpUsers, user.key))) queue_.Add(set->key);
+  });
+  runtime.pods().OnChange([this](const Pod* before, const Pod* after) {
+    if (before != nullptr && !before->finished && (after == nullptr || after->finished)) {
+      WakeOwnersOfConfig(*before);
+    }
+  });
+}
+
+void Controller::WakeOwner(const Marked& object) {
+  if (const auto owner = object.Owner(kube::kManifestSets)) queue_.Add(*owner);
+}
+
+void Controller::WakeOwnersOfConfig(const Pod& pod) {
+  for (const manifest::Reference& reference : pod.references) {
+    const auto& cache =
+        reference.kind == kube::kSecrets.kind ? runtime_.secrets() : runtime_.config_maps();
+    if (const auto config = cache.Get({pod.key.ns, reference.name})) WakeOwner(*config);
+  }
+}
+
+absl::StatusOr<absl::Duration> Controller::Reconcile(const kube::Key& key) {
+  const auto set = sets_.Get(key);
+  if (set == nullptr) {
+    watches_.Follow(key, {});
+    return kUntilChanged;
+  }
+  if (set->deleting) return Finalize(*set);
+  // The change brings the set back, with its new resource version.
+  if (!set->HasFinalizer()) {
+    RETURN_IF_ERROR(AddFinalizer(sets_, *set));
+    return kUntilChanged;
+  }
+  return Converge(*set);
+}
+
+absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
+  absl::StatusOr<Pass> pass = ApplyOnce(set);
+  if (!pass.ok()) return Fail(set, pass.status());
+  const Json notes = NotesOf(pass->report, set.status());
+  // Health is judged from what a pass reads, not from what it writes.
+  if (pass->report.changed()) pass = ApplyOnce(set);
+  if (!pass.ok()) return Fail(set, pass.status());
+
+  const apply::Report& report = pass->report;
+  std::vector<kube::Resource> resources;
+  for (const apply::Result& object : report.objects) {
+    if (!object.resource.plural.empty() && object.key.ns == set.key.ns) {
+      resources.push_back(object.resource);
+    }
+  }
+  const Watches::Coverage coverage = watches_.Follow(set.key, resources);
+  const Health health = HealthOf(report, pass->contested);
+  RETURN_IF_ERROR(WriteStatus(runtime_.client(), sets_, set, FieldsOf(report, notes), health));
+  if (health.state == Health::State::kRetrying) return absl::UnavailableError(health.message);
+  RETURN_IF_ERROR(report.collection);
+
+  if (coverage == Watches::Coverage::kNew || report.changed()) return absl::ZeroDuration();
+  const bool watched = coverage == Watches::Coverage::kFull && report.ok() && report.held.empty();
+  return std::min(watched ? kResync : kPoll, report.recheck - absl::Now());
+}
+
+absl::StatusOr<Controller::Pass> Controller::ApplyOnce(const ManifestSet& set) {
+  ASSIGN_OR_RETURN(apply::Record record, LoadRecord(set));
+  Contests contests(record.notes, set.generation);
+  apply::Options options = OptionsOf(set, stop_);
+  options.yielded = contests.Yielded();
+  for (const Json& user : At(set.spec(), "amqpUsers")) {
+    v1::Credential& credential = options.credentials[StringAt(user, "as")];
+    credential.set_amqp_user(StringAt(user, "name"));
+    if (const absl::StatusOr<StringMap> data = ReadCredential(set, credential.amqp_user());
+        data.ok()) {
+      credential.mutable_data()->insert(data->begin(), data->end());
+    } else {
+      *credential.mutable_error() = rpc::ToProto(data.status());
+    }
+  }
+  ASSIGN_OR_RETURN(apply::Report report, Run(set, options, ManifestsOf(set), record));
+  contests.Note(report, kFieldManager, absl::Now());
+  record.notes = contests.ToJson();
+  RETURN_IF_ERROR(record.Save());
+  return Pass{std::move(report), contests.Describe()};
+}
+
+absl::StatusOr<absl::Duration> Controller::Finalize(const ManifestSet& set) {
+  if (!set.HasFinalizer()) return kUntilChanged;
+  const absl::StatusOr<std::vector<std::string>> remaining = RemoveMembers(set);
+  if (!remaining.ok() || !remaining->empty()) {
+    const std::string why = remaining.ok() ? "waiting to delete " + ListSome(*remaining, 5)
+                                           : std::string(remaining.status().message());
+    if (set.Mark(marks::kAbandon) != "true") {
+      const Health health{
+          .state = remaining.ok() ? Health::State::kProgressing : Health::State::kRetrying,
+          .reason = remaining.ok() ? "InUse" : ReasonOf(remaining.status(), "Error"),
+          .message =
+              absl::StrCat(why, "; to give up, annotate it with ", marks::kAbandon, "=true")};
+      RETURN_IF_ERROR(WriteStatus(runtime_.client(), sets_, set, Json::object(), health));
+      RETURN_IF_ERROR(remaining.status());
+      return absl::Seconds(10);
+    }
+    EmitEvent(runtime_.client(), set, Severity::kWarning, "Abandoned",
+              why + "; what remains is left to the garbage collector");
+  }
+  absl::StatusOr<apply::Record> record = LoadRecord(set);
+  if (record.ok()) RETURN_IF_ERROR(record->Erase());
+  RETURN_IF_ERROR(RemoveFinalizer(sets_, set));
+  return kUntilChanged;
+}
+
+absl::StatusOr<std::vector<std::string>> Controller::RemoveMembers(const ManifestSet& set) {
+  ASSIGN_OR_RETURN(apply::Record record, LoadRecord(set));
+  ASSIGN_OR_RETURN(const apply::Report report, Run(set, OptionsOf(set, stop_), {}, record));
+  // Clean-up never waits for an account that is gone. Owner references then do the work.
+  for (const apply::Result& object : report.objects) {
+    if (!absl::IsPermissionDenied(object.error)) {
+      RETURN_IF_ERROR(WithContext(object.error, object.Label()));
+    }
+  }
+  return report.ok() ? report.held : std::vector<std::string>();
+}
+
+absl::StatusOr<apply::Report> Controller::Run(const ManifestSet& set, const apply::Options& options,
+                                              std::vector<manifest::Document> manifests,
+                                              apply::Record& record) {
+  const kube::Client account = runtime_.client().As(AccountOf(set));
+  apply::Catalog catalog(runtime_.client());
+  ASSIGN_OR_RETURN(apply::Report report,
+                   apply::Apply({*naming_, account, runtime_.client(), catalog, options},
+                                std::move(manifests), &record));
+  EmitEvents(set, report);
+  return report;
+}
+
+absl::StatusOr<apply::Record> Controller::LoadRecord(const ManifestSet& set) const {
+  return apply::Record::Load(runtime_.client(),
+                             {set.key.ns, "lockstep-manifestset-" + set.key.name},
+                             OwnerMark(kube::kManifestSets, set.key.name));
+}
+
+absl::StatusOr<StringMap> Controller::ReadCredential(const ManifestSet& set,
+                                                     const std::string& amqp_user) {
+  const auto user = runtime_.amqp_users().Get({set.key.ns, amqp_user});
+  if (user == nullptr || StringAt(FindCondition(user->status(), "Ready"), "status") != "True") {
+    return WithReason(
+        absl::FailedPreconditionError(absl::StrCat(
+            "AMQPUser ", amqp_user, user == nullptr ? " does not exist" : " is not Ready")),
+        kCredentialNotReady);
+  }
+  const std::string& name = StringAt(user->status(), "secretName");
+  const auto secret = runtime_.client().As(AccountOf(set)).Get(kube::kSecrets, {set.key.ns, name});
+  if (!secret.ok()) return WithContext(secret.status(), "reading the credential in Secret " + name);
+  return *DecodeData(*secret);
+}
+
+void Controller::EmitEvents(const ManifestSet& set, const apply::Report& report) const {
+  if (const std::string changes = DescribeChanges(report); !changes.empty()) {
+    EmitEvent(runtime_.client(), set, Severity::kNormal, "Changed", changes);
+  }
+  for (const apply::Result& object : report.objects) {
+    if (object.warning.empty()) continue;
+    EmitEvent(runtime_.client(), set, Severity::kWarning, "StalePods",
+              absl::StrCat(object.Label(), ": ", object.warning));
+  }
+}
+
+absl::Status Controller::Fail(const ManifestSet& set, const absl::Status& error) {
+  Json fields = set.status().is_object() ? set.status() : Json::object();
+  RETURN_IF_ERROR(WriteStatus(runtime_.client(), sets_, set, std::move(fields), Health::Of(error)));
+  return error;
+}
+
+}  // namespace lockstep::gateway::manifestset

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+
+#include "absl/status/statusor.h"
+#include "gateway/core/runtime.h"
+#include "gateway/manifestset/watches.h"
+#include "lib/apply/apply.h"
+#include "lib/rpc/client.h"
+
+namespace lockstep::gateway::manifestset {
+
+struct ManifestSet : Custom {
+  using Custom::Custom;
+  // Also RefersTo() each of its AMQPUsers.
+  std::vector<std::string> IndexTerms() const override;
+};
+
+// Keeps ManifestSets true, by running lib/apply as each set's service account.
+class Controller {
+ public:
+  // Registers with `runtime`, which must outlive the controller.
+  static absl::StatusOr<std::unique_ptr<Controller>> Make(Runtime& runtime,
+                                                          const rpc::Target& naming);
+
+ private:
+  struct Pass;
+
+  Controller(Runtime& runtime, std::unique_ptr<apply::Naming> naming, std::stop_token stop);
+
+  void WakeOwner(const Marked& object);
+  void WakeOwnersOfConfig(const Pod& pod);
+
+  absl::StatusOr<absl::Duration> Reconcile(const kube::Key& key);
+  absl::StatusOr<absl::Duration> Converge(const ManifestSet& set);
+  absl::StatusOr<absl::Duration> Finalize(const ManifestSet& set);
+  absl::StatusOr<Pass> ApplyOnce(const ManifestSet& set);
+  // Returns what the set must still wait for. Empty if nothing.
+  absl::StatusOr<std::vector<std::string>> RemoveMembers(const ManifestSet& set);
+
+  absl::StatusOr<apply::Report> Run(const ManifestSet& set, const apply::Options& options,
+                                    std::vector<manifest::Document> manifests,
+                                    apply::Record& record);
+  absl::StatusOr<apply::Record> LoadRecord(const ManifestSet& set) const;
+  absl::StatusOr<StringMap> ReadCredential(const ManifestSet& set, const std::string& amqp_user);
+  void EmitEvents(const ManifestSet& set, const apply::Report& report) const;
+  // Reports `error` in the status, and returns it.
+  absl::Status Fail(const ManifestSet& set, const absl::Status& error);
+
+  Runtime& runtime_;
+  const std::unique_ptr<apply::Naming> naming_;
+  const std::stop_token stop_;
+  kube::Cache<ManifestSet>& sets_;
+  kube::WorkQueue& queue_;
+  Watches watches_;
+};
+
+}  // namespace lockstep::gateway::manifestset

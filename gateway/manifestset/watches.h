@@ -1,0 +1,53 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "absl/synchronization/mutex.h"
+#include "gateway/core/runtime.h"
+
+namespace lockstep::gateway::manifestset {
+
+// Watches the kinds that ManifestSets hold, in their namespaces, for as long as any does. It only
+// wakes sets up: they read what they act on from the server. Thread-safe.
+class Watches {
+ public:
+  enum class Coverage {
+    kFull,
+    // A watch has just begun, and has missed whatever was deleted before.
+    kNew,
+    // The gateway may not watch one of the kinds.
+    kPartial,
+  };
+
+  // Before Runtime::Run() only. `touched` runs on the watches' threads.
+  Watches(Runtime& runtime, std::function<void(const Marked&)> touched);
+
+  // Replaces the kinds that `set` needs.
+  Coverage Follow(const kube::Key& set, const std::vector<kube::Resource>& resources);
+
+ private:
+  // Namespace, API version, kind.
+  using Id = std::tuple<std::string, std::string, std::string>;
+
+  struct Watch {
+    std::shared_ptr<kube::Cache<Marked>> cache;
+    std::set<std::string> sets;
+  };
+
+  bool Join(const Id& id, const kube::Key& set);
+  // Null if the kind cannot be listed.
+  std::shared_ptr<kube::Cache<Marked>> Start(const kube::Resource& resource, const std::string& ns);
+
+  Runtime& runtime_;
+  const std::function<void(const Marked&)> touched_;
+  absl::Mutex mu_;
+  std::map<Id, Watch> watches_ ABSL_GUARDED_BY(mu_);
+};
+
+}  // namespace lockstep::gateway::manifestset

@@ -1,0 +1,113 @@
+// The one executor behind `lockstep apply`, `lockstep diff` and ManifestSet. It reads, asks the
+// naming service, and writes. It may be stopped between any two requests; the next run finishes.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <stop_token>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "lib/apply/catalog.h"
+#include "lib/apply/naming.h"
+#include "lib/apply/record.h"
+#include "lib/kube/client.h"
+#include "lib/manifest/yaml.h"
+
+namespace lockstep::apply {
+
+// The reason of a failure that only needs more time: a deleted object has not gone yet.
+inline constexpr const char* kStillDeleting = "StillDeleting";
+// The reason of an object that is blocked only because another has failed.
+inline constexpr const char* kNeedsAnother = "NeedsAnother";
+
+struct Options {
+  v1::Policy policy;
+  // For manifests that name none.
+  std::string default_namespace;
+  // Refuse objects of other namespaces, and cluster-scoped ones.
+  bool confined = false;
+  bool fixed_names = false;
+  std::map<std::string, v1::Credential> credentials;
+  // JSON pointers to leave to other writers, by "Kind/name".
+  std::map<std::string, std::vector<std::string>> yielded;
+
+  // Write nothing, and report what would happen.
+  bool dry_run = false;
+  bool list_additions = false;
+  // On every run, and not only just after a replacement. It costs a list of pods.
+  bool look_for_stale_pods = false;
+
+  int keep_versions = 2;
+  // Covers another run that has made a version, but not yet the workload that uses it.
+  absl::Duration version_grace = absl::Seconds(10);
+  // For one object to go, once deleted.
+  absl::Duration deletion_timeout = absl::Minutes(5);
+  // Told now and then what a slow step is waiting for, from any thread.
+  std::function<void(std::string_view message)> on_wait;
+  std::stop_token stop;
+};
+
+enum class Outcome { kUnchanged, kCreated, kUpdated, kReplaced, kPruned, kBlocked, kFailed };
+
+// "unchanged", "created" and so on.
+std::string_view NameOf(Outcome outcome);
+
+struct Result {
+  bool ok() const { return error.ok(); }
+  // "Kind/name".
+  std::string Label() const { return resource.kind + "/" + key.name; }
+  void Fail(absl::Status why);
+
+  // Its plural is empty if the server does not know the kind.
+  kube::Resource resource;
+  kube::Key key;
+  // The name in the manifest, if `key` has a generated one.
+  std::string version_of;
+  // Empty for an object that is not among the manifests.
+  std::string origin;
+
+  Outcome outcome = Outcome::kUnchanged;
+  // Why it is blocked or failed.
+  absl::Status error;
+  // Has the differences. Its manifests are cleared.
+  v1::DecideResponse decision;
+  std::string warning;
+};
+
+struct Report {
+  bool ok() const;
+  bool changed() const;
+
+  // The manifests in their order, then the objects that were pruned or could not be.
+  std::vector<Result> objects;
+  // What was to be pruned but is in use, as "Kind/name, used by Kind/name".
+  std::vector<std::string> held;
+  // Why old versions were not collected.
+  absl::Status collection;
+  // When an old version's grace period ends.
+  absl::Time recheck = absl::InfiniteFuture();
+};
+
+// What a run works with. All of it must outlive the run.
+struct Context {
+  const Naming& naming;
+  // Reads and writes the objects.
+  const kube::Client& client;
+  // Finds out what is in use.
+  const kube::Client& observer;
+  Catalog& catalog;
+  const Options& options;
+};
+
+// One object's failure stops only those that refer to it, and pruning. An error means that the run
+// as a whole could not go on.
+//
+// With a `record`, the objects are a set, and those that have left it are pruned.
+absl::StatusOr<Report> Apply(const Context& context, std::vector<manifest::Document> manifests,
+                             Record* record);
+
+}  // namespace lockstep::apply

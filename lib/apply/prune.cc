@@ -1,0 +1,207 @@
+#include "lib/apply/prune.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "lib/apply/settle.h"
+#include "lib/apply/usage.h"
+#include "lib/base/parallel.h"
+#include "lib/base/status.h"
+#include "lib/base/time.h"
+#include "lib/kube/error.h"
+#include "lib/rpc/convert.h"
+
+namespace lockstep::apply {
+namespace {
+
+class Pruner {
+ public:
+  Pruner(const Context& context, Shelf& shelf, Report& report)
+      : context_(context), shelf_(shelf), report_(report) {
+    *request_.mutable_policy() = context.options.policy;
+  }
+
+  // Returns whether the member can be forgotten.
+  bool Prune(const Record::Id& id, const Record::Member& member) {
+    Result object{.resource = {member.api_version, id.kind, ""}, .key = id.key};
+    const auto resource = context_.catalog.Find(member.api_version, id.kind);
+    if (ReasonOf(resource.status()) == kube::kUnknownResource) return true;
+    if (!resource.ok()) return Fail(std::move(object), resource.status());
+    object.resource = *resource;
+    if (!id.family) return PruneObject(std::move(object));
+
+    const auto versions = shelf_.VersionsOf(*resource, id.key);
+    if (!versions.ok()) return Fail(std::move(object), versions.status());
+    object.version_of = id.key.name;
+    bool done = true;
+    for (const Json* version : *versions) {
+      object.key = kube::Key::Of(*version);
+      done = PruneObject(object) && done;
+    }
+    return done;
+  }
+
+ private:
+  bool Fail(Result object, absl::Status why) {
+    object.Fail(WithContext(std::move(why), "pruning"));
+    report_.objects.push_back(std::move(object));
+    return false;
+  }
+
+  bool PruneObject(Result object) {
+    absl::StatusOr<std::string> user = "";
+    Settle(context_, request_, object, [&] {
+      // A dry run has not moved the workloads off it.
+      if (IsConfig(object.resource) && !context_.options.dry_run) user = UserOf(object);
+      return user.ok() && user->empty();
+    });
+    if (!object.ok()) return Fail(object, object.error);
+    if (!user.ok()) return Fail(std::move(object), user.status());
+    if (!user->empty()) {
+      report_.held.push_back(absl::StrCat(object.Label(), ", used by ", *user));
+      return false;
+    }
+    const bool pruned = object.outcome == Outcome::kPruned;
+    if (!IsConfig(object.resource) &&
+        (pruned || object.decision.action() == v1::DecideResponse::ACTION_WAIT)) {
+      going_.push_back(object);
+    }
+    if (pruned) report_.objects.push_back(std::move(object));
+    return true;
+  }
+
+  absl::StatusOr<std::string> UserOf(const Result& config) {
+    // The workloads that were just pruned are its likeliest users. One that lingers is found below.
+    ParallelFor(going_.size(), kWidth,
+                [&](size_t i) { AwaitDeletion(context_, going_[i]).IgnoreError(); });
+    going_.clear();
+    Usage& usage = usages_.try_emplace(config.key.ns, context_, config.key.ns).first->second;
+    const manifest::Reference reference{config.resource.kind, config.key.name};
+    RETURN_IF_ERROR(usage.ReadWorkloads());
+    if (usage.UserOf(reference).empty()) RETURN_IF_ERROR(usage.ReadPods());
+    return usage.UserOf(reference);
+  }
+
+  const Context& context_;
+  Shelf& shelf_;
+  Report& report_;
+  v1::DecideRequest request_;
+  std::vector<Result> going_;
+  std::map<std::string, Usage> usages_;
+};
+
+// The versions of one namespace.
+class Collector {
+ public:
+  Collector(const Context& context, const std::string& ns)
+      : context_(context), ns_(ns), usage_(context, ns) {
+    group_.set_keep(context.options.keep_versions);
+    *group_.mutable_grace() = rpc::ToProto(context.options.version_grace);
+  }
+
+  void AddFamily(const Result& current, const std::vector<const Json*>& versions) {
+    bool listed = false;
+    for (const Json* version : versions) {
+      if (!OwnerOf(*version).empty() && OwnerOf(*version) != context_.options.policy.owner())
+        continue;
+      const std::string& name = StringAt(*version, "metadata", "name");
+      const auto created = ParseTimestamp(StringAt(*version, "metadata", "creationTimestamp"));
+      Add(current, name, created.value_or(now_))
+          .set_in_use(!IsConfig(current.resource) && !HasEnded(*version));
+      objects_[{current.resource.kind, name}] = {current.resource, version};
+      listed = listed || name == current.key.name;
+    }
+    if (listed) return;
+    // It is newer than the shelf, or is not on it: it has the plain name, or its TTL removed it.
+    const bool fresh = current.outcome == Outcome::kCreated;
+    Add(current, current.key.name, fresh ? now_ : absl::UnixEpoch());
+  }
+
+  absl::Status Collect(Report& report) {
+    // Learning of users only ever shortens the list, so stop reading once it is empty.
+    ASSIGN_OR_RETURN(v1::Collection collection, Ask());
+    for (const auto read : {&Usage::ReadWorkloads, &Usage::ReadPods}) {
+      if (collection.removable().empty()) break;
+      RETURN_IF_ERROR((usage_.*read)());
+      ASSIGN_OR_RETURN(collection, Ask());
+    }
+    if (collection.has_recheck_time()) {
+      report.recheck = std::min(report.recheck, rpc::FromProto(collection.recheck_time()));
+    }
+    for (const v1::StoredVersion& version : collection.removable()) {
+      const auto& [resource, live] = objects_.at({version.kind(), version.name()});
+      const kube::Key key{ns_, version.name()};
+      RETURN_IF_ERROR(
+          context_.client.Delete(resource, key, {.uid = StringAt(*live, "metadata", "uid")})
+              .status());
+      report.objects.push_back({.resource = resource,
+                                .key = key,
+                                .version_of = version.version_of(),
+                                .outcome = Outcome::kPruned});
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  v1::StoredVersion& Add(const Result& current, const std::string& name, absl::Time created) {
+    v1::StoredVersion& version = *group_.add_versions();
+    version.set_kind(current.resource.kind);
+    version.set_name(name);
+    version.set_version_of(current.version_of);
+    *version.mutable_create_time() = rpc::ToProto(created);
+    version.set_current(name == current.key.name);
+    return version;
+  }
+
+  absl::StatusOr<v1::Collection> Ask() {
+    for (v1::StoredVersion& version : *group_.mutable_versions()) {
+      if (usage_.IsReferenced({version.kind(), version.name()})) version.set_in_use(true);
+    }
+    v1::CollectVersionsRequest request;
+    *request.add_groups() = group_;
+    *request.mutable_now() = rpc::ToProto(now_);
+    ASSIGN_OR_RETURN(const v1::CollectVersionsResponse response, context_.naming.Call(request));
+    RETURN_IF_ERROR(rpc::FromProto(response.collections(0).error()));
+    return response.collections(0);
+  }
+
+  const Context& context_;
+  const std::string ns_;
+  const absl::Time now_ = absl::Now();
+  Usage usage_;
+  v1::VersionGroup group_;
+  std::map<manifest::Reference, std::pair<kube::Resource, const Json*>> objects_;
+};
+
+}  // namespace
+
+void PruneDeparted(const Context& context, const std::set<Record::Id>& wanted, Shelf& shelf,
+                   Record& record, Report& report) {
+  std::vector<Record::Id> departed;
+  for (const auto& [id, member] : record.members) {
+    if (!wanted.contains(id)) departed.push_back(id);
+  }
+  std::ranges::stable_sort(departed, std::greater(),
+                           [&](const Record::Id& id) { return record.members.at(id).stage; });
+  Pruner pruner(context, shelf, report);
+  for (const Record::Id& id : departed) {
+    if (pruner.Prune(id, record.members.at(id))) record.members.erase(id);
+  }
+}
+
+absl::Status CollectOldVersions(const Context& context, const std::vector<Step>& steps,
+                                Shelf& shelf, Report& report) {
+  std::map<std::string, Collector> collectors;
+  for (const Step& step : steps) {
+    const Result& current = step.result;
+    if (!current.ok() || current.version_of.empty()) continue;
+    ASSIGN_OR_RETURN(const auto versions, shelf.VersionsOf(current.resource, step.Id().key));
+    collectors.try_emplace(current.key.ns, context, current.key.ns)
+        .first->second.AddFamily(current, versions);
+  }
+  absl::Status status;
+  for (auto& [ns, collector] : collectors) status.Update(collector.Collect(report));
+  return status;
+}
+
+}  // namespace lockstep::apply

@@ -1,0 +1,202 @@
+#include "services/naming/kinds.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "lib/manifest/references.h"
+#include "services/naming/input.h"
+
+namespace lockstep::naming {
+namespace {
+
+const Json& FindCondition(const Json& object, std::string_view type) {
+  static const Json none;
+  for (const Json& condition : At(object, "status", "conditions")) {
+    if (StringAt(condition, "type") == type) return condition;
+  }
+  return none;
+}
+
+bool Holds(const Json& object, std::string_view type) {
+  return StringAt(FindCondition(object, type), "status") == "True";
+}
+
+v1::Progress Make(v1::Progress::State state, std::string_view message = "") {
+  v1::Progress progress;
+  progress.set_state(state);
+  progress.set_message(message);
+  return progress;
+}
+
+v1::Progress Ready() { return Make(v1::Progress::STATE_READY); }
+v1::Progress Pending(std::string_view why) { return Make(v1::Progress::STATE_PROGRESSING, why); }
+v1::Progress Failed(std::string_view why) { return Make(v1::Progress::STATE_FAILED, why); }
+
+std::string Explain(const Json& condition) {
+  const std::string& message = StringAt(condition, "message");
+  return message.empty() ? StringAt(condition, "reason") : message;
+}
+
+// The arguments name the status fields that count its pods.
+v1::Progress RolloutProgress(const Json& live, int64_t desired, const char* total,
+                             const char* updated, const char* available) {
+  const auto count = [&](const char* field) { return IntAt(live, "status", field).value_or(0); };
+  const Json& strategy = At(live, "spec", "updateStrategy");
+  const int64_t due = StringAt(strategy, "type") == "OnDelete"
+                          ? 0
+                          : desired - IntAt(strategy, "rollingUpdate", "partition").value_or(0);
+  if (count(updated) < due) {
+    return Pending(absl::StrCat(count(updated), " of ", due, " pods are updated"));
+  }
+  if (count(total) > desired) return Pending("old pods are still running");
+  if (count(available) < desired) {
+    return Pending(absl::StrCat(count(available), " of ", desired, " pods are available"));
+  }
+  return Ready();
+}
+
+v1::Progress WorkloadProgress(const Json& live, std::string_view kind) {
+  if (kind == "DaemonSet.apps") {
+    return RolloutProgress(live, IntAt(live, "status", "desiredNumberScheduled").value_or(0),
+                           "currentNumberScheduled", "updatedNumberScheduled", "numberAvailable");
+  }
+  const Json& progressing = FindCondition(live, "Progressing");
+  if (StringAt(progressing, "reason") == "ProgressDeadlineExceeded") {
+    return Failed(Explain(progressing));
+  }
+  return RolloutProgress(live, IntAt(live, "spec", "replicas").value_or(1), "replicas",
+                         kind == "ReplicaSet.apps" ? "replicas" : "updatedReplicas",
+                         "availableReplicas");
+}
+
+}  // namespace
+
+int StageOf(const Json& object) {
+  static const std::map<std::string, int, std::less<>> stages = {
+      {"Namespace", 0},
+      {"CustomResourceDefinition", 0},
+      {"ResourceQuota", 1},
+      {"LimitRange", 1},
+      {"NetworkPolicy", 1},
+      {"PriorityClass", 1},
+      {"RuntimeClass", 1},
+      {"StorageClass", 1},
+      {"IngressClass", 1},
+      {"PersistentVolume", 1},
+      {"ClusterRole", 1},
+      {"Role", 1},
+      {"Secret", 2},
+      {"ConfigMap", 2},
+      {"ServiceAccount", 3},
+      {"ClusterRoleBinding", 3},
+      {"RoleBinding", 3},
+      {"PersistentVolumeClaim", 3},
+      {"Service", 3},
+      // These may send requests to the workloads before them.
+      {"APIService", 6},
+      {"MutatingWebhookConfiguration", 6},
+      {"ValidatingWebhookConfiguration", 6},
+  };
+  // Kubernetes deletes a token whose account does not exist.
+  if (StringAt(object, "type") == "kubernetes.io/service-account-token") return 4;
+  const auto found = stages.find(StringAt(object, "kind"));
+  if (found != stages.end()) return found->second;
+  return manifest::PodTemplate(object) == nullptr ? 4 : 5;
+}
+
+bool IsPrecious(const Json& object) {
+  const std::string kind = GroupKind(object);
+  return kind == "PersistentVolumeClaim" || kind == "PersistentVolume" || kind == "Namespace" ||
+         kind == "CustomResourceDefinition.apiextensions.k8s.io";
+}
+
+std::string PropagationFor(const Json& live, const Json& successor) {
+  if (GroupKind(live) == "StatefulSet.apps" && !successor.is_null()) {
+    // Pods that the successor does not select would be strays, and hold the names that it needs.
+    const Json& selector = At(successor, "spec", "selector");
+    if (selector == At(live, "spec", "selector") ||
+        (At(selector, "matchExpressions").empty() &&
+         std::ranges::includes(AsStringMap(At(live, "spec", "template", "metadata", "labels")),
+                               AsStringMap(At(selector, "matchLabels"))))) {
+      return "Orphan";
+    }
+  }
+  // A workload's pods go first, so that old and new never run together.
+  const Json* pod = manifest::PodTemplate(live);
+  return pod != nullptr && pod != &live ? "Foreground" : "Background";
+}
+
+Json WithoutHeldAllocations(Json successor, const Json& live) {
+  if (GroupKind(live) != "Service" || !At(successor, "spec").is_object()) return successor;
+  Json& spec = successor["spec"];
+  const Json& old = At(live, "spec");
+  const std::string& address = StringAt(old, "clusterIP");
+  if (address != "None" && !address.empty() &&
+      (StringAt(spec, "clusterIP") == address || At(spec, "clusterIPs") == At(old, "clusterIPs"))) {
+    spec.erase("clusterIP");
+    spec.erase("clusterIPs");
+  }
+  // Any other type may not have node ports, and the trial must show that.
+  const std::string& type = StringAt(spec, "type");
+  if (type != "NodePort" && type != "LoadBalancer") return successor;
+  std::set<std::optional<int64_t>> held = {IntAt(old, "healthCheckNodePort")};
+  for (const Json& port : At(old, "ports")) held.insert(IntAt(port, "nodePort"));
+  held.erase(std::nullopt);
+  if (held.contains(IntAt(spec, "healthCheckNodePort"))) spec.erase("healthCheckNodePort");
+  if (!spec.contains("ports")) return successor;
+  for (Json& port : spec["ports"]) {
+    if (held.contains(IntAt(port, "nodePort"))) port.erase("nodePort");
+  }
+  return successor;
+}
+
+Json Restorable(Json live) {
+  const std::string kind = GroupKind(live);
+  const std::string& phase = StringAt(live, "status", "phase");
+  if (kind == "Pod" && (phase == "Succeeded" || phase == "Failed")) return {};
+  if (kind == "Job.batch") {
+    if (Holds(live, "Complete") || Holds(live, "Failed")) return {};
+    // The server derived these from the old UID.
+    if (!BoolAt(live, "spec", "manualSelector").value_or(false)) {
+      const Json labels = {
+          {"labels",
+           {{"controller-uid", nullptr}, {"batch.kubernetes.io/controller-uid", nullptr}}}};
+      live.merge_patch({{"metadata", labels},
+                        {"spec", {{"selector", nullptr}, {"template", {{"metadata", labels}}}}}});
+    }
+  }
+  StripServerFields(live);
+  return live;
+}
+
+v1::Progress ProgressOf(const Json& live) {
+  const std::string kind = GroupKind(live);
+  const bool workload = kind == "Deployment.apps" || kind == "StatefulSet.apps" ||
+                        kind == "DaemonSet.apps" || kind == "ReplicaSet.apps";
+  const std::optional<int64_t> observed = IntAt(live, "status", "observedGeneration");
+  if ((observed || workload || kind.ends_with(".lockstep.dev")) &&
+      observed < IntAt(live, "metadata", "generation")) {
+    return Pending("its controller has not seen the change yet");
+  }
+  if (workload) return WorkloadProgress(live, kind);
+  if (kind == "Job.batch") {
+    if (Holds(live, "Failed")) return Failed(Explain(FindCondition(live, "Failed")));
+    const bool suspended = BoolAt(live, "spec", "suspend").value_or(false);
+    return suspended || Holds(live, "Complete") ? Ready() : Pending("it has not finished");
+  }
+  const std::string& phase = StringAt(live, "status", "phase");
+  if (kind == "PersistentVolumeClaim") {
+    return phase == "Bound" ? Ready() : Pending("it is not bound");
+  }
+  if (kind == "Pod") {
+    if (phase == "Failed") return Failed("it has failed");
+    return phase == "Succeeded" || Holds(live, "Ready") ? Ready() : Pending("it is not ready");
+  }
+  if (Holds(live, "Stalled")) return Failed(Explain(FindCondition(live, "Stalled")));
+  const Json& ready = FindCondition(live, "Ready");
+  return ready.is_null() || Holds(live, "Ready") ? Ready() : Pending(Explain(ready));
+}
+
+}  // namespace lockstep::naming

@@ -1,0 +1,140 @@
+#include <map>
+#include <tuple>
+
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+#include "lib/base/marks.h"
+#include "lib/base/status.h"
+#include "lib/manifest/references.h"
+#include "lib/rpc/convert.h"
+#include "services/naming/input.h"
+#include "services/naming/kinds.h"
+#include "services/naming/naming.h"
+#include "services/naming/template.h"
+
+namespace lockstep::naming {
+namespace {
+
+// Group and kind, namespace, name.
+using Identity = std::tuple<std::string, std::string, std::string>;
+
+bool IsSecretKey(std::string_view key) {
+  return key == "password" || key == "uri" || key == "transport_url";
+}
+
+// Adds to `context` the credentials that `source` names, and notes them in `holds`.
+absl::Status Provide(const Template& source, bool secret, const v1::PrepareRequest& request,
+                     Json& context, Json& holds) {
+  const std::set<std::string> variables = source.Variables();
+  for (const auto& [alias, credential] : request.credentials()) {
+    const std::string prefix = absl::StrCat("amqp.", alias, ".");
+    if (std::ranges::none_of(variables, [&](const std::string& variable) {
+          return variable.starts_with(prefix) || prefix.starts_with(variable + ".");
+        })) {
+      continue;
+    }
+    RETURN_IF_ERROR(rpc::FromProto(credential.error()));
+    for (const auto& [key, value] : credential.data()) {
+      if (secret || !IsSecretKey(key)) {
+        context["amqp"][alias][key] = value;
+      } else if (variables.contains(prefix + key)) {
+        return InvalidManifest(
+            absl::StrCat("a ConfigMap may not use ", prefix, key, "; make it a Secret"));
+      }
+    }
+    holds[credential.amqp_user()] = StringAt(context, "amqp", alias, "username");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RenderValues(Json& config, const v1::PrepareRequest& request) {
+  const bool secret = GroupKind(config) == "Secret";
+  Json holds;
+  int64_t budget = kRenderBudget;
+  for (auto [key, text] : AsStringMap(At(config, "data"))) {
+    // ReadManifest() has checked the encoding.
+    if (secret) absl::Base64Unescape(std::string(text), &text);
+    // Binary values, such as a keytab beside the config file, are no templates.
+    if (ParseJson(DumpJson(text)).value_or(Json()) != text) continue;
+    const absl::StatusOr<Template> source = Template::Parse(key, text);
+    if (!source.ok()) return WithReason(source.status(), "RenderFailed");
+    Json context = Json::object();
+    RETURN_IF_ERROR(Provide(*source, secret, request, context, holds));
+    const absl::StatusOr<std::string> output = source->Render(context, budget);
+    if (!output.ok()) return WithReason(output.status(), "RenderFailed");
+    config["data"][key] = secret ? absl::Base64Escape(*output) : *output;
+  }
+  if (!holds.is_null()) config["metadata"]["annotations"][marks::kHolds] = DumpJson(holds);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Json> PrepareOne(std::string_view text, const v1::PrepareRequest& request) {
+  ASSIGN_OR_RETURN(Json object, ReadManifest(text));
+  // So that the output of `kubectl get` can be applied.
+  StripServerFields(object);
+  Json& metadata = object["metadata"];
+  metadata.erase("managedFields");
+  if (At(metadata, "annotations").is_object()) {
+    metadata["annotations"].erase("kubectl.kubernetes.io/last-applied-configuration");
+    metadata["annotations"].erase(kApplied);
+  }
+  if (Annotation(object, kTemplate) == "true") RETURN_IF_ERROR(RenderValues(object, request));
+  return object;
+}
+
+// Pods then record the usernames that they hold, and a new username rolls them.
+void PassHoldsOn(const Json& config, Json& workload) {
+  const Json held = ParseJson(Annotation(config, marks::kHolds)).value_or(Json());
+  Json* pod = manifest::PodTemplate(workload);
+  if (pod == nullptr || !held.is_object()) return;
+  Json holds = ParseJson(Annotation(*pod, marks::kHolds)).value_or(Json());
+  holds.merge_patch(held);
+  pod->merge_patch({{"metadata", {{"annotations", {{marks::kHolds, DumpJson(holds)}}}}}});
+}
+
+}  // namespace
+
+absl::StatusOr<v1::PrepareResponse> Prepare(const v1::PrepareRequest& request) {
+  RETURN_IF_ERROR(CheckBatchSize(request.manifests_size()));
+  v1::PrepareResponse response;
+  std::vector<Json> objects;
+  std::map<Identity, int> positions;
+  for (const std::string& text : request.manifests()) {
+    absl::StatusOr<Json> object = PrepareOne(text, request);
+    // One that failed keeps its identity, so that those which need it wait for it.
+    const Json& known =
+        objects.emplace_back(object.ok() ? *std::move(object) : ParseJson(text).value_or(Json()));
+    const auto [first, unique] =
+        positions.emplace(Identity{GroupKind(known), StringAt(known, "metadata", "namespace"),
+                                   StringAt(known, "metadata", "name")},
+                          response.manifests_size());
+    v1::PreparedManifest& prepared = *response.add_manifests();
+    if (!object.ok()) {
+      *prepared.mutable_error() = rpc::ToProto(object.status());
+    } else if (!unique) {
+      *prepared.mutable_error() = rpc::ToProto(InvalidManifest("it is given more than once"));
+      *response.mutable_manifests(first->second)->mutable_error() = prepared.error();
+    }
+  }
+
+  for (int i = 0; i < response.manifests_size(); ++i) {
+    Json& object = objects[i];
+    v1::PreparedManifest& prepared = *response.mutable_manifests(i);
+    if (prepared.has_error()) continue;
+    for (const manifest::Reference& reference : manifest::References(object)) {
+      const auto needed = positions.find(
+          {reference.kind, StringAt(object, "metadata", "namespace"), reference.name});
+      if (needed == positions.end()) continue;
+      prepared.add_needs(needed->second);
+      PassHoldsOn(objects[needed->second], object);
+    }
+    prepared.set_stage(StageOf(object));
+    prepared.set_versioned(request.fixed_names() ? Annotation(object, kNaming) == "versioned"
+                                                 : IsVersioned(object));
+    prepared.set_adopt(Annotation(object, kAdopt) == "true");
+    prepared.set_manifest(DumpJson(object));
+  }
+  return response;
+}
+
+}  // namespace lockstep::naming
