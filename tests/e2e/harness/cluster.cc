@@ -155,6 +155,12 @@ std::vector<std::string> Cluster::Names(std::string_view kind,
   return names;
 }
 
+std::vector<Json> Cluster::ReadyPods(std::string_view label_selector) const {
+  std::vector<Json> pods = List("Pod", label_selector);
+  std::erase_if(pods, std::not_fn(IsReady));
+  return pods;
+}
+
 StringMap Cluster::SecretData(std::string_view name) const {
   const Json secret = Get("Secret", name);
   if (secret.is_null()) throw Failure(absl::StrCat("there is no Secret ", name));

@@ -34,6 +34,7 @@ class Cluster {
   std::vector<Json> List(std::string_view kind, std::string_view label_selector = "") const;
   // Sorted.
   std::vector<std::string> Names(std::string_view kind, std::string_view label_selector = "") const;
+  std::vector<Json> ReadyPods(std::string_view label_selector = "") const;
   // Decoded. Throws if there is no such Secret.
   StringMap SecretData(std::string_view name) const;
 

@@ -89,8 +89,8 @@ Output Child::Peek() const {
   return {exit_code_, ReadText(files_ / "out"), ReadText(files_ / "err")};
 }
 
-Output Child::Wait() {
-  Eventually(name_ + " ends", [&] { return !Running(); });
+Output Child::Wait(absl::Duration patience) {
+  Eventually(name_ + " ends", [&] { return !Running(); }, patience);
   return Peek();
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "lib/base/json.h"
+#include "tests/e2e/harness/wait.h"
 
 namespace lockstep::e2e {
 
@@ -48,7 +49,7 @@ class Child {
   // What it has printed so far.
   Output Peek() const;
   // Throws if patience runs out.
-  Output Wait();
+  Output Wait(absl::Duration patience = Patience());
 
  private:
   const std::string name_;

@@ -252,12 +252,6 @@ void E2eTest::AwaitGone(std::string_view kind, std::string_view name) {
   Eventually(absl::StrCat(kind, " ", name, " is gone"), [&] { return !Exists(kind, name); });
 }
 
-std::vector<Json> E2eTest::ReadyPods(std::string_view label_selector) {
-  std::vector<Json> pods = List("Pod", label_selector);
-  std::erase_if(pods, std::not_fn(IsReady));
-  return pods;
-}
-
 std::map<std::string, Json> E2eTest::PodsByNode(std::string_view label_selector) {
   std::map<std::string, Json> pods;
   for (const Json& pod : List("Pod", label_selector)) {

@@ -69,7 +69,6 @@ class E2eTest : public ::testing::Test, public Cluster {
   std::string AwaitReason(std::string_view kind, std::string_view name, std::string_view reason);
   void AwaitGone(std::string_view kind, std::string_view name);
 
-  std::vector<Json> ReadyPods(std::string_view label_selector = "");
   // The bound pods that are not being deleted. Throws if a node has two.
   std::map<std::string, Json> PodsByNode(std::string_view label_selector = "");
 

@@ -30,7 +30,7 @@
   resources: [cronjobs]
   verbs: [get, list, watch]
 - apiGroups: [""]
-  resources: [replicationcontrollers, serviceaccounts, services]
+  resources: [persistentvolumeclaims, replicationcontrollers, serviceaccounts, services]
   verbs: [get, list, watch]
 - apiGroups: [networking.k8s.io]
   resources: [ingresses]

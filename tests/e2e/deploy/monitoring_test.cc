@@ -1,0 +1,154 @@
+// The alerts and the dashboard, against a real Prometheus, and the logs' request ids.
+#include <regex>
+
+#include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
+#include "lib/base/text.h"
+#include "tests/e2e/deploy/fleet.h"
+#include "tests/e2e/harness/socket.h"
+
+namespace lockstep::e2e {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::IsEmpty;
+using ::testing::Not;
+
+const Args kServers = {"gateway", "naming", "amqp", "nodes"};
+
+constexpr const char* kAlerts = "deploy/helm/lockstep/files/alerts.yaml";
+
+std::set<std::string> RequestIds(const std::string& server) {
+  std::set<std::string> ids;
+  for (const std::string_view line : absl::StrSplit(Sandbox::Get().Log(server), '\n')) {
+    ids.insert(StringAt(ParseJson(line).value_or(nullptr), "request_id"));
+  }
+  ids.erase("");
+  return ids;
+}
+
+// Scrapes the four servers, and evaluates the chart's alerts, every second.
+class Prometheus {
+ public:
+  Prometheus()
+      : child_({".tools/test/bin/prometheus", "--web.listen-address=" + address_,
+                "--storage.tsdb.path=" + folder_.string(),
+                "--config.file=" + WriteFile(folder_ / "config", DumpJson(Config()))}) {}
+
+  bool HasData(const std::string& query) const {
+    const absl::StatusOr<http::Response> response = http::Client().Send(
+        {}, {.url = absl::StrCat("http://", address_, "/api/v1/query?query=", UrlEncode(query))});
+    if (!response.ok()) throw Failure(child_.Peek().err);
+    if (response->status != 200) throw Failure(response->body);
+    return !At(Json::parse(response->body), "data", "result").empty();
+  }
+
+  void AwaitData(const std::string& query) const {
+    Eventually("Prometheus has data for " + query, [&] { return HasData(query); });
+  }
+
+  // Raised means that its condition holds; it fires once that has lasted.
+  void AwaitAlert(const std::string& name, bool raised) const {
+    const std::string series = "ALERTS{alertname=\"" + name + "\"}";
+    AwaitData(raised ? series : "absent(" + series + ")");
+  }
+
+ private:
+  static Json Config() {
+    Json targets;
+    for (const std::string& name : kServers) {
+      const std::string url = Sandbox::Get().Process(name)["metrics_url"];
+      targets.push_back(url.substr(url.rfind('/') + 1));
+    }
+    const Json job = {{"job_name", "lockstep"},
+                      {"static_configs", Json::array({{{"targets", targets}}})}};
+    return {{"global", {{"scrape_interval", "1s"}, {"evaluation_interval", "1s"}}},
+            {"rule_files", Json::array({std::filesystem::absolute(kAlerts)})},
+            {"scrape_configs", Json::array({job})}};
+  }
+
+  // A port that was free a moment ago.
+  const std::string address_ = SocketServer(nullptr).address();
+  const std::filesystem::path folder_ = NewFolder();
+  const Child child_;
+};
+
+class MonitoringTest : public FleetTest {
+ protected:
+  void SetUp() override {
+    FleetTest::SetUp();
+    Cluster("lockstep-system").Delete("Lease", "lockstep-gateway");
+    sandbox().Restart("gateway", {"--leader-elect=true", "--lease-namespace=lockstep-system"});
+  }
+};
+
+TEST_F(MonitoringTest, EveryPanelHasDataAndEveryAlertItsSeries) {
+  const Prometheus prometheus;
+  StartFleet();
+  const Json dashboard = Json::parse(ReadText("deploy/helm/lockstep/files/dashboard.json"));
+  ASSERT_THAT(dashboard["panels"], Not(IsEmpty()));
+  for (const Json& panel : dashboard["panels"]) {
+    for (const Json& target : panel["targets"]) {
+      prometheus.AwaitData(
+          absl::StrReplaceAll(StringAt(target, "expr"), {{"$__rate_interval", "1m"}}));
+    }
+  }
+  // A healthy install has no series with an error's code, but it has one with that label.
+  const std::string alerts = std::regex_replace(
+      ReadText(kAlerts), std::regex(R"((code|result)[=!~]+"[^"]*")"), "$1!=\"\"");
+  const std::regex selector(R"(lockstep_\w+\{[^}]*\})");
+  for (std::sregex_iterator each(alerts.begin(), alerts.end(), selector), end; each != end;
+       ++each) {
+    prometheus.AwaitData(each->str());
+  }
+}
+
+TEST_F(MonitoringTest, FaultsRaiseTheirAlerts) {
+  const Prometheus prometheus;
+  StartFleet();
+  prometheus.AwaitData("lockstep_leader == 1");
+  for (const char* name : {"HasNoLeader", "WatchIsStale", "BrokerIsDown", "RolloutIsStuck",
+                           "UsersNotReady", "OldUsersLinger"}) {
+    prometheus.AwaitAlert(absl::StrCat("Lockstep", name), false);
+  }
+
+  Patch("Secret", "rabbit-admin", "stringData: {password: wrong}");
+  Apply(
+      "{apiVersion: lockstep.dev/v1, kind: AMQPUser, metadata: {name: u}, spec: {serverRef: {name: "
+      "rabbit}}}");
+  prometheus.AwaitAlert("LockstepBrokerIsDown", true);
+  prometheus.AwaitAlert("LockstepUsersNotReady", true);
+
+  sandbox().Kill("amqp");
+  prometheus.AwaitAlert("LockstepServiceUnavailable", true);
+  sandbox().Kill("gateway");
+  prometheus.AwaitAlert("LockstepHasNoLeader", true);
+}
+
+TEST_F(MonitoringTest, MetricsAreDocumentedAndNameNoNode) {
+  StartFleet();
+  const std::string manual = ReadText("docs/operations.md");
+  for (const std::string& name : kServers) {
+    const std::string metrics = sandbox().Metrics(name);
+    EXPECT_THAT(metrics, Not(HasSubstr("node-0"))) << name;
+    for (const std::string_view line : absl::StrSplit(metrics, '\n')) {
+      if (!line.starts_with("# TYPE ")) continue;
+      const Args words = absl::StrSplit(line, ' ');
+      EXPECT_TRUE(absl::StrContains(manual, "`" + words[2] + "`")) << words[2];
+    }
+  }
+}
+
+TEST_F(MonitoringTest, OneRequestIdRunsThroughGatewayAndService) {
+  for (const std::string& name : kServers) sandbox().Restart(name, {"--log-level=debug"});
+  StartFleet();
+  for (const std::string service : {"naming", "amqp", "nodes"}) {
+    Eventually("the gateway and " + service + " have logged the same id", [&] {
+      const std::set<std::string> ours = RequestIds("gateway");
+      return std::ranges::any_of(RequestIds(service), [&](auto& id) { return ours.contains(id); });
+    });
+  }
+}
+
+}  // namespace
+}  // namespace lockstep::e2e
