@@ -57,6 +57,20 @@ _AUDIT_POLICY = {
     ],
 }
 
+# The one right that the gateway has here beyond the chart's, which grants it account by account.
+_IMPERSONATION = f"""
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{name: sandbox-impersonation}}
+rules: [{{apiGroups: [""], resources: [serviceaccounts], verbs: [impersonate]}}]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {{name: sandbox-impersonation}}
+roleRef: {{kind: ClusterRole, name: sandbox-impersonation}}
+subjects: [{{kind: User, name: "{GATEWAY_USER}"}}]
+"""
+
 _REAL_NODE_CONTROLLERS = ("endpointslice", "node-lifecycle")
 _API_SERVICE = "10.96.0.1"
 _UNTHROTTLED = ("--kube-api-qps=2000", "--kube-api-burst=4000")
@@ -234,21 +248,17 @@ class Cluster:
         if self._site.has_real_node:
             return
         crds = sorted((CHART / "crds").glob("*.yaml"))
-        namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}
-        rights = {
-            "apiVersion": "rbac.authorization.k8s.io/v1",
-            "kind": "ClusterRoleBinding",
-            "metadata": {"name": "sandbox-gateway"},
-            "roleRef": {"kind": "ClusterRole", "name": "cluster-admin"},
-            "subjects": [{"kind": "User", "name": GATEWAY_USER}],
-        }
-        documents = [f"# Namespace\n{json.dumps(namespace)}", json.dumps(rights)]
-        documents += [crd.read_text() for crd in crds]
+        chart = [tool("helm"), "template", "lockstep", str(CHART), f"--namespace={NAMESPACE}"]
+        documents = [
+            f"apiVersion: v1\nkind: Namespace\nmetadata: {{name: {NAMESPACE}}}",
+            self._run([*chart, "--show-only=templates/rbac.yaml"]),
+            _IMPERSONATION,
+            *(crd.read_text() for crd in crds),
+        ]
         kubectl = [tool("kubectl"), f"--kubeconfig={self.kubeconfig('admin')}"]
         apply = ["apply", "--server-side", "--force-conflicts", "--validate=strict", "-f-"]
         self._run([*kubectl, *apply], "\n---\n".join(documents))
-        if crds:
-            self._run([*kubectl, "wait", "--for=condition=Established", "crd", "--all"])
+        self._run([*kubectl, "wait", "--for=condition=Established", "crd", "--all"])
 
     def _run(self, command: list[str], stdin: str = "") -> str:
         env = {"HOME": str(self._site.scratch)}

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from sandbox.cluster import NAMESPACE
 from sandbox.host import LOOPBACK
 from sandbox.process import Site, Spec, accepts, answers
 
@@ -40,6 +41,7 @@ def gateway_spec(
             f"--metrics-listen={LOOPBACK}:{metrics}",
             # Otherwise each restart after a kill would wait out the lease.
             "--leader-elect=false",
+            f"--lease-namespace={NAMESPACE}",
             *(f"--{service}-address={','.join(replicas(service))}" for service in SERVICES),
         ],
         needs=["apiserver"],

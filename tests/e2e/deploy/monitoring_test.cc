@@ -78,7 +78,7 @@ class MonitoringTest : public FleetTest {
   void SetUp() override {
     FleetTest::SetUp();
     Cluster("lockstep-system").Delete("Lease", "lockstep-gateway");
-    sandbox().Restart("gateway", {"--leader-elect=true", "--lease-namespace=lockstep-system"});
+    sandbox().Restart("gateway", {"--leader-elect=true"});
   }
 };
 

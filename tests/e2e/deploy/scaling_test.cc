@@ -22,8 +22,7 @@ class ScalingTest : public FleetTest {
   }
 
   Args Election(int lease_seconds) {
-    return {"--leader-elect=true", "--lease-namespace=lockstep-system",
-            absl::StrCat("--lease-seconds=", lease_seconds)};
+    return {"--leader-elect=true", absl::StrCat("--lease-seconds=", lease_seconds)};
   }
 
   static bool Leads(const std::string& name) {
