@@ -176,6 +176,9 @@ class Cluster:
                 f"--token-auth-file={files}/tokens.csv",
                 "--authorization-mode=RBAC",
                 "--enable-admission-plugins=OwnerReferencesPermissionEnforcement",
+                # Lets tests edit objects at admission without a webhook server.
+                "--feature-gates=MutatingAdmissionPolicy=true",
+                "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
                 "--allow-privileged=true",
                 "--service-account-issuer=https://kubernetes.default.svc",
                 f"--service-account-key-file={files}/accounts.key",
