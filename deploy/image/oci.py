@@ -20,7 +20,8 @@ def _digest(content: bytes) -> str:
 def anonymous(member: tarfile.TarInfo) -> tarfile.TarInfo:
     """A tar filter that drops who made a file, when, and under which umask."""
     mode = 0o755 if member.mode & 0o100 else 0o644
-    return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, mode=mode)
+    # A deep copy would take the whole archive along.
+    return member.replace(uid=0, gid=0, uname="", gname="", mtime=0, mode=mode, deep=False)
 
 
 @dataclass(frozen=True)
