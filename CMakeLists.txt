@@ -24,7 +24,7 @@ lockstep_proto(naming common_proto)
 lockstep_library(naming services/naming naming_proto manifest rpc)
 lockstep_program(lockstep-naming services/naming naming)
 lockstep_library(apply lib/apply kube naming_proto rpc)
-lockstep_library(cli cli apply naming)
+lockstep_library(cli cli apply gateway_daemonset naming nodes)
 lockstep_program(lockstep cli cli)
 
 lockstep_proto(nodes common_proto)
@@ -42,11 +42,14 @@ lockstep_program(lockstep-issuer deploy/issuer issuer kube)
 
 enable_testing()
 lockstep_unit_test(base base)
+lockstep_unit_test(kube kube)
+lockstep_unit_test(nodes nodes gateway_daemonset)
 lockstep_unit_test(manifest kube)
 lockstep_unit_test(naming naming)
 
 lockstep_test_library(harness tests/e2e/harness http manifest)
 lockstep_e2e_test(sandbox)
+lockstep_e2e_test(kube kube)
 
 lockstep_test_library(amqp_fixture tests/e2e/amqp_fixture harness)
 add_dependencies(amqp_fixture lockstep-amqp lockstep-gateway)
@@ -57,3 +60,9 @@ lockstep_e2e_test(install)
 # It needs a real kubelet: see `make test-pods`.
 lockstep_e2e_test(pods)
 set_tests_properties(e2e_pods PROPERTIES DISABLED TRUE)
+
+lockstep_test_library(daemonset_fixture tests/e2e/daemonset_fixture harness gateway_core)
+add_dependencies(daemonset_fixture programs)
+lockstep_e2e_test(daemonset daemonset_fixture)
+lockstep_e2e_test(rollouts daemonset_fixture)
+lockstep_e2e_test(fleet daemonset_fixture)

@@ -26,9 +26,8 @@ int Main(int argc, const char* const* argv) {
   Flags program("lockstep", "Keeps broker users, immutable config and pods in step.",
                 /*from_environment=*/false);
   const Verb verbs[] = {
-      ApplyVerb(program),
-      DiffVerb(program),
-      VersionVerb(program),
+      ApplyVerb(program),  DiffVerb(program),   StatusVerb(program),  ExplainVerb(program),
+      RotateVerb(program), RevokeVerb(program), ApproveVerb(program), VersionVerb(program),
   };
   if (const std::optional<int> code = program.Parse(argc, argv)) return *code;
   const Verb& verb =

@@ -22,6 +22,11 @@ struct Verb {
 // Each adds its subcommand to `program`.
 Verb ApplyVerb(Flags& program);
 Verb DiffVerb(Flags& program);
+Verb StatusVerb(Flags& program);
+Verb ExplainVerb(Flags& program);
+Verb RotateVerb(Flags& program);
+Verb RevokeVerb(Flags& program);
+Verb ApproveVerb(Flags& program);
 
 struct Cluster {
   kube::Client client;

@@ -50,6 +50,7 @@ v1::UserState Describe(const Custom& user) {
   if (const auto issued = ParseTimestamp(StringAt(status, "issuedAt"))) {
     *state.mutable_issue_time() = rpc::ToProto(*issued);
   }
+  if (user.deleting && seen) state.set_deletion_message(health.message);
   state.set_set_rotate(user.Mark(kSetRotate));
   return state;
 }

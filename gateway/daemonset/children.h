@@ -24,6 +24,11 @@ struct Job : Marked {
   nodes::v1::DrainState::Outcome outcome = nodes::v1::DrainState::OUTCOME_RUNNING;
 };
 
+// kSecrets or kConfigMaps.
+inline const kube::Resource& ConfigResource(std::string_view kind) {
+  return kind == kube::kConfigMaps.kind ? kube::kConfigMaps : kube::kSecrets;
+}
+
 struct Version {
   const kube::Resource* resource;
   std::shared_ptr<const Config> config;

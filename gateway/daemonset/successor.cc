@@ -105,7 +105,7 @@ void RenderConfigs(const Deciders& deciders, const Custom& set, const kube::Reso
   std::vector<const Json*> configs;
   naming::v1::RenderRequest request;
   for (const Json& config : At(set.spec(), "configs")) {
-    if ((StringAt(config, "kind") != kube::kConfigMaps.kind) != secret) continue;
+    if (&ConfigResource(StringAt(config, "kind")) != &resource) continue;
     configs.push_back(&config);
     for (const auto& [file, text] : At(config, "files").items()) {
       AddTemplate(request,
@@ -157,10 +157,9 @@ absl::Status UseNames(const naming::v1::NamedBundle& bundle, Successor& successo
     if (named.kind() == kube::kPods.kind) {
       ASSIGN_OR_RETURN(successor.pod, ParseJson(named.manifest()));
     } else {
-      successor.configs.push_back(
-          {.resource = named.kind() == kube::kSecrets.kind ? &kube::kSecrets : &kube::kConfigMaps,
-           .name = named.name(),
-           .manifest_to_create = named.reused() ? "" : named.manifest()});
+      successor.configs.push_back({.resource = &ConfigResource(named.kind()),
+                                   .name = named.name(),
+                                   .manifest_to_create = named.reused() ? "" : named.manifest()});
     }
   }
   return absl::OkStatus();

@@ -3,6 +3,15 @@
 #include "lib/base/status.h"
 
 namespace lockstep::kube {
+namespace {
+
+// The answer to the write that removes an object still shows that object.
+bool IsLastState(const Json& manifest) {
+  const Json& metadata = At(manifest, "metadata");
+  return IntAt(metadata, "deletionGracePeriodSeconds") == 0 && At(metadata, "finalizers").empty();
+}
+
+}  // namespace
 
 Informer::Informer(Client client, Resource resource, std::function<ObjectPtr(Json)> parse)
     : client_(std::move(client)), resource_(std::move(resource)), parse_(std::move(parse)) {}
@@ -48,8 +57,9 @@ absl::Status Informer::Delete(const Object& object, DeleteOptions options) {
 
 absl::StatusOr<ObjectPtr> Informer::Record(absl::StatusOr<Json> answer) {
   RETURN_IF_ERROR(answer.status());
+  const bool gone = IsLastState(*answer);
   ObjectPtr object = parse_(*std::move(answer));
-  Notify(store_.Record(object));
+  Notify(gone ? store_.Forget(*object) : store_.Record(object));
   return object;
 }
 

@@ -27,6 +27,10 @@ Census::Census(const v1::PlanFleetRequest& request) {
     if (report.phase() == Report::PHASE_LEAVING || report.phase() == Report::PHASE_DEPARTING) {
       counts.set_leaving(counts.leaving() + 1);
       if (report.phase() == Report::PHASE_LEAVING) leaving.push_back(&report);
+      if (!report.waiting_for().empty() &&
+          (lingering == nullptr || report.node() < lingering->node())) {
+        lingering = &report;
+      }
       continue;
     }
     members.push_back(&report);

@@ -20,6 +20,8 @@ struct Census {
   // The listed nodes that the set wants, and those that wait for admission, each sorted by name.
   std::vector<const v1::Report*> members;
   std::vector<const v1::Report*> leaving;
+  // The first by name of the nodes that wait for something in their teardown. It may be null.
+  const v1::Report* lingering = nullptr;
   // Gravest first, and then by name.
   std::vector<const v1::Problem*> problems;
 };

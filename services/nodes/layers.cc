@@ -50,10 +50,10 @@ void AddLeaves(const Json& value, std::vector<std::string>& path,
   }
 }
 
-bool Sets(const Json& values, const std::vector<std::string>& path) {
+const Json& ValueAt(const Json& values, const std::vector<std::string>& path) {
   const Json* value = &values;
   for (const std::string& key : path) value = &At(*value, key);
-  return !value->is_null();
+  return *value;
 }
 
 }  // namespace
@@ -129,13 +129,16 @@ Json Layers::ValuesFor(const v1::Node& node, Secrets secrets) const {
 std::vector<v1::ValueOrigin> Layers::OriginsFor(const v1::Node& node) const {
   std::vector<std::string> root;
   std::vector<std::vector<std::string>> leaves;
-  AddLeaves(ValuesFor(node, Secrets::kIncluded), root, leaves);
+  const Json values = ValuesFor(node, Secrets::kIncluded);
+  AddLeaves(values, root, leaves);
   std::vector<v1::ValueOrigin> origins;
   for (const std::vector<std::string>& path : leaves) {
     v1::ValueOrigin& origin = origins.emplace_back();
     origin.set_path(absl::StrJoin(path, "."));
+    origin.set_value(DumpJson(ValueAt(values, path)));
     for (const Layer& layer : layers_) {
-      if (layer.AppliesTo(node) && Sets(layer.values, path)) origin.set_layer(layer.name);
+      if (layer.AppliesTo(node) && !ValueAt(layer.values, path).is_null())
+        origin.set_layer(layer.name);
     }
   }
   return origins;

@@ -67,13 +67,21 @@ Verdict NameProblem(const Census& census) {
           others == 0 ? "" : absl::StrCat(" (and problems on ", Count(others, "more node"), ")")));
 }
 
+std::string DescribeRemoval(const Census& census) {
+  std::string message = "Removing " + Count(census.counts.leaving(), "node");
+  if (const Report* node = census.lingering) {
+    absl::StrAppend(&message, "; ", node->node(), " waits for ", node->waiting_for());
+  }
+  return message;
+}
+
 Verdict DescribeProgress(const Policy& policy, const v1::SetState& set, const Census& census,
                          const Rollout& rollout) {
   const v1::Counts& counts = census.counts;
   const auto progressing = [](std::string_view reason, std::string_view message) {
     return Say(Verdict::STATE_PROGRESSING, reason, message);
   };
-  if (set.deleting()) return progressing("Deleting", "Removing " + Count(counts.leaving(), "node"));
+  if (set.deleting()) return progressing("Deleting", DescribeRemoval(census));
   const std::string tally = absl::StrCat(
       counts.updated(), " of ", Count(counts.desired(), "node"), " updated, ", counts.available(),
       " available", counts.skipped() == 0 ? "" : absl::StrCat(", ", counts.skipped(), " skipped"));
@@ -92,8 +100,7 @@ Verdict DescribeProgress(const Policy& policy, const v1::SetState& set, const Ce
   if (unsettled || (counts.desired() > 0 && counts.available() == 0)) {
     return progressing("Starting", tally);
   }
-  if (counts.leaving() > 0)
-    return progressing("Removing", "Removing " + Count(counts.leaving(), "node"));
+  if (counts.leaving() > 0) return progressing("Removing", DescribeRemoval(census));
   if (counts.desired() == 0)
     return Say(Verdict::STATE_READY, "NoNodes", "No node fits the template");
   if (census.outdated == 0) return Say(Verdict::STATE_READY, "Ready", tally);

@@ -45,7 +45,7 @@ class NodePlanner {
     ReportFailure();
     report_.set_settled(report_.phase() == Report::PHASE_CURRENT && report_.updated() &&
                         report_.available() && !report_.has_problem() &&
-                        step_.waiting_for().empty());
+                        report_.waiting_for().empty());
     return std::move(step_);
   }
 
@@ -288,6 +288,8 @@ class NodePlanner {
       return;
     }
     if (pod_outdated) return Update();
+    // One that the pod does not refer to.
+    if (successor_.configs_missing() && !successor_.configs_lost()) Do(ACTION_CREATE_CONFIGS);
     DropDrain();
     report_.set_drained(false);
     if (UserMustGo() && !user_.terminating()) Do(ACTION_DELETE_USER);
@@ -332,10 +334,12 @@ class NodePlanner {
   // ---- Writing the step ----
 
   void Do(v1::Action action) { step_.add_actions(action); }
-  void WaitFor(std::string_view what) { step_.set_waiting_for(what); }
+  void WaitFor(std::string_view what) { report_.set_waiting_for(what); }
 
   void WaitForUser(std::string_view what) {
-    WaitFor(what);
+    WaitFor(user_.deletion_message().empty()
+                ? std::string(what)
+                : absl::StrCat(what, " (", user_.deletion_message(), ")"));
     if (user_.has_trouble()) {
       Raise(user_.stalled() ? Problem::SEVERITY_STALLED : Problem::SEVERITY_RETRYING,
             user_.trouble().reason(), user_.trouble().message());

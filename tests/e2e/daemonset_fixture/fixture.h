@@ -1,0 +1,81 @@
+// What the ConfiguredDaemonSet suites share.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "absl/synchronization/mutex.h"
+#include "gateway/core/objects.h"
+#include "lib/kube/cache.h"
+#include "tests/e2e/harness/fixture.h"
+
+namespace lockstep::e2e {
+
+inline constexpr const char* kSetKind = "ConfiguredDaemonSet";
+inline constexpr const char* kSet = "agent";
+inline constexpr const char* kChildren = "lockstep.dev/set=agent";
+inline const StringMap kCompute = {{"role", "compute"}};
+
+using NodeNames = std::set<std::string>;
+
+class DaemonSetTest : public E2eTest {
+ protected:
+  // Applies the set "agent": a pod, a user "u-NODE" and a Secret "conf" on each compute node, on
+  // the server "rabbit". `changes` is merged into its spec, as YAML.
+  Json ApplySet(std::string_view changes = "{}", std::string_view name = kSet);
+  // Adds the server and `count` compute nodes, applies the set, and waits until it is Ready.
+  void Start(int count, std::string_view changes = "{}");
+  // Merges YAML into the live spec.
+  void Change(std::string_view changes);
+  void SetImage(std::string_view image);
+
+  Json AwaitSet() { return AwaitReady(kSetKind, kSet); }
+  std::string AwaitSetReason(std::string_view reason) {
+    return AwaitReason(kSetKind, kSet, reason);
+  }
+  Json SetStatus() { return Get(kSetKind, kSet)["status"]; }
+  // From node to reason.
+  StringMap Problems();
+
+  // From node to its pod's UID.
+  StringMap PodUids();
+  // The nodes of `before` whose pod is another now, or gone.
+  NodeNames Restarted(const StringMap& before);
+  // The nodes that have a child of this kind.
+  NodeNames NodesWith(std::string_view kind);
+  Json ChildOn(std::string_view kind, const std::string& node);
+  // The name and the text of the config that the node's pod mounts.
+  std::string ConfigName(const std::string& node);
+  std::string ConfigText(const std::string& node);
+  // Waits until the pod of each of `nodes` is Ready and has `text` in its config.
+  void AwaitConfig(const NodeNames& nodes, std::string_view text);
+
+  // A change that adds a drain Job with `image`, and `more` fields of the drain.
+  static std::string Drain(std::string_view image, std::string_view more = "");
+};
+
+// Follows every change to the pods of a namespace, and keeps the worst that it has seen. It covers
+// the nodes that have a Ready pod when it is made.
+class AvailabilityWatch {
+ public:
+  AvailabilityWatch(const std::string& kubeconfig, const std::string& ns, StringMap domains = {});
+  ~AvailabilityWatch() { pods_->Stop(); }
+
+  int MostUnavailable();
+  int MostUnavailableInADomain();
+
+ private:
+  void Note(const gateway::Pod& pod, bool exists);
+
+  const StringMap domains_;
+  absl::Mutex mu_;
+  std::map<std::string, bool> available_ ABSL_GUARDED_BY(mu_);
+  int most_ ABSL_GUARDED_BY(mu_) = 0;
+  int most_in_a_domain_ ABSL_GUARDED_BY(mu_) = 0;
+  std::unique_ptr<kube::Cache<gateway::Pod>> pods_;
+};
+
+}  // namespace lockstep::e2e
