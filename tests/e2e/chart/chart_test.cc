@@ -1,5 +1,4 @@
 // The chart, rendered by Helm and judged by a real API server. tests/e2e/pods runs its pods.
-#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "tests/e2e/harness/fixture.h"
 #include "tests/support/status.h"
@@ -43,15 +42,11 @@ class ChartTest : public E2eTest {
 
   // Runs the rendered Job's command as the Job's account.
   Output RunIssuer(std::string_view values = "{}") {
-    Json config = Json::parse(ReadText(kubeconfig()));
-    config["users"][0]["user"]["token"] = Kubectl({"create", "token", "lockstep-issuer"}).Checked();
-    absl::StripAsciiWhitespace(config["users"][0]["user"]["token"].get_ptr<std::string*>());
     const Json container =
         Rendered("Job", values).at(0)["spec"]["template"]["spec"]["containers"][0];
     Args command = AsStrings(container["command"]);
     for (const std::string& argument : AsStrings(container["args"])) command.push_back(argument);
-    return RunCommand(command,
-                      {.env = {{"KUBECONFIG", WriteFile(NewFolder() / "c", DumpJson(config))}}});
+    return RunCommand(command, {.env = {{"KUBECONFIG", KubeconfigOf(*this, "lockstep-issuer")}}});
   }
 
   bool Verifies(const std::string& secret, const std::string& purpose, const std::string& name) {
@@ -127,7 +122,7 @@ TEST_F(ChartTest, OptionalPartsAreValid) {
                  "securityContext", "runAsUser")
                   .is_null());
   EXPECT_THAT(List("PodDisruptionBudget"), SizeIs(4));
-  EXPECT_THAT(List("NetworkPolicy"), SizeIs(4));
+  EXPECT_THAT(List("NetworkPolicy"), SizeIs(5));
   for (const Json& service : List("Service")) EXPECT_EQ(service["spec"]["clusterIP"], "None");
   EXPECT_OK(ParseJson(StringAt(Get("ConfigMap", "lockstep-monitoring"), "data", "lockstep.json")));
   EXPECT_THAT(Rendered("PrometheusRule", "monitoring: {alerts: true}").at(0)["spec"]["groups"],

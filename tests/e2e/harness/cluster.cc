@@ -200,6 +200,15 @@ void Cluster::Delete(std::string_view kind, std::string_view name, const Json& o
   if (response.status != 404) Checked(response);
 }
 
+std::string KubeconfigOf(const Cluster& home, std::string_view service_account) {
+  const Json issued = Checked(
+      Cluster::Request("POST", home.Path("ServiceAccount", service_account) + "/token", "{}"));
+  Json config = Json::parse(ReadText(StringAt(Sandbox::Get().State(), "kubeconfig")));
+  config["users"][0]["user"]["token"] = StringAt(issued, "status", "token");
+  config["contexts"][0]["context"]["namespace"] = home.ns();
+  return WriteFile(NewFolder() / "kubeconfig", DumpJson(config));
+}
+
 const std::string& NameOf(const Json& object) { return StringAt(object, "metadata", "name"); }
 const std::string& UidOf(const Json& object) { return StringAt(object, "metadata", "uid"); }
 

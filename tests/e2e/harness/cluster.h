@@ -62,6 +62,9 @@ class Cluster {
   std::string namespace_;
 };
 
+// The path of a kubeconfig for an existing service account, with that account's namespace.
+std::string KubeconfigOf(const Cluster& home, std::string_view service_account);
+
 const std::string& NameOf(const Json& object);
 const std::string& UidOf(const Json& object);
 // Null if there is none.

@@ -30,4 +30,16 @@ spec:
   egress: {{- $settings.brokerEgress | default (list dict) | toYaml | nindent 2 }}
   {{- end }}
 {{- end }}
+{{- if eq .Values.tls.mode "generated" }}
+---
+# Lets the Job reach the API server in a namespace that denies everything by default.
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata: {{- include "lockstep.metadata" (list $ "issuer") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "lockstep.selector" (list $ "issuer") | nindent 6 }}
+  policyTypes: [Ingress, Egress]
+  egress: [{}]
+{{- end }}
 {{- end }}
