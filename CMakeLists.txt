@@ -53,7 +53,10 @@ lockstep_e2e_test(kube kube)
 
 lockstep_test_library(amqp_fixture tests/e2e/amqp_fixture harness)
 add_dependencies(amqp_fixture lockstep-amqp lockstep-gateway)
-lockstep_e2e_test(amqp_users amqp_fixture)
+foreach(suite amqp_brokers amqp_ownership amqp_rotation amqp_users)
+  lockstep_e2e_test(${suite} amqp_fixture)
+endforeach()
+
 lockstep_e2e_test(chart)
 lockstep_e2e_test(deploy)
 lockstep_e2e_test(install)

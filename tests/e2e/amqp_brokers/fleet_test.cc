@@ -1,0 +1,107 @@
+// What many users cost, counted in requests.
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "lib/base/marks.h"
+#include "lib/base/parallel.h"
+#include "tests/e2e/amqp_fixture/amqp_fixture.h"
+#include "tests/support/yaml.h"
+
+namespace lockstep::e2e {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::Pair;
+
+// More than one batch.
+constexpr int kUsers = 300;
+
+class FleetTest : public AmqpTest {
+ protected:
+  // As a ConfiguredDaemonSet makes them.
+  void AddChildren() {
+    ParallelFor(kUsers, 8, [&](size_t i) {
+      const std::string node = absl::StrCat("node-", i);
+      Create({{"apiVersion", marks::kApiVersion},
+              {"kind", "AMQPUser"},
+              {"metadata",
+               {{"name", node},
+                {"finalizers", {marks::kFinalizer}},
+                {"labels", {{marks::kSet, "fleet"}, {"team", "not-copied"}}},
+                {"annotations",
+                 {{marks::kOwner, "ConfiguredDaemonSet/fleet"}, {marks::kNode, node}}}}},
+              {"spec", {{"serverRef", {{"name", "rabbit"}}}, {"user", node}}}});
+    });
+    Eventually("all are ready",
+               [&] { return std::ranges::count_if(List("AMQPUser"), IsReady) == kUsers; });
+  }
+
+  static Args PathsFrom(const HttpProxy& proxy, size_t first) {
+    Args paths;
+    const std::vector<ProxiedRequest> requests = proxy.Requests();
+    for (size_t i = first; i < requests.size(); ++i) paths.push_back(requests[i].path);
+    return paths;
+  }
+};
+
+TEST_F(FleetTest, EachUserCostsOneSecretOnePutOneLoginAndOneStatusAndAnEventReadsOnlyItsOwn) {
+  HttpProxy proxy(rabbit().management_url);
+  AddRabbitBehind(proxy, "checkInterval: 1h");
+  AwaitReady("AMQPServer", "rabbit");
+  ExpectQuiet(absl::ZeroDuration());
+  const Mark before;
+  const double logins = sandbox().Metric("amqp", "lockstep_broker_logins_total");
+  AddChildren();
+  ExpectQuiet(absl::ZeroDuration());
+
+  std::map<std::string, int> writes;
+  for (const Write& write : before.GatewayWrites()) ++writes[write.verb + " " + write.resource];
+  EXPECT_THAT(writes,
+              ElementsAre(Pair("create secrets", kUsers), Pair("patch amqpusers/status", kUsers)));
+  EXPECT_EQ(proxy.Writes().size(), kUsers);
+  EXPECT_EQ(sandbox().Metric("amqp", "lockstep_broker_logins_total") - logins, kUsers);
+  const Issued issued = AwaitIssued("node-7");
+  const Json metadata = Get("Secret", issued.secret)["metadata"];
+  EXPECT_EQ(metadata["labels"], (Json{{marks::kSet, "fleet"}}));
+  EXPECT_EQ(StringAt(metadata, "annotations", marks::kNode), "node-7");
+
+  const size_t requests = proxy.Requests().size();
+  Rotate("node-7", "one");
+  AwaitIssued("node-7", issued.secret);
+  AwaitGone("Secret", issued.secret);
+  for (const std::string& path : PathsFrom(proxy, requests)) {
+    EXPECT_THAT(path, ::testing::ContainsRegex("/whoami$|/vhosts/%2F|/node-7"));
+  }
+}
+
+TEST_F(FleetTest, ACheckIsOneFleetWideReadAndALostFleetComesBackWithoutAWriteToItsUsers) {
+  HttpProxy proxy(rabbit().management_url);
+  AddRabbitBehind(proxy);
+  AddChildren();
+  const Issued issued = AwaitIssued("node-7");
+  ExpectQuiet(absl::ZeroDuration());
+
+  const size_t requests = proxy.Requests().size();
+  Eventually("two checks pass",
+             [&] { return std::ranges::count(PathsFrom(proxy, requests), "/api/users") >= 2; });
+  for (const std::string& path : PathsFrom(proxy, requests)) {
+    EXPECT_THAT(path,
+                ::testing::MatchesRegex("/api/(whoami|overview.*|users|(topic-)?permissions)"));
+  }
+
+  sandbox().Stop("gateway");
+  rabbit().Clear();
+  const Mark cleared;
+  sandbox().Start("gateway");
+  Eventually("all are back", [&] { return rabbit().Users().size() == kUsers; });
+  EXPECT_TRUE(CanLogIn(issued));
+  for (const Write& write : cleared.GatewayWrites()) EXPECT_EQ(write.resource, "events");
+
+  Request("DELETE", Path("AMQPUser"));
+  Eventually("all are gone", [&] { return Names("AMQPUser").empty(); });
+  EXPECT_TRUE(rabbit().Users().empty());
+  EXPECT_TRUE(Credentials().empty());
+}
+
+}  // namespace
+}  // namespace lockstep::e2e
