@@ -12,20 +12,6 @@
 namespace lockstep::http {
 namespace {
 
-bool IsLinkLocal(const sockaddr& address) {
-  const auto is_v4_link_local = [](const unsigned char* bytes) {
-    return bytes[0] == 169 && bytes[1] == 254;
-  };
-  if (address.sa_family == AF_INET) {
-    const in_addr& v4 = reinterpret_cast<const sockaddr_in&>(address).sin_addr;
-    return is_v4_link_local(reinterpret_cast<const unsigned char*>(&v4));
-  }
-  if (address.sa_family != AF_INET6) return false;
-  const in6_addr& v6 = reinterpret_cast<const sockaddr_in6&>(address).sin6_addr;
-  return IN6_IS_ADDR_LINKLOCAL(&v6) ||
-         (IN6_IS_ADDR_V4MAPPED(&v6) && is_v4_link_local(&v6.s6_addr[12]));
-}
-
 // libcurl's built-in path points into the build environment, which installed programs lack.
 const char* SystemCaFile() {
   static const char* const path = []() -> const char* {
@@ -58,6 +44,20 @@ absl::Status InvalidAddress(std::string_view why) {
 }
 
 }  // namespace
+
+bool IsLinkLocal(const sockaddr& address) {
+  const auto is_v4_link_local = [](const unsigned char* bytes) {
+    return bytes[0] == 169 && bytes[1] == 254;
+  };
+  if (address.sa_family == AF_INET) {
+    const in_addr& v4 = reinterpret_cast<const sockaddr_in&>(address).sin_addr;
+    return is_v4_link_local(reinterpret_cast<const unsigned char*>(&v4));
+  }
+  if (address.sa_family != AF_INET6) return false;
+  const in6_addr& v6 = reinterpret_cast<const sockaddr_in6&>(address).sin6_addr;
+  return IN6_IS_ADDR_LINKLOCAL(&v6) ||
+         (IN6_IS_ADDR_V4MAPPED(&v6) && is_v4_link_local(&v6.s6_addr[12]));
+}
 
 CurlHandle::CurlHandle() {
   [[maybe_unused]] static const CURLcode initialised = curl_global_init(CURL_GLOBAL_DEFAULT);

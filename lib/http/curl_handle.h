@@ -12,6 +12,9 @@
 
 namespace lockstep::http {
 
+// What Route::refuse_link_local refuses.
+bool IsLinkLocal(const sockaddr& address);
+
 using CurlList = std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)>;
 
 // One libcurl transfer at a time, with the connections that it keeps alive between them.

@@ -102,13 +102,25 @@ void RemoveRights(const std::string& username, const Account& wanted, const Acco
   }
   for (const auto& [topic, patterns] : actual.topics) {
     if (wanted.topics.contains(topic)) continue;
-    // An exchange that no path can name goes with all the others, which the next pass puts back.
-    const auto& [vhost, exchange] = topic;
-    const bool nameless = exchange.empty() || exchange == "." || exchange == "..";
     writes.push_back(
-        {TopicName(topic), nameless ? Path("topic-permissions", vhost, username)
-                                    : Path("topic-permissions", vhost, username, exchange)});
+        {TopicName(topic), Path("topic-permissions", topic.first, username, topic.second)});
   }
+}
+
+// An entry whose exchange no path can name goes only together with all others of its vhost.
+Account ClearNamelessTopics(const std::string& username, Account actual,
+                            std::vector<Write>& writes) {
+  for (auto entry = actual.topics.begin(); entry != actual.topics.end();) {
+    const auto [vhost, exchange] = entry->first;
+    if (!exchange.empty() && exchange != "." && exchange != "..") {
+      ++entry;
+      continue;
+    }
+    writes.push_back({TopicName(entry->first), Path("topic-permissions", vhost, username)});
+    std::erase_if(actual.topics, [&](const auto& other) { return other.first.first == vhost; });
+    entry = actual.topics.begin();
+  }
+  return actual;
 }
 
 }  // namespace
@@ -129,8 +141,9 @@ std::vector<Write> WritesToMatch(const v1::User& user, const Account* actual,
   } else if (actual->tags != wanted.tags) {
     writes.push_back(PutUser("tags", user.username(), actual->password, wanted.tags));
   }
-  AddRights(user.username(), wanted, *actual, writes);
-  RemoveRights(user.username(), wanted, *actual, writes);
+  const Account left = ClearNamelessTopics(user.username(), *actual, writes);
+  AddRights(user.username(), wanted, left, writes);
+  RemoveRights(user.username(), wanted, left, writes);
   return writes;
 }
 
