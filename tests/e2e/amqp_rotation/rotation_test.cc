@@ -257,7 +257,12 @@ TEST_F(RotationTest, ASuccessorThatCannotLogInIsNeitherPublishedNorIssuedTwice) 
     return StringAt(Get("AMQPUser", "app"), "status", "secretName") == first.secret &&
            Credentials().size() == 2 && rabbit().Users().size() == 2;
   };
+  const double tries = sandbox().Metric("amqp", "lockstep_broker_logins_total");
+  const absl::Time since = absl::Now();
   Consistently("the old credential stays", unchanged, kPastQuietPeriod);
+  // One for each check, and a few while the backoff grows.
+  EXPECT_LT(sandbox().Metric("amqp", "lockstep_broker_logins_total") - tries,
+            10 + absl::ToDoubleSeconds(absl::Now() - since));
 
   const Args stored = Credentials();
   listener.SetMode(TcpProxy::Mode::kForward);
