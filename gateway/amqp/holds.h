@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -33,6 +34,9 @@ Hold HoldOnSecrets(const kube::Key& user, const std::vector<std::string>& secret
 Hold HoldOnUser(Runtime& runtime, const kube::Key& user, const OwnSecrets& secrets,
                 const std::string& username, const std::vector<std::string>& secret_names,
                 absl::Time replaced);
+
+// In status.retiring[].heldBy, this starts the name of a connection.
+inline constexpr std::string_view kConnection = "Connection/";
 
 // Such as "Pod/api-0", sorted.
 using Holders = std::vector<std::string>;

@@ -48,6 +48,9 @@ v1::Progress ProgressOf(const Custom& user) {
     v1::Progress::Retiring& retiring = *progress.add_retiring();
     retiring.set_username(StringAt(entry, "username"));
     for (const Json& name : At(entry, "secretNames")) retiring.add_secret_names(AsString(name));
+    const Holders holders = AsStrings(At(entry, "heldBy"));
+    // Workloads are listed first.
+    retiring.set_only_connected(!holders.empty() && holders.front().starts_with(kConnection));
     if (const auto since = ParseTimestamp(StringAt(entry, "since"))) {
       *retiring.mutable_since() = rpc::ToProto(*since);
     }

@@ -56,7 +56,7 @@ struct Item {
   std::vector<Leaving> leaving;
   // The first failure in storing, ensuring or copying the current credential.
   absl::Status error;
-  // Whether the broker had to be put right for a user that was Ready.
+  // Whether the broker had to be put right for a credential that was already published.
   bool repaired = false;
 
   Next next = Next::kWait;

@@ -37,7 +37,7 @@ const metrics::Gauge kRetiring("lockstep_amqp_retiring_users",
 const metrics::Gauge kRetiringAge("lockstep_amqp_oldest_retiring_age_seconds",
                                   "How long the oldest retiring user has waited.");
 const metrics::Counter kRepairs("lockstep_amqp_repairs_total",
-                                "Ready users that had to be put right on the broker.");
+                                "Published users that had to be put right on the broker.");
 
 metrics::Labels LabelsOf(const kube::Key& server) {
   return {{"namespace", server.ns}, {"server", server.name}};

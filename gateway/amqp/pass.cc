@@ -66,24 +66,45 @@ void Distribute(const absl::StatusOr<Response>& response, const std::vector<absl
   }
 }
 
+bool IsPublished(const Item& item) {
+  return item.plan.current().secret_name() == StringAt(item.user->status(), "secretName");
+}
+
+// Whether this pass changed what the user publishes, or made it Ready again.
+bool HasAdvanced(const Item& item) {
+  return item.error.ok() && !item.plan.has_error() && item.plan.has_ensure() &&
+         (!IsReady(*item.user) || !IsPublished(item) || item.plan.rights_changed());
+}
+
 void Schedule(Item& item) {
-  const auto wake_in = [&](absl::Duration delay) { item.again = std::min(item.again, delay); };
+  bool backs_off = !item.error.ok() || item.plan.error().code() == grpc::StatusCode::UNAVAILABLE;
+  const auto wake_in = [&](absl::Duration delay) {
+    if (item.error.ok()) item.again = std::min(item.again, delay);
+  };
   if (item.plan.has_review_at()) {
     // The service's clock may be behind ours.
     wake_in(std::max(kSamplePeriod, rpc::FromProto(item.plan.review_at()) - absl::Now()));
   }
-  bool backs_off = !item.error.ok() || item.plan.error().code() == grpc::StatusCode::UNAVAILABLE;
-  const bool newly_ready = item.plan.has_ensure() && !item.repaired && !item.plan.has_error();
-  if (newly_ready && (!item.leaving.empty() || item.secrets.copies.size() > 1)) {
+  if (HasAdvanced(item) && (!item.leaving.empty() || !item.secrets.copies.empty())) {
     wake_in(absl::ZeroDuration());
   }
   for (const Leaving& leaving : item.leaving) {
-    // A pod that goes is an event, and templates are looked at again with each check.
-    if (leaving.gone || (!leaving.holders.empty() && leaving.problem.ok())) continue;
+    if (leaving.gone) continue;
+    if (!leaving.holders.empty() && leaving.problem.ok()) {
+      // Templates are looked at again with each check. A pod that goes is an event, unless its
+      // Secret is no longer there to say whose it was.
+      const auto is_lost = [&](const std::string& name) {
+        return item.secrets.Find(name) == nullptr;
+      };
+      backs_off = backs_off || std::ranges::any_of(leaving.plan.secret_names(), is_lost);
+      continue;
+    }
+    if (leaving.problem.ok() && leaving.plan.has_idle_since()) {
+      item.idle[leaving.plan.id()] = leaving.plan.idle_since();
+    }
     if (!leaving.problem.ok() || !leaving.plan.connections().empty()) {
       backs_off = true;
     } else if (leaving.plan.has_idle_since()) {
-      item.idle[leaving.plan.id()] = leaving.plan.idle_since();
       wake_in(kSamplePeriod);
     }
   }
@@ -303,9 +324,10 @@ class Pass {
 
   void Finish(Item& item) {
     const Custom& user = *item.user;
-    item.repaired = item.error.ok() && !item.plan.drift().empty() && !item.plan.rights_changed() &&
-                    IsReady(user) &&
-                    item.plan.current().secret_name() == StringAt(user.status(), "secretName");
+    // A user that is not Ready may only be catching up with its spec, unless it has vanished.
+    item.repaired = item.error.ok() && item.plan.has_current() && IsPublished(item) &&
+                    !item.plan.drift().empty() && !item.plan.rights_changed() &&
+                    (IsReady(user) || item.plan.ensure().likely_absent());
     item.error.Update(Conclude(item));
     if (!item.error.ok() && !absl::IsAborted(item.error) && !absl::IsCancelled(item.error)) {
       log::Warning("user is not ready",

@@ -17,7 +17,6 @@ using enum Health::State;
 
 constexpr size_t kMostRetiring = 32;
 constexpr size_t kMostHolders = 8;
-constexpr std::string_view kConnection = "Connection/";
 
 Json FieldsOf(const Custom& user) {
   Json fields = user.status().is_object() ? user.status() : Json::object();

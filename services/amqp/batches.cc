@@ -4,6 +4,7 @@
 #include <map>
 #include <optional>
 
+#include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/clock.h"
 #include "lib/base/crypto.h"
@@ -155,7 +156,10 @@ absl::Status Remove(Management& broker, const v1::Removal& removal, std::string_
   }
   RETURN_IF_ERROR(CheckOwner(username, &*account, removal.owner(), removal.adopt(), admin));
   if (removal.mode() == v1::Removal::MODE_DELETE_IF_IDLE) {
-    ASSIGN_OR_RETURN(const ConnectionList open, std::move(broker.Connections({username}).front()));
+    ASSIGN_OR_RETURN(ConnectionList open, std::move(broker.Connections({username}).front()));
+    std::erase_if(open, [&](const v1::Connection& connection) {
+      return absl::c_linear_search(removal.stale_connections(), connection.name());
+    });
     if (!open.empty()) {
       return Refused(kConnected, "user ", Quoted(username), " has ",
                      Count(open.size(), "connection"));
@@ -167,25 +171,35 @@ absl::Status Remove(Management& broker, const v1::Removal& removal, std::string_
   return absl::OkStatus();
 }
 
-void AddConnections(Management& broker, v1::PlanCredentialsResponse& response) {
-  std::vector<v1::Retirement*> waiting;
+struct Waiting {
+  const v1::Progress& progress;
+  v1::Retirement& retirement;
+};
+
+void AddConnections(Management& broker, const std::vector<Waiting>& all) {
+  std::vector<const Waiting*> asked;
   std::vector<std::string> usernames;
-  for (v1::Plan& plan : *response.mutable_plans()) {
-    for (v1::Retirement& retirement : *plan.mutable_retirements()) {
-      if (!WaitsForConnections(retirement)) continue;
-      waiting.push_back(&retirement);
-      usernames.push_back(retirement.username());
-    }
+  for (const Waiting& waiting : all) {
+    if (!WaitsForConnections(waiting.retirement)) continue;
+    asked.push_back(&waiting);
+    usernames.push_back(waiting.retirement.username());
   }
   std::vector<absl::StatusOr<ConnectionList>> lists = broker.Connections(usernames);
-  for (size_t i = 0; i < waiting.size(); ++i) {
+  ParallelFor(asked.size(), kBrokerConcurrency, [&](size_t i) {
+    v1::Retirement& retirement = asked[i]->retirement;
     if (!lists[i].ok()) {
-      *waiting[i]->mutable_connections_error() = rpc::ToProto(lists[i].status());
-      continue;
+      *retirement.mutable_connections_error() = rpc::ToProto(lists[i].status());
+      return;
     }
     std::ranges::sort(*lists[i], {}, &v1::Connection::name);
-    waiting[i]->mutable_connections()->Add(lists[i]->begin(), lists[i]->end());
-  }
+    // One that is confirmed settles it.
+    bool in_doubt = WaitsOnlyForConnections(asked[i]->progress, retirement);
+    for (v1::Connection& connection : *lists[i]) {
+      in_doubt = in_doubt && broker.IsUnconfirmed(connection);
+      connection.set_unconfirmed(in_doubt);
+      *retirement.add_connections() = std::move(connection);
+    }
+  });
 }
 
 }  // namespace
@@ -196,13 +210,15 @@ absl::StatusOr<v1::PlanCredentialsResponse> ReadAndPlan(Management& broker,
                    request.read_all() ? broker.ReadAll() : broker.Read(UsernamesToRead(request)));
   ASSIGN_OR_RETURN(v1::PlanCredentialsResponse response,
                    PlanCredentials(request, accounts, absl::Now(), &NewPassword));
-  AddConnections(broker, response);
-  const absl::Time now = absl::Now();
+  std::vector<Waiting> all;
   for (int i = 0; i < response.plans_size(); ++i) {
     for (v1::Retirement& retirement : *response.mutable_plans(i)->mutable_retirements()) {
-      AwaitQuiet(request.identities(i).progress(), now, retirement);
+      all.push_back({request.identities(i).progress(), retirement});
     }
   }
+  AddConnections(broker, all);
+  const absl::Time now = absl::Now();
+  for (const Waiting& waiting : all) AwaitQuiet(waiting.progress, now, waiting.retirement);
   return response;
 }
 

@@ -130,6 +130,11 @@ std::string Handshake::Receive(std::string_view bytes) {
   return reply;
 }
 
+std::string Handshake::Close() {
+  state_ = State::kAwaitCloseOk;
+  return MethodFrame(kClose, Number(kReplySuccess, 2) + ShortString("") + Number(0, 4));
+}
+
 absl::StatusOr<std::string> Handshake::Answer(std::string_view method) {
   Reader reader{method};
   const uint32_t id = reader.Number(4);
@@ -162,9 +167,8 @@ absl::StatusOr<std::string> Handshake::Answer(std::string_view method) {
   }
   if (state_ == State::kAwaitOpenOk && id == kOpenOk) {
     outcome_ = absl::OkStatus();
-    state_ = State::kAwaitCloseOk;
-    // Hanging up without this would put a warning in the broker's log.
-    return MethodFrame(kClose, Number(kReplySuccess, 2) + ShortString("") + Number(0, 4));
+    state_ = State::kOpen;
+    return "";
   }
   if (state_ == State::kAwaitCloseOk && id == kCloseOk) {
     state_ = State::kFinished;

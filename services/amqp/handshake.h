@@ -41,7 +41,11 @@ class Handshake {
   // Takes what has arrived, in pieces of any size, and returns what to send.
   std::string Receive(std::string_view bytes);
 
-  // True once there is nothing more to wait for.
+  // Returns what to send. REQUIRES: open().
+  std::string Close();
+
+  // While neither is true, the peer has more to say.
+  bool open() const { return state_ == State::kOpen; }
   bool finished() const { return state_ == State::kFinished; }
 
   // The outcome if the connection ended now: OK, LoginRefused, VhostRefused, NotAMQP, BrokerError
@@ -49,7 +53,7 @@ class Handshake {
   absl::Status Outcome() const;
 
  private:
-  enum class State { kAwaitStart, kAwaitTune, kAwaitOpenOk, kAwaitCloseOk, kFinished };
+  enum class State { kAwaitStart, kAwaitTune, kAwaitOpenOk, kOpen, kAwaitCloseOk, kFinished };
 
   absl::StatusOr<std::string> Answer(std::string_view method);
   absl::Status Closed(uint32_t code, std::string_view text) const;

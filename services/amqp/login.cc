@@ -7,6 +7,7 @@
 
 #include "absl/time/clock.h"
 #include "lib/base/status.h"
+#include "lib/base/time.h"
 #include "lib/http/curl_handle.h"
 #include "lib/process/metrics.h"
 #include "services/amqp/reasons.h"
@@ -16,6 +17,11 @@ namespace {
 
 // RabbitMQ gives a client as long.
 constexpr absl::Duration kHandshakeTimeout = absl::Seconds(10);
+
+// RabbitMQ records a connection's start and end in two racing processes. If the end wins, it lists
+// the connection, and counts it against the user's limit, until it restarts.
+constexpr absl::Duration kLinger = absl::Milliseconds(50);
+constexpr absl::Duration kCloseTimeout = absl::Seconds(1);
 
 const metrics::Counter kLogins("lockstep_broker_logins_total", "AMQP logins tried, by outcome.");
 
@@ -48,9 +54,9 @@ class Stream {
     return "";
   }
 
+ private:
   bool timed_out() const { return absl::Now() >= deadline_; }
 
- private:
   bool Await(short event) const {
     const int64_t left = absl::ToInt64Milliseconds(deadline_ - absl::Now());
     pollfd wanted{.fd = socket_, .events = event};
@@ -73,12 +79,54 @@ bool IsVerdict(const absl::Status& status) {
 
 }  // namespace
 
+class Prover::Session {
+ public:
+  explicit Session(const Login& login) : handshake_(login) {}
+
+  absl::Status Open(const std::string& url, const http::Route& route, absl::Time deadline) {
+    RETURN_IF_ERROR(handle_.Prepare(url, route, deadline - absl::Now()));
+    curl_easy_setopt(handle_.get(), CURLOPT_CONNECT_ONLY, 1L);
+    curl_easy_setopt(handle_.get(), CURLOPT_SSL_ENABLE_ALPN, 0L);
+    RETURN_IF_ERROR(handle_.Perform({}));
+    Converse(std::string(Handshake::Greeting()), deadline);
+    absl::Status outcome = handshake_.Outcome();
+    if (ReasonOf(outcome) != http::kConnectionLost || absl::Now() < deadline) return outcome;
+    return WithReason(absl::DeadlineExceededError("no answer in time"), http::kTimedOut);
+  }
+
+  // Hanging up without this would put a warning in the broker's log.
+  void Close(absl::Time deadline) {
+    if (handshake_.open()) Converse(handshake_.Close(), deadline);
+  }
+
+ private:
+  void Converse(std::string reply, absl::Time deadline) {
+    Stream stream(handle_.get(), deadline);
+    while (stream.Send(reply) && !handshake_.open() && !handshake_.finished()) {
+      const std::string_view bytes = stream.Receive();
+      if (bytes.empty()) return;
+      reply = handshake_.Receive(bytes);
+    }
+  }
+
+  http::CurlHandle handle_;
+  Handshake handshake_;
+};
+
 Prover::Prover(std::vector<HostPort> hosts, bool tls, http::Route route, absl::Time deadline)
     : hosts_(std::move(hosts)),
       tls_(tls),
       route_(std::move(route)),
       deadline_(deadline),
       failures_(hosts_.size()) {}
+
+Prover::~Prover() {
+  const absl::Time deadline = absl::Now() + kCloseTimeout;
+  for (auto& [opened, session] : open_) {
+    absl::SleepFor(opened + kLinger - MonotonicClock().TimeNow());
+    session->Close(deadline);
+  }
+}
 
 absl::Status Prover::Prove(const Login& login) {
   for (size_t i = 0; i < hosts_.size(); ++i) {
@@ -97,29 +145,25 @@ absl::Status Prover::Prove(const Login& login) {
   return failures_.front();
 }
 
-absl::Status Prover::ProveOn(const HostPort& host, const Login& login) const {
-  const absl::Time deadline = std::min(deadline_, absl::Now() + kHandshakeTimeout);
-  http::CurlHandle handle;
+absl::Status Prover::ProveOn(const HostPort& host, const Login& login) {
+  while (const auto earlier = TakeOpenSince(MonotonicClock().TimeNow() - kLinger)) {
+    earlier->Close(absl::Now() + kCloseTimeout);
+  }
+  auto session = std::make_unique<Session>(login);
   // The scheme only chooses TLS: libcurl sends no request.
-  RETURN_IF_ERROR(handle.Prepare((tls_ ? "https://" : "http://") + host.ToString(), route_,
-                                 deadline - absl::Now()));
-  curl_easy_setopt(handle.get(), CURLOPT_CONNECT_ONLY, 1L);
-  curl_easy_setopt(handle.get(), CURLOPT_SSL_ENABLE_ALPN, 0L);
-  RETURN_IF_ERROR(handle.Perform({}));
+  RETURN_IF_ERROR(session->Open((tls_ ? "https://" : "http://") + host.ToString(), route_,
+                                std::min(deadline_, absl::Now() + kHandshakeTimeout)));
+  const absl::MutexLock lock(mu_);
+  open_.emplace_back(MonotonicClock().TimeNow(), std::move(session));
+  return absl::OkStatus();
+}
 
-  Stream stream(handle.get(), deadline);
-  Handshake handshake(login);
-  std::string reply(Handshake::Greeting());
-  while (stream.Send(reply) && !handshake.finished()) {
-    const std::string_view bytes = stream.Receive();
-    if (bytes.empty()) break;
-    reply = handshake.Receive(bytes);
-  }
-  absl::Status outcome = handshake.Outcome();
-  if (ReasonOf(outcome) == http::kConnectionLost && stream.timed_out()) {
-    return WithReason(absl::DeadlineExceededError("no answer in time"), http::kTimedOut);
-  }
-  return outcome;
+std::unique_ptr<Prover::Session> Prover::TakeOpenSince(absl::Time time) {
+  const absl::MutexLock lock(mu_);
+  if (open_.empty() || open_.front().first > time) return nullptr;
+  std::unique_ptr<Session> session = std::move(open_.front().second);
+  open_.pop_front();
+  return session;
 }
 
 }  // namespace lockstep::amqp

@@ -1,6 +1,8 @@
 #pragma once
 
-#include <cstddef>
+#include <deque>
+#include <memory>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -18,12 +20,18 @@ class Prover {
  public:
   // REQUIRES: at least one host.
   Prover(std::vector<HostPort> hosts, bool tls, http::Route route, absl::Time deadline);
+  // Closes the connections that are still open.
+  ~Prover();
 
-  // Opens and closes a connection on the first host that answers. Errors name the host.
+  // Opens a connection on the first host that answers. Errors name the host.
   absl::Status Prove(const Login& login);
 
  private:
-  absl::Status ProveOn(const HostPort& host, const Login& login) const;
+  class Session;
+
+  absl::Status ProveOn(const HostPort& host, const Login& login);
+  // Null if none has been open since `time`.
+  std::unique_ptr<Session> TakeOpenSince(absl::Time time);
 
   const std::vector<HostPort> hosts_;
   const bool tls_;
@@ -32,6 +40,8 @@ class Prover {
   absl::Mutex mu_;
   // For each host, why it is left out.
   std::vector<absl::Status> failures_ ABSL_GUARDED_BY(mu_);
+  // With the time at which each opened, oldest first.
+  std::deque<std::pair<absl::Time, std::unique_ptr<Session>>> open_ ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace lockstep::amqp

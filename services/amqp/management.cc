@@ -91,6 +91,7 @@ v1::Connection ParseConnection(const Json& entry) {
   v1::Connection connection;
   connection.set_name(StringAt(entry, "name"));
   connection.set_vhost(StringAt(entry, "vhost"));
+  connection.set_node(StringAt(entry, "node"));
   return connection;
 }
 
@@ -286,6 +287,18 @@ std::vector<absl::StatusOr<ConnectionList>> Management::Connections(
                 [&](size_t i) { read("connections/username/" + UrlEncode(usernames[i]), i, 1); });
   }
   return results;
+}
+
+bool Management::IsUnconfirmed(const v1::Connection& connection) {
+  if (connection.name().empty() || connection.node().empty()) return false;
+  const absl::StatusOr<Json> statistics =
+      Get({.path = "connections/" + UrlEncode(connection.name()), .prompt_within = kPrompt});
+  if (!statistics.ok() || !statistics->is_null()) return false;
+  // A node without the management agent has statistics of nothing, not even of itself.
+  const absl::StatusOr<Json> node =
+      Get({.path = "nodes/" + UrlEncode(connection.node()) + "?columns=uptime",
+           .prompt_within = kPrompt});
+  return node.ok() && At(*node, "uptime").is_number();
 }
 
 absl::StatusOr<bool> Management::EnsureVhost(const std::string& name) {

@@ -81,6 +81,9 @@ class Management {
   std::vector<absl::StatusOr<ConnectionList>> Connections(
       const std::vector<std::string>& usernames);
 
+  // True only if the connection's node reports statistics, promptly, and they lack it.
+  bool IsUnconfirmed(const v1::Connection& connection);
+
   // Returns whether it had to be created. An existing vhost is never written.
   absl::StatusOr<bool> EnsureVhost(const std::string& name);
 

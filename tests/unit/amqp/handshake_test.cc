@@ -32,24 +32,26 @@ const std::string kStart = Start("AMQPLAIN PLAIN");
 const std::string kTune = Method(30, "\x07\xFF\0\2\0\0\0\x3C"s);
 const std::string kHeartbeat = "\x08\0\0\0\0\0\0\xCE"s;
 const std::string kOpened = kStart + kTune + kHeartbeat + Method(41, "\0"s);
-const std::string kWhole = kOpened + Method(51, "");
 
 Handshake NewHandshake() { return Handshake({"me", Secret("pw"), "/v"}); }
 
 TEST(Handshake, SaysTheSameHoweverTheBytesAreSplit) {
-  const std::string whole = NewHandshake().Receive(kWhole);
+  const std::string whole = NewHandshake().Receive(kOpened);
   EXPECT_THAT(whole, HasSubstr("\0me\0pw"s));
   EXPECT_THAT(whole, HasSubstr(Method(40, "\2/v\0\0"s)));
-  for (size_t size = 1; size < kWhole.size(); ++size) {
+  for (size_t size = 1; size < kOpened.size(); ++size) {
     Handshake handshake = NewHandshake();
     std::string sent;
-    for (size_t at = 0; at < kWhole.size(); at += size) {
-      EXPECT_FALSE(handshake.finished());
-      sent += handshake.Receive(kWhole.substr(at, size));
+    for (size_t at = 0; at < kOpened.size(); at += size) {
+      EXPECT_FALSE(handshake.open());
+      sent += handshake.Receive(kOpened.substr(at, size));
     }
+    ASSERT_TRUE(handshake.open());
+    EXPECT_EQ(sent, whole);
+    EXPECT_EQ(handshake.Close(), Close(200, ""));
+    handshake.Receive(Method(51, ""));
     EXPECT_TRUE(handshake.finished());
     EXPECT_OK(handshake.Outcome());
-    EXPECT_EQ(sent, whole);
   }
 }
 

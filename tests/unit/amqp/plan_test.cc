@@ -393,5 +393,29 @@ TEST(AwaitQuiet, NeedsPromptEmptyAnswersThroughoutThePeriod) {
   EXPECT_EQ(judge(remembered, end, "connections_error {code: 4}"), std::pair(false, false));
 }
 
+TEST(AwaitQuiet, GivesUpOnlyOnTheSameUnconfirmedConnectionsAfterALongerPeriod) {
+  v1::Progress progress;
+  const auto judge = [&](absl::Duration at, std::string_view seen) {
+    auto retirement = Parse<v1::Retirement>(absl::StrCat(
+        R"(id: "user/a" step: STEP_REMOVE_UNLESS_HELD removal {mode: MODE_DELETE_IF_IDLE} )",
+        seen));
+    AwaitQuiet(progress, absl::UnixEpoch() + at, retirement);
+    progress.clear_idle_since();
+    if (retirement.has_idle_since()) {
+      (*progress.mutable_idle_since())[retirement.id()] = retirement.idle_since();
+    }
+    return retirement.step() != v1::Retirement::STEP_WAIT;
+  };
+  const std::string one = R"(connections {name: "1" unconfirmed: true})";
+  const std::string two = R"(connections {name: "2" unconfirmed: true})";
+  EXPECT_FALSE(judge(0 * kStalePeriod, ""));
+  EXPECT_FALSE(judge(1 * kStalePeriod, one));
+  EXPECT_FALSE(judge(2 * kStalePeriod, two)) << "a client that keeps reconnecting";
+  EXPECT_FALSE(judge(3 * kStalePeriod, two + R"(connections {name: "3"})"));
+  EXPECT_FALSE(judge(4 * kStalePeriod, two));
+  EXPECT_FALSE(judge(5 * kStalePeriod - absl::Seconds(1), two));
+  EXPECT_TRUE(judge(5 * kStalePeriod, two));
+}
+
 }  // namespace
 }  // namespace lockstep::amqp
