@@ -36,6 +36,13 @@ struct Receiver {
   bool ended_by_caller = false;
 };
 
+// When a kept-alive connection breaks before the reply, libcurl sends the request again by itself.
+// The first may have landed, so for a write that has to be the caller's choice.
+int RefuseSecondSend(void* sends, char* /*ip*/, char* /*local_ip*/, int /*port*/,
+                     int /*local_port*/) {
+  return ++*static_cast<int*>(sends) == 1 ? CURL_PREREQFUNC_OK : CURL_PREREQFUNC_ABORT;
+}
+
 absl::StatusOr<CurlList> HeaderList(const Request& request) {
   // An empty Expect saves the round trip that libcurl spends on large bodies.
   CurlList list(curl_slist_append(nullptr, "Expect:"), &curl_slist_free_all);
@@ -58,6 +65,11 @@ absl::StatusOr<Response> Exchange(CurlHandle& handle, const Route& route, const 
   curl_easy_setopt(easy, CURLOPT_HTTPHEADER, headers.get());
   curl_easy_setopt(easy, CURLOPT_WRITEFUNCTION, &Receiver::Write);
   curl_easy_setopt(easy, CURLOPT_WRITEDATA, &receiver);
+  int sends = 0;
+  if (request.method != "GET") {
+    curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, &RefuseSecondSend);
+    curl_easy_setopt(easy, CURLOPT_PREREQDATA, &sends);
+  }
   if (!request.body.empty()) {
     curl_easy_setopt(easy, CURLOPT_POSTFIELDSIZE_LARGE,
                      static_cast<curl_off_t>(request.body.size()));

@@ -182,6 +182,9 @@ absl::Status CurlHandle::ToStatus(CURLcode code) const {
       return WithReason(absl::UnavailableError(message), kTlsFailed);
     case CURLE_OPERATION_TIMEDOUT:
       return WithReason(absl::DeadlineExceededError(message), kTimedOut);
+    case CURLE_ABORTED_BY_CALLBACK:
+      return WithReason(absl::UnavailableError("the connection broke before the reply"),
+                        kConnectionLost);
     default:
       return WithReason(absl::UnavailableError(message), kConnectionLost);
   }

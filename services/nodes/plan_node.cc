@@ -43,6 +43,7 @@ class NodePlanner {
     *step_.mutable_memory() = node_.memory();
     Decide();
     ReportFailure();
+    step_.mutable_memory()->set_was_unavailable(!report_.available());
     report_.set_settled(report_.phase() == Report::PHASE_CURRENT && report_.updated() &&
                         report_.available() && !report_.has_problem() &&
                         report_.waiting_for().empty());
@@ -183,11 +184,13 @@ class NodePlanner {
     if (successor_.configs_lost()) Do(ACTION_CREATE_CONFIGS);
     if (!fit_.has_down_time()) {
       WaitFor("the taint to go");
+      if (PodRuns()) *report_.mutable_blame_time() = pod_.create_time();
       if (report_.updated() && report_.available()) return;
       return Raise(Problem::SEVERITY_NOTICE, "NodeTainted", "skipped, since " + fit_.why_not());
     }
     if (PodRuns() && FromProto(pod_.create_time()) <= FromProto(fit_.down_time())) {
-      *report_.mutable_down_time() = fit_.down_time();
+      *report_.mutable_blame_time() = fit_.down_time();
+      report_.set_failing(true);
     }
     WaitFor("the node to come back");
     Raise(Problem::SEVERITY_NOTICE, "NodeDown", "skipped, since the node is not Ready");
@@ -283,7 +286,7 @@ class NodePlanner {
     if (UserOutdated()) return Update();
     if (!UserSettled()) {
       // A turn lasts while a new credential is being proven, or every node would start at once.
-      if (node_.has_turn() && !user_.stalled()) return TakeTurn();
+      if (HasTurn() && !user_.stalled()) return TakeTurn();
       if (pod_outdated) report_.set_phase(Report::PHASE_BLOCKED);
       return;
     }
@@ -297,9 +300,14 @@ class NodePlanner {
     if (node_.has_configs()) Do(ACTION_COLLECT_CONFIGS);
   }
 
+  // A turn that was free because the pod was unavailable lapses when the pod recovers.
+  bool HasTurn() const {
+    return node_.has_turn() && !(node_.memory().was_unavailable() && report_.available());
+  }
+
   void TakeTurn() {
     report_.set_phase(Report::PHASE_OUTDATED);
-    report_.set_has_turn(node_.has_turn());
+    report_.set_has_turn(HasTurn());
   }
 
   void Update() {
@@ -309,7 +317,7 @@ class NodePlanner {
       if (Prove()) return Block(node_.failure().error());
     }
     TakeTurn();
-    if (!node_.has_turn()) {
+    if (!HasTurn()) {
       return WaitFor(policy_.on_delete ? "its pod to be deleted, under OnDelete"
                                        : "its turn in the rollout");
     }

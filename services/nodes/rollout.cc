@@ -37,6 +37,12 @@ class Budget {
 
 bool OutOfService(const Report& node) { return !node.available() || node.drained(); }
 
+bool IsExcused(const Report& node, const v1::FleetRecord& record) {
+  if (node.phase() != Report::PHASE_SKIPPED) return node.never_started();
+  return !node.at_revision() || !node.has_blame_time() ||
+         FromProto(node.blame_time()) < FromProto(record.rollout_start_time());
+}
+
 void Track(const v1::SetState& set, const Census& census, v1::FleetRecord& record) {
   if (census.outdated == 0) {
     record.clear_rollout_revision();
@@ -72,19 +78,15 @@ Rollout PlanRollout(const Policy& policy, const v1::PlanFleetRequest& request, c
   if (census.outdated == 0 || policy.on_delete) return rollout;
 
   Budget budget(policy, census);
+  // A drain is costly even where the pod is not Ready, so drains get a budget of the same size.
+  Budget drains = budget;
   std::vector<const Report*> waiting;
   std::vector<absl::Time> ready_times;
   for (const auto& time : request.tallied_ready_times()) ready_times.push_back(FromProto(time));
   int canaries = static_cast<int>(ready_times.size());
   for (const Report* node : census.members) {
-    if (node->phase() == Report::PHASE_SKIPPED) {
-      if (node->at_revision() && node->has_down_time() &&
-          FromProto(node->down_time()) >= FromProto(record.rollout_start_time())) {
-        rollout.failed.push_back(node->node());
-      }
-      continue;
-    }
-    if (node->never_started()) continue;
+    if (IsExcused(*node, record)) continue;
+    if (node->drained() || node->has_turn()) drains.Spend(*node);
     if (OutOfService(*node) || node->has_turn()) budget.Spend(*node);
     if (node->has_turn()) {
       ++canaries;
@@ -102,10 +104,13 @@ Rollout PlanRollout(const Policy& policy, const v1::PlanFleetRequest& request, c
   std::ranges::stable_partition(waiting, [](const Report* node) { return OutOfService(*node); });
   for (const Report* node : waiting) {
     if (slots <= 0) break;
+    const bool starts_drain = policy.drain_before_update && !node->drained();
+    if (starts_drain && !drains.Allows(*node)) continue;
     if (!OutOfService(*node)) {
       if (!budget.Allows(*node)) continue;
       budget.Spend(*node);
     }
+    if (starts_drain) drains.Spend(*node);
     rollout.turns.push_back(node->node());
     --slots;
   }

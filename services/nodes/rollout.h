@@ -26,7 +26,7 @@ struct Rollout {
 //
 // A node uses up budget while it is unavailable, drained or has a turn. Replacing the pod of such a
 // node costs nothing more, which is how a fix or revert gets through. A skipped node uses none,
-// unless it went down after this rollout had updated it.
+// unless this rollout had updated it first.
 Rollout PlanRollout(const Policy& policy, const v1::PlanFleetRequest& request, const Census& census,
                     v1::FleetRecord& record);
 

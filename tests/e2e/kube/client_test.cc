@@ -191,24 +191,17 @@ TEST_F(Kube, ADeletionSparesAnObjectThatTookTheName) {
 
 TEST_F(Kube, ATokenSwappedThroughASymlinkIsReadAfterA401) {
   const std::filesystem::path folder = NewFolder();
-  const auto point_at = [&](const std::string& token) {
-    std::filesystem::create_symlink(WriteFile(folder / token, token), folder / "next");
+  const auto point_at = [&](const char* file, const std::string& token) {
+    std::filesystem::create_symlink(WriteFile(folder / file, token), folder / "next");
     std::filesystem::rename(folder / "next", folder / "token");
   };
-  point_at("old");
-  const std::string config = WriteFile(
-      folder / "config",
-      absl::StrCat("{current-context: c, contexts: [{name: c, context: {cluster: c, user: c}}], ",
-                   "users: [{name: c, user: {tokenFile: token}}], ",
-                   "clusters: [{name: c, cluster: {server: '", proxy->url(), "'}}]}"));
-  const kube::Client client(kube::LoadConnection({.kubeconfig = config}).value());
-  proxy->Intercept([](const ProxiedRequest& request) {
-    const bool fresh = std::ranges::count(request.headers, std::pair<std::string, std::string>(
-                                                               "authorization", "Bearer new")) > 0;
-    return Fault{.status = fresh ? 0 : 401};
-  });
+  Json config = Parse(ReadText(kubeconfig())).at(0);
+  const Json admin = std::exchange(config["users"][0]["user"], {{"tokenFile", "token"}});
+  point_at("old", "expired");
+  const kube::Client client(
+      kube::LoadConnection({.kubeconfig = WriteFile(folder / "config", DumpJson(config))}).value());
   EXPECT_THAT(client.List(kube::kSecrets, {}), StatusIs(absl::StatusCode::kUnauthenticated));
-  point_at("new");
+  point_at("new", StringAt(admin, "token"));
   EXPECT_OK(client.List(kube::kSecrets, {}));
 }
 

@@ -97,7 +97,9 @@ void Model::Reconcile() {
     if (timer.second <= now) Touch(timer.first);
     return timer.second <= now;
   });
-  std::erase_if(disrupted_, [](const Machine* each) { return Serves(*each) || !Counts(*each); });
+  std::erase_if(disrupted_, [](const Machine* each) {
+    return (Serves(*each) && !each->drain) || !Counts(*each);
+  });
 
   v1::PlanNodesRequest nodes;
   *nodes.mutable_set() = SetState();
@@ -162,6 +164,7 @@ void Model::Apply(const v1::Step& step, v1::Action action, Machine& machine) {
       break;
     case v1::ACTION_START_DRAIN:
       EXPECT_FALSE(machine.drain);
+      if (machine.selected) Disrupt(machine);
       machine.drain.emplace().set_purpose(step.drain_purpose());
       machine.drain->set_outcome(v1::DrainState::OUTCOME_RUNNING);
       *machine.drain->mutable_create_time() = rpc::ToProto(now);
@@ -188,15 +191,16 @@ void Model::DeletePod(Machine& machine) {
       EXPECT_NE(machine.pod.value().hash, WantedHash(machine)) << "a restart for no change";
       EXPECT_TRUE(machine.configs.contains(WantedHash(machine))) << "the successor is not ready";
     }
-    if (Serves(machine)) {
-      disrupted_.insert(&machine);
-      CheckBudgets(machine);
-    }
+    if (!machine.drain) Disrupt(machine);
   }
   machine.pod.value().terminating = true;
 }
 
-void Model::CheckBudgets(const Machine& victim) const {
+void Model::Disrupt(const Machine& victim) {
+  const absl::Duration min_ready =
+      absl::Seconds(IntAt(spec, "rollout", "minReadySeconds").value_or(0));
+  if (!Serves(victim) || now < *victim.pod->ready_since + min_ready) return;
+  disrupted_.insert(&victim);
   const auto in_rack = [&](const Machine* each) { return each->rack == victim.rack; };
   EXPECT_LE(std::ssize(disrupted_), IntAt(spec, "rollout", "maxUnavailable").value_or(1));
   if (const auto budget = IntAt(spec, "rollout", "perDomain", "maxUnavailable")) {

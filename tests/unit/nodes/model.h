@@ -77,7 +77,8 @@ class Model {
   v1::Instance Observe(const std::string& node) const;
   void Apply(const v1::Step& step, v1::Action action, Machine& machine);
   void DeletePod(Machine& machine);
-  void CheckBudgets(const Machine& victim) const;
+  // Fails the test if taking it out of service passes a budget.
+  void Disrupt(const Machine& victim);
   std::string WantedHash(const Machine& machine) const;
 
   gateway::daemonset::Ledger ledger_;
