@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from sandbox import real_node
-from sandbox.host import LOOPBACK, SandboxError, make_scratch_dir
+from sandbox.host import CONTROL_SOCKET, LOOPBACK, SandboxError, make_scratch_dir
 from sandbox.kube import Json
 from sandbox.process import Site
 from sandbox.supervisor import Supervisor
@@ -46,9 +46,9 @@ def serve(directory: Path, binaries: Path, owner: int) -> NoReturn:
         cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
         cleanup.callback((directory / "sandbox.json").unlink, missing_ok=True)
         site = Site(directory, scratch, binaries, real_node.address() or LOOPBACK)
-        supervisor = Supervisor(site, scratch / "control")
+        supervisor = Supervisor(site, scratch / CONTROL_SOCKET)
         cleanup.callback(supervisor.close)
-        _Daemon(supervisor, owner).run(scratch / "control", wakeup)
+        _Daemon(supervisor, owner).run(scratch / CONTROL_SOCKET, wakeup)
     os._exit(0)  # A command may still be waiting for a process that we have just ended.
 
 

@@ -1,16 +1,20 @@
 """What the sandbox takes from its host: the checkout, the tools, ports and scratch space."""
 
+import contextlib
+import errno
 import os
 import random
 import shutil
 import socket
 import tempfile
+import time
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[3]
 TOOLS = ROOT / ".tools"
 CHART = ROOT / "deploy/helm/lockstep"
 LOOPBACK = "127.0.0.1"
+CONTROL_SOCKET = "control"
 
 
 class SandboxError(Exception):
@@ -25,7 +29,22 @@ def make_scratch_dir() -> Path:
     """A private directory, in memory where there is room, so that fsync costs nothing."""
     memory = Path("/dev/shm")
     roomy = os.access(memory, os.W_OK) and shutil.disk_usage(memory).free > 2 << 30
-    return Path(tempfile.mkdtemp(prefix="lockstep-", dir=memory if roomy else None))
+    parent = memory if roomy else Path(tempfile.gettempdir())
+    for control in parent.glob(f"lockstep-sandbox-*/{CONTROL_SOCKET}"):
+        if _is_abandoned(control):
+            shutil.rmtree(control.parent, ignore_errors=True)
+    return Path(tempfile.mkdtemp(prefix="lockstep-sandbox-", dir=parent))
+
+
+def _is_abandoned(control: Path) -> bool:
+    """Whether this is our own socket, left by a supervisor that was killed."""
+    with socket.socket(socket.AF_UNIX) as probe, contextlib.suppress(OSError):
+        probe.setblocking(False)
+        found = control.lstat()
+        # A new socket also refuses connections, for a moment.
+        old = found.st_uid == os.getuid() and found.st_mtime < time.time() - 60
+        return old and probe.connect_ex(str(control)) == errno.ECONNREFUSED
+    return False
 
 
 class Ports:

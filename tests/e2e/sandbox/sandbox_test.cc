@@ -1,5 +1,7 @@
 // The other suites trust the sandbox, the simulator and the harness to show faults. These tests
 // check that they do.
+#include <unistd.h>
+
 #include <csignal>
 
 #include "tests/e2e/harness/fixture.h"
@@ -224,6 +226,19 @@ TEST_F(LifetimeTest, InterruptedOrKilledStartLeavesNothing) {
     EXPECT_EQ(up.Wait().exit_code, 128 + signal);
     Eventually("all is gone", [&] { return ProcessesIn(scratch) == 0 && !exists(scratch); });
   }
+}
+
+TEST_F(LifetimeTest, KilledSupervisorTakesItsProcessesAndALaterSandboxItsData) {
+  Child supervisor(Command({"serve", "--owner=" + std::to_string(getpid())}));
+  const std::filesystem::path scratch = AwaitScratch();
+  RunCommand(Command({"ensure", "etcd", "epmd"})).Checked();
+  supervisor.Signal(SIGKILL);
+  Eventually("its processes are gone", [&] { return ProcessesIn(scratch) == 0; });
+
+  RunCommand({"touch", "--no-create", "--date=1 hour ago", scratch / "control"}).Checked();
+  RunCommand(Command({"up", "epmd"})).Checked();
+  RunCommand(Command({"down"})).Checked();
+  EXPECT_FALSE(exists(scratch));
 }
 
 TEST_F(LifetimeTest, FailedStartSaysWhyAndLeavesNothing) {
