@@ -19,14 +19,15 @@ namespace lockstep::gateway::manifestset {
 class Contests {
  public:
   // `stored` is from ToJson(). That of another generation is dropped.
-  Contests(const Json& stored, int64_t generation);
+  Contests(const Json& stored, int64_t generation, absl::Time now);
 
-  // `manager` is the set's own field manager.
-  void Note(const apply::Report& report, std::string_view manager, absl::Time now);
+  // `manager` is the set's own field manager. Its values differ when a credential has changed, and
+  // that is no fight. But on the `second` pass in a row, admission must have changed them.
+  void Note(const apply::Report& report, std::string_view manager, bool second);
 
   // For apply::Options.
   std::map<std::string, std::vector<std::string>> Yielded() const;
-  // A phrase for each yielded field.
+  // A phrase for each field that was yielded and then taken.
   std::vector<std::string> Describe() const;
   Json ToJson() const;
 
@@ -35,9 +36,15 @@ class Contests {
     std::string path;
     int64_t corrections = 0;
     absl::Time last;
+    // The other writer's value stands.
+    bool lost = false;
   };
 
+  bool IsStale(const Tally& tally) const;
+  void Count(const apply::Result& object, std::string_view manager, bool second);
+
   const int64_t generation_;
+  const absl::Time now_;
   // By object, JSON pointer and writer.
   std::map<std::tuple<std::string, std::string, std::string>, Tally> tallies_;
 };

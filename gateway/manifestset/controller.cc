@@ -54,6 +54,8 @@ apply::Options OptionsOf(const ManifestSet& set, std::stop_token stop) {
   const Json& spec = set.spec();
   apply::Options options{.default_namespace = set.key.ns,
                          .confined = true,
+                         .rehearse = true,
+                         .resume_waiting = false,
                          .deletion_timeout = kDeletionTimeout,
                          .stop = std::move(stop)};
   options.keep_versions =
@@ -153,11 +155,11 @@ absl::StatusOr<absl::Duration> Controller::Reconcile(const kube::Key& key) {
 }
 
 absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
-  absl::StatusOr<Pass> pass = ApplyOnce(set);
+  absl::StatusOr<Pass> pass = ApplyOnce(set, /*second=*/false);
   if (!pass.ok()) return Fail(set, pass.status());
   const Json notes = NotesOf(pass->report, set.status());
   // Health is judged from what a pass reads, not from what it writes.
-  if (pass->report.changed()) pass = ApplyOnce(set);
+  if (pass->report.changed()) pass = ApplyOnce(set, /*second=*/true);
   if (!pass.ok()) return Fail(set, pass.status());
 
   const apply::Report& report = pass->report;
@@ -178,9 +180,9 @@ absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
   return std::min(watched ? kResync : kPoll, report.recheck - absl::Now());
 }
 
-absl::StatusOr<Controller::Pass> Controller::ApplyOnce(const ManifestSet& set) {
+absl::StatusOr<Controller::Pass> Controller::ApplyOnce(const ManifestSet& set, bool second) {
   ASSIGN_OR_RETURN(apply::Record record, LoadRecord(set));
-  Contests contests(record.notes, set.generation);
+  Contests contests(record.notes, set.generation, absl::Now());
   apply::Options options = OptionsOf(set, stop_);
   options.yielded = contests.Yielded();
   for (const Json& user : At(set.spec(), "amqpUsers")) {
@@ -194,7 +196,7 @@ absl::StatusOr<Controller::Pass> Controller::ApplyOnce(const ManifestSet& set) {
     }
   }
   ASSIGN_OR_RETURN(apply::Report report, Run(set, options, ManifestsOf(set), record));
-  contests.Note(report, kFieldManager, absl::Now());
+  contests.Note(report, kFieldManager, second);
   record.notes = contests.ToJson();
   RETURN_IF_ERROR(record.Save());
   return Pass{std::move(report), contests.Describe()};

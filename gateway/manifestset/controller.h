@@ -35,7 +35,7 @@ class Controller {
   absl::StatusOr<absl::Duration> Reconcile(const kube::Key& key);
   absl::StatusOr<absl::Duration> Converge(const ManifestSet& set);
   absl::StatusOr<absl::Duration> Finalize(const ManifestSet& set);
-  absl::StatusOr<Pass> ApplyOnce(const ManifestSet& set);
+  absl::StatusOr<Pass> ApplyOnce(const ManifestSet& set, bool second);
   // Returns what the set must still wait for. Empty if nothing.
   absl::StatusOr<std::vector<std::string>> RemoveMembers(const ManifestSet& set);
 

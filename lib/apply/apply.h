@@ -41,6 +41,11 @@ struct Options {
   // On every run, and not only just after a replacement. It costs a list of pods.
   bool look_for_stale_pods = false;
 
+  // Try each creation in a dry run first, so that an object which keeps failing causes no writes.
+  bool rehearse = false;
+  // Also wait for deletions that an earlier run began. A caller with a watch need not.
+  bool resume_waiting = true;
+
   int keep_versions = 2;
   // Covers another run that has made a version, but not yet the workload that uses it.
   absl::Duration version_grace = absl::Seconds(10);

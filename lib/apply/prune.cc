@@ -62,18 +62,18 @@ class Pruner {
       return false;
     }
     const bool pruned = object.outcome == Outcome::kPruned;
-    if (!IsConfig(object.resource) &&
-        (pruned || object.decision.action() == v1::DecideResponse::ACTION_WAIT)) {
-      going_.push_back(object);
-    }
+    const bool resumed = object.decision.action() == v1::DecideResponse::ACTION_WAIT &&
+                         context_.options.resume_waiting;
+    if (!IsConfig(object.resource) && (pruned || resumed)) going_.push_back(object);
     if (pruned) report_.objects.push_back(std::move(object));
     return true;
   }
 
   absl::StatusOr<std::string> UserOf(const Result& config) {
     // The workloads that were just pruned are its likeliest users. One that lingers is found below.
-    ParallelFor(going_.size(), kWidth,
-                [&](size_t i) { AwaitDeletion(context_, going_[i]).IgnoreError(); });
+    ParallelFor(going_.size(), kWidth, [&](size_t i) {
+      AwaitDeletion(context_, going_[i], context_.options.deletion_timeout).IgnoreError();
+    });
     going_.clear();
     Usage& usage = usages_.try_emplace(config.key.ns, context_, config.key.ns).first->second;
     const manifest::Reference reference{config.resource.kind, config.key.name};

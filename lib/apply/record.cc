@@ -72,17 +72,20 @@ absl::Status Record::Save() {
   if (At(stored_, "data") == data || (stored_.is_null() && members.empty()))
     return absl::OkStatus();
 
-  Json secret = stored_;
-  secret.merge_patch({{"apiVersion", "v1"},
-                      {"kind", "Secret"},
-                      {"type", kType},
-                      {"metadata",
-                       {{"namespace", secret_.ns},
-                        {"name", secret_.name},
-                        {"annotations", {{marks::kOwner, owner_}}}}},
-                      {"data", data}});
-  absl::StatusOr<Json> written = stored_.is_null() ? client_->Create(kube::kSecrets, secret)
-                                                   : client_->Update(kube::kSecrets, secret);
+  const Json creation = {{"apiVersion", "v1"},
+                         {"kind", "Secret"},
+                         {"type", kType},
+                         {"metadata",
+                          {{"namespace", secret_.ns},
+                           {"name", secret_.name},
+                           {"annotations", {{marks::kOwner, owner_}}}}},
+                         {"data", data}};
+  const Json change = {
+      {"metadata", {{"resourceVersion", At(stored_, "metadata", "resourceVersion")}}},
+      {"data", data}};
+  absl::StatusOr<Json> written = stored_.is_null()
+                                     ? client_->Create(kube::kSecrets, creation)
+                                     : client_->Patch(kube::kSecrets, secret_, change);
   if (!written.ok()) {
     return WithContext(written.status(), "writing the set's record, Secret " + secret_.ToString());
   }

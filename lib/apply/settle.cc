@@ -124,12 +124,8 @@ class Settler {
     switch (decision.action()) {
       case Decision::ACTION_KEEP:
         return absl::OkStatus();
-      case Decision::ACTION_CREATE: {
-        const absl::Status created = Send(decision, dry_run).status();
-        // A dry run cannot see the namespace or account that a real one would have made first.
-        if (!dry_run || absl::IsInvalidArgument(created)) RETURN_IF_ERROR(created);
-        return Reach(Outcome::kCreated);
-      }
+      case Decision::ACTION_CREATE:
+        return Create(decision);
       case Decision::ACTION_UPDATE:
         if (!dry_run) RETURN_IF_ERROR(Send(decision, dry_run).status());
         return Reach(Outcome::kUpdated);
@@ -145,7 +141,9 @@ class Settler {
         // Of an object that has left its set, no more is wanted than that it goes.
         if (result_.origin.empty()) return absl::OkStatus();
         if (dry_run) return Reach(Outcome::kCreated);
-        RETURN_IF_ERROR(AwaitDeletion(context_, result_));
+        RETURN_IF_ERROR(AwaitDeletion(
+            context_, result_,
+            options().resume_waiting ? options().deletion_timeout : absl::ZeroDuration()));
         return absl::AbortedError("it was deleted");
       case Decision::ACTION_BLOCK:
         result_.outcome = Outcome::kBlocked;
@@ -156,6 +154,17 @@ class Settler {
       default:
         return absl::UnimplementedError("the naming service is newer than this program");
     }
+  }
+
+  absl::Status Create(const Decision& decision) {
+    if (options().dry_run) {
+      // A dry run cannot see the namespace or account that a real one would have made first.
+      absl::Status tried = Send(decision, /*dry_run=*/true).status();
+      return absl::IsInvalidArgument(tried) ? tried : Reach(Outcome::kCreated);
+    }
+    if (options().rehearse) RETURN_IF_ERROR(Send(decision, /*dry_run=*/true).status());
+    RETURN_IF_ERROR(Send(decision, /*dry_run=*/false).status());
+    return Reach(Outcome::kCreated);
   }
 
   absl::Status Reach(Outcome outcome) {
@@ -177,7 +186,7 @@ class Settler {
 
   absl::Status Replace(const Decision& decision) {
     RETURN_IF_ERROR(Insist([&] { return Delete(decision, /*dry_run=*/false); }));
-    RETURN_IF_ERROR(AwaitDeletion(context_, result_));
+    RETURN_IF_ERROR(AwaitDeletion(context_, result_, options().deletion_timeout));
     result_.outcome = Outcome::kReplaced;
     absl::Status created = Insist([&] { return Send(decision, /*dry_run=*/false); });
     // If it exists, perhaps only our reply was lost. The next attempt will see.
@@ -191,6 +200,12 @@ class Settler {
       return client().Create(result_.resource, old,
                              {.field_manager = options().policy.field_manager()});
     });
+    if (restored.ok()) {
+      // The server credits every field to its creator. The content is safe even if this fails.
+      const Json managers = {
+          {"metadata", {{"managedFields", At(old, "metadata", "managedFields")}}}};
+      client().Patch(result_.resource, result_.key, managers).IgnoreError();
+    }
     if (absl::IsAlreadyExists(restored)) return absl::AbortedError("it exists again");
     return WithContext(created, restored.ok()
                                     ? "the old object was put back, as the new one failed"
@@ -218,7 +233,7 @@ void Settle(const Context& context, const v1::DecideRequest& request, Result& re
   if (!status.ok()) result.Fail(std::move(status));
 }
 
-absl::Status AwaitDeletion(const Context& context, const Result& object) {
+absl::Status AwaitDeletion(const Context& context, const Result& object, absl::Duration timeout) {
   const absl::Time start = MonotonicClock().TimeNow();
   absl::Time next_word = start + absl::Seconds(1);
   for (int polls = 1;; ++polls) {
@@ -231,7 +246,7 @@ absl::Status AwaitDeletion(const Context& context, const Result& object) {
                                              finalizers.empty() ? "" : ", held by finalizer ",
                                              absl::StrJoin(finalizers, ", "));
     const absl::Time now = MonotonicClock().TimeNow();
-    if (now - start >= context.options.deletion_timeout) {
+    if (now - start >= timeout) {
       return WithReason(absl::DeadlineExceededError("still " + waiting), kStillDeleting);
     }
     if (now >= next_word && context.options.on_wait) {

@@ -14,6 +14,6 @@ void Settle(const Context& context, const v1::DecideRequest& request, Result& re
 
 // Returns once the object is not being deleted: it has gone, or another has its name. Fails with
 // the reason kStillDeleting when time is up.
-absl::Status AwaitDeletion(const Context& context, const Result& object);
+absl::Status AwaitDeletion(const Context& context, const Result& object, absl::Duration timeout);
 
 }  // namespace lockstep::apply

@@ -2,6 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
@@ -33,6 +34,25 @@ absl::StatusOr<std::string> ObjectPath(const Resource& resource, const Key& key)
 }
 
 bool IsSecret(const Resource& resource) { return resource.kind == kSecrets.kind; }
+
+// The server reads an apply's JSON as YAML, which folds some raw characters as line breaks and
+// refuses others. It also refuses escaped surrogates, so escaping all of Unicode would not do.
+std::string EscapeForYaml(std::string_view json) {
+  static const auto escapes = [] {
+    std::vector<std::pair<std::string, std::string>> table = {{"\x7F", "\\u007f"},
+                                                              {"\u2028", "\\u2028"},
+                                                              {"\u2029", "\\u2029"},
+                                                              {"\uFFFE", "\\ufffe"},
+                                                              {"\uFFFF", "\\uffff"}};
+    for (int point = 0x80; point < 0xA0; ++point) {
+      table.emplace_back(std::string{'\xC2', static_cast<char>(point)},
+                         absl::StrCat("\\u00", absl::Hex(point)));
+    }
+    return table;
+  }();
+  const bool plain = std::ranges::all_of(json, [](unsigned char c) { return c < 0x7F; });
+  return plain ? std::string(json) : absl::StrReplaceAll(json, escapes);
+}
 
 }  // namespace
 
@@ -147,6 +167,7 @@ absl::StatusOr<Json> Client::Write(Call call, const Resource& resource, const Ke
                                        {"fieldValidation", "Strict"},
                                        {"dryRun", options.dry_run ? "All" : ""}});
   call.body = DumpJson(body);
+  if (call.content_type.ends_with("+yaml")) call.body = EscapeForYaml(call.body);
   call.confidential = IsSecret(resource);
   return Send(std::move(call));
 }
@@ -165,6 +186,8 @@ absl::StatusOr<Json> Client::Delete(const Resource& resource, const Key& key,
 
   absl::StatusOr<Json> answer = Send({.method = "DELETE",
                                       .path = std::move(path),
+                                      // The server reads the body, but audit logs show only this.
+                                      .query = {{"dryRun", options.dry_run ? "All" : ""}},
                                       .body = DumpJson(body),
                                       .confidential = IsSecret(resource)});
   if (absl::IsNotFound(answer.status())) return Json();

@@ -12,6 +12,7 @@
 #include "lib/base/file.h"
 #include "lib/base/status.h"
 #include "lib/kube/exec_plugin.h"
+#include "lib/kube/no_proxy.h"
 #include "lib/manifest/yaml.h"
 
 namespace lockstep::kube {
@@ -40,6 +41,10 @@ struct Choice {
 std::string Variable(const char* name) {
   const char* value = std::getenv(name);
   return value == nullptr ? "" : value;
+}
+
+std::string Variable(const char* name, const char* other_name) {
+  return Variable(Variable(name).empty() ? other_name : name);
 }
 
 void ResolvePaths(Json& settings, const fs::path& folder) {
@@ -197,6 +202,13 @@ absl::StatusOr<Connection> LoadConnection(const ConnectOptions& options) {
     return absl::InvalidArgumentError("the kubeconfig's cluster has no server");
   }
   if (!absl::StrContains(connection.server, "://")) connection.server.insert(0, "https://");
+  if (connection.proxy_url.empty()) {
+    const bool tls = connection.server.starts_with("https://");
+    const std::string proxy =
+        tls ? Variable("HTTPS_PROXY", "https_proxy") : Variable("HTTP_PROXY", "http_proxy");
+    if (!BypassesProxy(connection.server, Variable("NO_PROXY", "no_proxy")))
+      connection.proxy_url = proxy;
+  }
   choice.cluster["server"] = connection.server;
   if (!choice.default_namespace.empty()) connection.default_namespace = choice.default_namespace;
   connection.credentials =

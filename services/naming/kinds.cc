@@ -123,9 +123,12 @@ std::string PropagationFor(const Json& live, const Json& successor) {
       return "Orphan";
     }
   }
-  // A workload's pods go first, so that old and new never run together.
-  const Json* pod = manifest::PodTemplate(live);
-  return pod != nullptr && pod != &live ? "Foreground" : "Background";
+  // A workload's pods go first, so that old and new never run together. A custom resource's own
+  // controller may have an order to keep, which the garbage collector would not.
+  const std::string kind = GroupKind(live);
+  return kind.ends_with(".apps") || kind.ends_with(".batch") || kind == "ReplicationController"
+             ? "Foreground"
+             : "Background";
 }
 
 Json WithoutHeldAllocations(Json successor, const Json& live) {

@@ -7,6 +7,7 @@
 #include "lib/base/crypto.h"
 #include "lib/base/file.h"
 #include "lib/base/json.h"
+#include "lib/kube/no_proxy.h"
 #include "tests/support/status.h"
 
 namespace lockstep::kube {
@@ -115,6 +116,36 @@ TEST_F(KubeconfigTest, ErrorsNameTheCauseAndNoSecret) {
   EXPECT_THAT(Error("{tokenFile: absent}"), HasSubstr("absent"));
   EXPECT_THAT(Error("{as: someone}"), HasSubstr("not supported"));
   EXPECT_THAT(LoadConnection({}).status().ToString(), HasSubstr("no cluster is configured"));
+}
+
+TEST_F(KubeconfigTest, ProxyVariablesCountUnlessTheHostIsExempt) {
+  setenv("HTTPS_PROXY", "http://proxy.example", 1);
+  setenv("NO_PROXY", "inside.example", 1);
+  const auto proxy_for = [&](std::string_view server) {
+    const std::string path =
+        Write("config",
+              absl::StrCat("{current-context: c, contexts: [{name: c, context: {cluster: k}}],\n",
+                           "clusters: [{name: k, cluster: {server: '", server, "'}}]}"));
+    return LoadConnection({.kubeconfig = path}).value().proxy_url;
+  };
+  EXPECT_EQ(proxy_for("https://outside.example"), "http://proxy.example");
+  EXPECT_EQ(proxy_for("https://api.inside.example:6443"), "");
+}
+
+TEST(NoProxyTest, MatchesAsKubectlDoes) {
+  constexpr std::string_view kList =
+      "a.example, .b.example,10.96.0.0/12,192.0.2.1,c.example:6443,fd00::/8";
+  for (const char* url :
+       {"https://a.example/p", "https://x.A.example:1", "https://x.b.example",
+        "https://10.111.0.1:443", "https://192.0.2.1", "https://c.example:6443",
+        "https://[fd12::1]:6443", "https://localhost", "https://127.0.0.2", "https://[::1]"}) {
+    EXPECT_TRUE(BypassesProxy(url, kList)) << url;
+  }
+  for (const char* url : {"https://xa.example", "https://b.example", "https://10.112.0.1",
+                          "https://192.0.2.10", "https://c.example", "https://[fe00::1]"}) {
+    EXPECT_FALSE(BypassesProxy(url, kList)) << url;
+    EXPECT_TRUE(BypassesProxy(url, "*")) << url;
+  }
 }
 
 TEST_F(KubeconfigTest, CredentialsNeverGoToAPlainTextServer) {

@@ -1,7 +1,7 @@
 #include "lib/rpc/convert.h"
 #include "services/naming/naming.h"
+#include "tests/support/manifests.h"
 #include "tests/support/status.h"
-#include "tests/support/yaml.h"
 
 namespace lockstep::naming {
 namespace {
@@ -33,12 +33,6 @@ class NameVersionsTest : public ::testing::Test {
   }
   std::string NameOf(const Json& manifest) { return Name({manifest}).manifests().at(0).name(); }
 
-  static Json With(const char* manifest, std::string_view patch) {
-    Json object = Yaml(manifest);
-    object.merge_patch(Yaml(patch));
-    return object;
-  }
-
   v1::NameVersionsRequest request_;
   v1::Bundle& bundle_ = *request_.add_bundles();
 };
@@ -53,9 +47,9 @@ TEST_F(NameVersionsTest, NamesNeverChange) {
 
 TEST_F(NameVersionsTest, TheNameFollowsContentScopeAndKeyButNotMetadata) {
   const std::string name = NameOf(Yaml(kSecret));
-  EXPECT_EQ(NameOf(With(kSecret, "{metadata: {labels: {a: b}}, type: Opaque}")), name);
-  EXPECT_EQ(NameOf(With(kSecret, "{stringData: null, data: {pw: YQ==}}")), name);
-  std::set<std::string> names = {name, NameOf(With(kSecret, "stringData: {pw: b}"))};
+  EXPECT_EQ(NameOf(With(Yaml(kSecret), "{metadata: {labels: {a: b}}, type: Opaque}")), name);
+  EXPECT_EQ(NameOf(With(Yaml(kSecret), "{stringData: null, data: {pw: YQ==}}")), name);
+  std::set<std::string> names = {name, NameOf(With(Yaml(kSecret), "stringData: {pw: b}"))};
   bundle_.set_scope("node-2");
   names.insert(NameOf(Yaml(kSecret)));
   request_.set_key("another key of 16");
@@ -87,13 +81,14 @@ TEST_F(NameVersionsTest, ALiveVersionWithEqualContentIsReusedWhateverItsName) {
       metadata: {name: from-an-old-release, annotations: {lockstep.dev/version-of: db}},
       immutable: true, data: {pw: YQ==}})"));
   EXPECT_THAT(named.manifests(0).manifest(), HasSubstr(R"({"name":"from-an-old-release"})"));
-  EXPECT_FALSE(Name({With(kSecret, "stringData: {pw: b}")}).manifests(0).reused());
+  EXPECT_FALSE(Name({With(Yaml(kSecret), "stringData: {pw: b}")}).manifests(0).reused());
 }
 
 TEST_F(NameVersionsTest, TheAnnotationOverridesImmutability) {
-  EXPECT_EQ(NameOf(With(kSecret, "immutable: false")), "db");
-  EXPECT_EQ(NameOf(With(kSecret, "metadata: {annotations: {lockstep.dev/naming: fixed}}")), "db");
-  EXPECT_NE(NameOf(With(kSecret, R"({immutable: false,
+  EXPECT_EQ(NameOf(With(Yaml(kSecret), "immutable: false")), "db");
+  EXPECT_EQ(NameOf(With(Yaml(kSecret), "metadata: {annotations: {lockstep.dev/naming: fixed}}")),
+            "db");
+  EXPECT_NE(NameOf(With(Yaml(kSecret), R"({immutable: false,
                 metadata: {annotations: {lockstep.dev/naming: versioned}}})")),
             "db");
 }
@@ -103,7 +98,7 @@ TEST_F(NameVersionsTest, NamesStayValidAndDistinctAtAnyLength) {
   for (size_t length = 1; length <= 251; ++length) {
     const std::string patch = "metadata: {name: " + std::string(length, 'a') + ".b}";
     for (const auto& [manifest, limit] : {std::pair(kSecret, 253), std::pair(kJob, 57)}) {
-      const std::string name = NameOf(With(manifest, patch));
+      const std::string name = NameOf(With(Yaml(manifest), patch));
       EXPECT_LE(name.size(), limit);
       EXPECT_THAT(name, MatchesRegex("a+(\\.b)?-[a-z0-9]{10}"));
       EXPECT_TRUE(names.insert(name).second);
@@ -113,13 +108,14 @@ TEST_F(NameVersionsTest, NamesStayValidAndDistinctAtAnyLength) {
 
 TEST_F(NameVersionsTest, ABadManifestFailsItsBundleAndNamesTheCause) {
   const auto error = [&](std::string_view patch) {
-    return Name({With(kSecret, patch)}).error().message();
+    return Name({With(Yaml(kSecret), patch)}).error().message();
   };
   EXPECT_THAT(error("stringData: {pw: 1234}"), HasSubstr("stringData.pw must be a string"));
   EXPECT_THAT(error("data: {x: '!'}"), HasSubstr("data.x is not base64"));
   EXPECT_THAT(error("metadata: {annotations: {lockstep.dev/naming: typo}}"),
               HasSubstr("versioned or fixed"));
-  EXPECT_THAT(Name({With(kJob, "kind: CronJob")}).error().message(), HasSubstr("can be versioned"));
+  EXPECT_THAT(Name({With(Yaml(kJob), "kind: CronJob")}).error().message(),
+              HasSubstr("can be versioned"));
   EXPECT_THAT(Name({Yaml(kSecret), Yaml(kSecret)}).error().message(), HasSubstr("given twice"));
 }
 

@@ -1,0 +1,140 @@
+// What needs no API server to show. Its real answers are in tests/e2e/apply.
+#include "lib/rpc/convert.h"
+#include "services/naming/difference.h"
+#include "services/naming/kinds.h"
+#include "services/naming/naming.h"
+#include "services/naming/ownership.h"
+#include "tests/support/manifests.h"
+#include "tests/support/status.h"
+
+namespace lockstep::naming {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+
+class PrepareTest : public ::testing::Test {
+ protected:
+  PrepareTest() {
+    v1::Credential& api = (*request_.mutable_credentials())["api"];
+    api.set_amqp_user("nova-api");
+    api.mutable_data()->insert({{"username", "u1"}, {"password", "p"}, {"host", "h"}});
+    *(*request_.mutable_credentials())["api2"].mutable_error() =
+        rpc::ToProto(absl::UnavailableError("not issued"));
+  }
+
+  v1::PrepareResponse Run(const std::vector<Json>& manifests) {
+    request_.clear_manifests();
+    for (const Json& manifest : manifests) request_.add_manifests(DumpJson(manifest));
+    return Prepare(request_).value();
+  }
+  static Json Templated(const Json& config) { return Annotated(config, "template", "true"); }
+  static Json Object(const v1::PreparedManifest& prepared) {
+    return Json::parse(prepared.manifest());
+  }
+
+  v1::PrepareRequest request_;
+};
+
+TEST_F(PrepareTest, ConfigAndItsPodTemplatesHoldOnlyTheUsersThatItNames) {
+  const Json secret = With(ImmutableSecret("{{ amqp.api.password }}"), "data: {keytab: e3v/}");
+  const auto response = Run({MountingSecret(Workload("Deployment")), Templated(secret), Job("j")});
+  const Json rendered = Object(response.manifests(1));
+  EXPECT_EQ(rendered["data"], Yaml("{a: cA==, keytab: e3v/}"));
+  EXPECT_EQ(rendered["metadata"]["annotations"]["lockstep.dev/holds"], R"({"nova-api":"u1"})");
+  EXPECT_EQ(Object(response.manifests(0))["spec"]["template"]["metadata"]["annotations"],
+            Yaml(R"(lockstep.dev/holds: '{"nova-api":"u1"}')"));
+  EXPECT_THAT(response.manifests(0).needs(), ElementsAre(1));
+  EXPECT_GT(response.manifests(0).stage(), response.manifests(1).stage());
+  EXPECT_EQ(Object(response.manifests(2)), Job("j"));
+}
+
+TEST_F(PrepareTest, OnlyAnAnnotatedManifestIsATemplate) {
+  EXPECT_EQ(Object(Run({ConfigMap("{{ x }}")}).manifests(0)), ConfigMap("{{ x }}"));
+}
+
+TEST_F(PrepareTest, AConfigMapNeverSeesASecretKey) {
+  EXPECT_THAT(Run({Templated(ConfigMap("{{ amqp.api.password }}"))}).manifests(0).error().message(),
+              HasSubstr("make it a Secret"));
+  EXPECT_EQ(Object(Run({Templated(ConfigMap("{{ amqp.api }}"))}).manifests(0))["data"]["a"],
+            R"({"host":"h","username":"u1"})");
+}
+
+TEST_F(PrepareTest, ACredentialThatIsNotReadyFailsEvenATemplateWithADefault) {
+  const auto response = Run({Templated(ImmutableSecret("{{ default(amqp.api2.host, 1) }}")),
+                             MountingSecret(Workload("Deployment"))});
+  EXPECT_EQ(response.manifests(0).error().message(), "not issued");
+  EXPECT_THAT(response.manifests(1).needs(), ElementsAre(0));
+}
+
+TEST(DecideTest, TheHashOfASecretDoesNotDependOnItsValues) {
+  const auto hash = [](const Json& wanted) {
+    v1::DecideRequest request;
+    request.mutable_policy()->set_field_manager("m");
+    request.set_wanted(DumpJson(wanted));
+    return Json::parse(Decide(request).value().manifest())["metadata"]["annotations"].at(
+        "lockstep.dev/applied");
+  };
+  EXPECT_EQ(hash(ImmutableSecret("1")), hash(ImmutableSecret("2")));
+  EXPECT_NE(hash(ConfigMap("1")), hash(ConfigMap("2")));
+}
+
+TEST(DecideTest, AJobThatFailedBeforeItsTtlStaysFailed) {
+  const Json job = With(Job("j"), "spec: {ttlSecondsAfterFinished: 5}");
+  const Json failed = With(job, "status: {conditions: [{type: Failed, status: 'True'}]}");
+  v1::DecideRequest request;
+  request.mutable_policy()->set_field_manager("m");
+  request.set_wanted(DumpJson(job));
+  request.set_live(DumpJson(failed));
+  request.mutable_update()->set_object(DumpJson(failed));
+  request.set_memo(Decide(request).value().memo());
+  request.clear_live();
+  ASSERT_OK_AND_ASSIGN(const v1::DecideResponse decision, Decide(request));
+  EXPECT_EQ(decision.action(), v1::DecideResponse::ACTION_KEEP);
+  EXPECT_EQ(decision.progress().state(), v1::Progress::STATE_FAILED);
+}
+
+TEST(KindsTest, OnlyBuiltInWorkloadsLoseTheirPodsFirst) {
+  const Json stateful = Workload("StatefulSet");
+  EXPECT_EQ(PropagationFor(stateful, stateful), "Orphan");
+  EXPECT_EQ(PropagationFor(stateful, Workload("StatefulSet", "other")), "Foreground");
+  EXPECT_EQ(PropagationFor(stateful, Json()), "Foreground");
+  EXPECT_EQ(
+      PropagationFor(With(Workload("ConfiguredDaemonSet"), "apiVersion: lockstep.dev/v1"), Json()),
+      "Background");
+}
+
+TEST(KindsTest, AJobIsRestoredOnlyIfItHadNotEnded) {
+  const Json running = With(Job("j"), R"({metadata: {uid: u, labels: {controller-uid: u}},
+      spec: {selector: {matchLabels: {controller-uid: u}}, template: {metadata: {labels: {controller-uid: u}}}}})");
+  EXPECT_EQ(Restorable(running), With(Job("j"), "metadata: {labels: {}}"));
+  EXPECT_EQ(Restorable(With(running, "status: {conditions: [{type: Complete, status: 'True'}]}")),
+            Json());
+}
+
+TEST(DifferenceTest, WithoutADryRunDefaultsAndQuantitiesAreStillNoDifference) {
+  const Json wanted =
+      Yaml(R"(spec: {list: [{name: b, resources: {cpu: 0.3, memory: 1024Mi, disk: 1G}},
+                                            {name: a, value: ""}]})");
+  const Json live = Yaml(R"(spec: {defaulted: 1, list: [{name: a},
+                                   {name: b, resources: {cpu: 300m, memory: 1Gi, disk: 1Gi}}]})");
+  std::vector<std::string> found;
+  for (const v1::Difference& each : CompareManifest(wanted, live, "m")) {
+    found.push_back(absl::StrCat(each.path(), " ", each.pointer(), " ", each.live()));
+  }
+  EXPECT_THAT(found,
+              ElementsAre(R"(spec.list[name=b].resources.disk /spec/list/0/resources/disk "1Gi")",
+                          R"(spec.list /spec/list ["a","b"])"));
+}
+
+TEST(OwnershipTest, AMapWhoseMembersWereAllTakenIsNotOwned) {
+  const Json wanted = Yaml("{metadata: {name: n}, spec: {values: {a: 1}}}");
+  const Json live = Yaml(R"({spec: {values: {a: 1}}, metadata: {managedFields: [{manager: m,
+      operation: Apply, fieldsV1: {"f:metadata": {}, "f:spec": {"f:values": {}}}}]}})");
+  EXPECT_TRUE(StillOwns("m", wanted, live));
+  EXPECT_FALSE(StillOwns("other", wanted, live));
+  EXPECT_FALSE(StillOwns("m", wanted, With(live, "spec: {values: {a: 2}}")));
+}
+
+}  // namespace
+}  // namespace lockstep::naming
