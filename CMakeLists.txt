@@ -40,6 +40,8 @@ lockstep_program(lockstep-gateway gateway gateway_amqp gateway_daemonset gateway
 lockstep_library(issuer deploy/issuer base)
 lockstep_program(lockstep-issuer deploy/issuer issuer kube)
 
+lockstep_tool(lockstep-load tests/bench/load rpc amqp_proto naming_proto nodes_proto)
+
 enable_testing()
 lockstep_unit_test(amqp amqp_service)
 lockstep_unit_test(base base)

@@ -14,7 +14,7 @@ PACKAGE = deploy/local/run image --binaries $(BUILD)/bin
 # The tracked and new files that match the given patterns.
 files = $$(git ls-files --cached --others --exclude-standard $(1))
 
-.PHONY: images install dist manifests test-pods
+.PHONY: bench images install dist manifests test-pods
 .PHONY: up down demo build test lint format tools test-tools configure clean
 
 build: configure
@@ -32,6 +32,10 @@ down:
 test: configure test-tools
 	@$(NINJA) all
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error -j2
+
+bench: build
+	@$(NINJA) lockstep-load
+	@deploy/local/run bench --binaries $(BUILD)/bin $(BENCH_FLAGS)
 
 test-pods: images test-tools
 	@$(NINJA) e2e_pods

@@ -82,13 +82,17 @@ function(lockstep_library name folder)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
-# build/bin/NAME, from `folder`/main.cc.
-add_custom_target(programs)
-function(lockstep_program name folder)
+# build/bin/NAME, from `folder`/main.cc. A tool is not part of the product.
+function(lockstep_tool name folder)
   add_executable(${name} ${PROJECT_SOURCE_DIR}/${folder}/main.cc)
   _lockstep_use_pch(${name} product_pch)
   _lockstep_tidy(${name})
   target_link_libraries(${name} PRIVATE ${ARGN})
+endfunction()
+
+add_custom_target(programs)
+function(lockstep_program name folder)
+  lockstep_tool(${name} ${folder} ${ARGN})
   add_dependencies(programs ${name})
 endfunction()
 

@@ -1,0 +1,1 @@
+"""Runs Lockstep beside its peers. docs/performance.md has the method."""

@@ -1,0 +1,37 @@
+"""Prints the table in docs/performance.md. Single measurements go to standard error."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from bench import fleets, tools
+from bench.table import HEADER, Row
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="bench", description=__doc__)
+    parser.add_argument("--binaries", type=Path, default=Path("build/bin"))
+    parser.add_argument("--rounds", type=int, default=3, help="the table shows their median")
+    parser.add_argument("--rest", type=float, default=600, help="seconds to watch it rest")
+    names = ["converge", "repair", "apply", "services", "scale"]
+    parser.add_argument("parts", nargs="*", choices=names, help="by default, all")
+    options = parser.parse_args()
+    binaries = options.binaries.resolve()
+    parts: dict[str, Callable[[], Iterator[Row]]] = {
+        "converge": lambda: fleets.converge(binaries, options.rounds),
+        "repair": lambda: tools.repair(binaries, options.rounds),
+        "apply": lambda: tools.apply(binaries, options.rounds),
+        "services": lambda: tools.services(binaries),
+        "scale": lambda: fleets.scale(binaries, options.rounds, options.rest),
+    }
+    rows: list[Row] = []
+    for name in options.parts or names:
+        print(name, file=sys.stderr, flush=True)
+        for row in parts[name]():
+            print(f"  {row}", file=sys.stderr, flush=True)
+            rows.append(row)
+    print(HEADER, *rows, sep="\n")
+
+
+main()

@@ -1,0 +1,132 @@
+"""Converging fleets: beside the floor and the DaemonSet controller, at two sizes, and at rest."""
+
+import json
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from bench import floor, workloads
+from bench.rig import Rig, open_rig
+from bench.table import Row, Samples, at_most, faster
+from sandbox.servers import SERVICES
+
+_SPARES = 9
+
+
+def _time_set(rig: Rig, pods_only: bool) -> float:
+    rig.reset()
+    rig.start("gateway")
+    workloads.add_server(rig)
+    return rig.time_until_pods(rig.size, partial(workloads.add_set, rig, pods_only))
+
+
+def _time_daemonset(rig: Rig, stock_limit: bool) -> float:
+    rig.reset()
+    workloads.start_daemonset_controller(rig, stock_limit)
+    return rig.time_until_pods(rig.size, partial(workloads.add_daemonset, rig))
+
+
+def converge(binaries: Path, rounds: int) -> Iterator[Row]:
+    took = Samples()
+    with open_rig(binaries, 1000) as rig:
+        for _ in range(rounds):
+            before = rig.cpu(SERVICES)
+            took.add("chain", _time_set(rig, pods_only=False))
+            took.add("chain, CPU of the four", rig.cpu() - before)
+            chains = floor.record(rig)
+            rig.reset()
+            before = time.process_time()
+            took.add("floor", rig.time_until_pods(rig.size, partial(floor.replay, rig, chains)))
+            took.add("floor, CPU of its client", time.process_time() - before)
+            took.add("pods", _time_set(rig, pods_only=True))
+            took.add("lifted", _time_daemonset(rig, stock_limit=False))
+            took.add("stock", _time_daemonset(rig, stock_limit=True))
+    work = "1,000 nodes from nothing to user, config and pod"
+    yield at_most(work, took["chain"], "the floor", took["floor"], 1.3)
+    peer = "DaemonSet controller, pods only, stock rate limit"
+    yield faster("The same", took["chain"], peer, took["stock"], 4)
+    peer = "DaemonSet controller, rate limit lifted"
+    yield at_most("1,000 nodes, pods only", took["pods"], peer, took["lifted"], 1)
+    client = f"the floor's client: {took['floor, CPU of its client']:.3g} s"
+    yield Row(
+        "CPU of all four for the first row", f"{took['chain, CPU of the four']:.3g} s", client
+    )
+
+
+def _cold_start(rig: Rig, took: Samples) -> None:
+    rig.reset()
+    rig.kube.request("DELETE", "/apis/coordination.k8s.io/v1/namespaces/lockstep-system/leases")
+    workloads.add_server(rig)
+    workloads.add_set(rig)
+    before = rig.cpu(SERVICES)
+    start = partial(rig.start, "gateway", "--leader-elect=true")
+    took.add(f"cold {rig.size}", rig.time_until_pods(rig.size, start))
+    took.add(f"CPU {rig.size}", rig.cpu() - before)
+
+
+def _label(rig: Rig, node: str) -> None:
+    rig.kube.patch(f"/api/v1/nodes/{node}", {"metadata": {"labels": {"role": "compute"}}})
+
+
+def _rest(rig: Rig, seconds: float) -> Row:
+    def writes() -> float:
+        entries = map(json.loads, Path(rig.state["audit_log"]).read_text().splitlines())
+        ours = (e for e in entries if e["user"]["username"] == rig.state["gateway_user"])
+        to_kubernetes: int = sum(entry["objectRef"]["resource"] != "leases" for entry in ours)
+        calls = partial(rig.metric, "amqp", "lockstep_broker_requests_total")
+        return to_kubernetes + calls() - calls('method="GET"')
+
+    writes_before, cpu_before = writes(), rig.cpu()
+    time.sleep(seconds)
+    percent = 100 * (rig.cpu() - cpu_before) / seconds
+    written = writes() - writes_before
+    return Row(
+        f"{seconds / 60:g} minutes at rest at 5,000 nodes",
+        f"{written:g} writes but the Lease; {percent:.2f}% of a core for all four",
+        target="no writes; under 2%",
+        met=written == 0 and percent < 2,
+    )
+
+
+def scale(binaries: Path, rounds: int, rest: float) -> Iterator[Row]:
+    took = Samples()
+    with open_rig(binaries, 500, _SPARES) as small, open_rig(binaries, 5000, _SPARES) as large:
+        _time_daemonset(large, stock_limit=False)
+        large.mark_pods_ready()
+        large.settle()
+        took.add("their memory", large.resident_megabytes("controller-manager"))
+
+        for _ in range(rounds):
+            large.reset()
+            _cold_start(small, took)
+            _cold_start(large, took)
+        for rig in (small, large):
+            rig.mark_pods_ready()
+            workloads.await_set_ready(rig)
+        waits = [
+            [rig.time_until_pods(1, partial(_label, rig, rig.spares[i])) for rig in (small, large)]
+            for i in range(_SPARES)
+        ]
+        few, many = (1000 * median(series) for series in zip(*waits, strict=True))
+        peer = "500 nodes"
+        yield at_most(
+            "One node labelled, until its pod exists, at 5,000", many, peer, few, 1.5, "ms"
+        )
+        work = "Cold start and full convergence at 5,000"
+        yield at_most(work, took["cold 5000"], peer, took["cold 500"], 12)
+        yield at_most("The same, CPU of all four", took["CPU 5000"], peer, took["CPU 500"], 12)
+
+        small.sandbox.down()
+        large.mark_pods_ready()
+        workloads.await_set_ready(large)
+        large.settle()
+        memory = large.resident_megabytes("gateway")
+        time.sleep(min(rest, 5))  # The last status write may be held back for a second.
+        at_rest = _rest(large, rest)
+        memory = max(memory, large.resident_megabytes("gateway"))
+        peer = "kube-controller-manager with only that controller"
+        work = "The gateway's resident memory at 5,000"
+        yield at_most(work, memory, peer, took["their memory"], 0.5, "MB")
+        yield at_rest

@@ -1,0 +1,54 @@
+"""The rows that the benchmarks produce, and their judgement against the targets."""
+
+import sys
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import median
+
+HEADER = "| Work | Lockstep | Beside | Ratio | Target | Met |\n|---|---|---|---|---|---|"
+
+
+@dataclass
+class Row:
+    work: str
+    ours: str
+    beside: str = ""
+    ratio: str = ""
+    target: str = ""
+    met: bool | None = None
+
+    def __str__(self) -> str:
+        verdict = "" if self.met is None else "yes" if self.met else "**no**"
+        cells = (self.work, self.ours, self.beside, self.ratio, self.target, verdict)
+        return f"| {' | '.join(cells)} |"
+
+
+class Samples:
+    """Named series of measurements. Each is printed as it is taken."""
+
+    def __init__(self) -> None:
+        self._series: dict[str, list[float]] = defaultdict(list)
+
+    def add(self, name: str, value: float) -> None:
+        self._series[name].append(value)
+        print(f"  {name}: {value:.3f}", file=sys.stderr, flush=True)
+
+    def __getitem__(self, name: str) -> float:
+        return median(self._series[name])
+
+
+def at_most(work: str, ours: float, peer: str, theirs: float, limit: float, unit: str = "s") -> Row:
+    ratio = ours / theirs
+    beside = f"{peer}: {theirs:.3g} {unit}"
+    return Row(
+        work, f"{ours:.3g} {unit}", beside, f"{ratio:.2f}", f"at most {limit:g}", ratio <= limit
+    )
+
+
+def faster(work: str, ours: float, peer: str, theirs: float, factor: float) -> Row:
+    speedup = theirs / ours
+    beside = f"{peer}: {theirs:.3g} s"
+    target = f"{factor:g} times faster"
+    return Row(
+        work, f"{ours:.3g} s", beside, f"{speedup:.1f} times faster", target, speedup >= factor
+    )

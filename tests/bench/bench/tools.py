@@ -1,0 +1,111 @@
+"""Repairing a broker, applying manifests, and the services on their own."""
+
+import json
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from bench import floor, workloads
+from bench.rig import GROUP, Rig, in_parallel, open_rig, wait_until
+from bench.table import Row, Samples, faster
+from sandbox.host import tool
+from sandbox.servers import SERVICES
+
+_USERS = 2000
+
+
+def _timed(work: Callable[[], object]) -> float:
+    start = time.monotonic()
+    work()
+    return time.monotonic() - start
+
+
+def _logins(rig: Rig) -> float:
+    return rig.metric("amqp", "lockstep_broker_logins_total", 'outcome="ok"')
+
+
+def _check_now(rig: Rig, hours: int, logins: float) -> None:
+    """A change of the interval starts a check. Returns once that many logins are proven."""
+    path = rig.path("amqpservers/rabbit", GROUP)
+    rig.kube.patch(path, {"spec": {"checkInterval": f"{hours}h"}})
+    wait_until("every login is proven", lambda: _logins(rig) >= logins, 0.1)
+
+
+def repair(binaries: Path, rounds: int) -> Iterator[Row]:
+    took = Samples()
+    with open_rig(binaries, 0) as rig:
+        rig.reset()
+        rig.start("gateway")
+        workloads.add_server(rig)
+        spec = {"serverRef": {"name": "rabbit"}}
+        users = (workloads.ours("AMQPUser", f"user-{i}", spec) for i in range(_USERS))
+        in_parallel(partial(rig.post, rig.path("amqpusers", GROUP)), users)
+        _check_now(rig, 1, _USERS)
+        rig.settle()
+        stored = rig.broker.users()
+        for i in range(rounds):
+            rig.broker.empty()
+            rig.settle()
+            took.add("serial", _timed(partial(floor.put_serially, rig, stored)))
+            rig.broker.empty()
+            rig.settle()
+            took.add("repair", _timed(partial(_check_now, rig, i + 2, _logins(rig) + _USERS)))
+            rig.settle()
+    work = "2,000 users restored to an emptied broker, each login proven"
+    yield faster(work, took["repair"], "serial keep-alive PUTs", took["serial"], 2)
+
+
+def apply(binaries: Path, rounds: int) -> Iterator[Row]:
+    took = Samples()
+    with open_rig(binaries, 0) as rig:
+        file = rig.sandbox.directory / "objects.yaml"
+        manifest = (
+            "apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: c{0}}}\ndata: {{key: v{0}}}\n"
+        )
+        file.write_text("---\n".join(manifest.format(i) for i in range(500)))
+        commands = {
+            "lockstep": [str(binaries / "lockstep"), "apply"],
+            "kubectl": [tool("kubectl"), "apply", "--server-side"],
+        }
+        env = {"KUBECONFIG": rig.state["kubeconfig"], "HOME": str(rig.sandbox.directory)}
+        for _ in range(rounds):
+            for name, command in commands.items():
+                rig.reset()
+                line = [*command, "-n", rig.namespace, "-f", str(file)]
+                run = partial(subprocess.run, line, env=env, check=True, capture_output=True)
+                took.add(f"{name} new", _timed(run))
+                took.add(f"{name} unchanged", _timed(run))
+    for state in ("new", "unchanged"):
+        work, peer = f"`lockstep apply`, 500 objects, {state}", "`kubectl apply --server-side`"
+        yield faster(work, took[f"lockstep {state}"], peer, took[f"kubectl {state}"], 2)
+
+
+def services(binaries: Path) -> Iterator[Row]:
+    with open_rig(binaries, 1000) as rig:
+        for service in SERVICES:
+            rig.start(f"{service}-2")
+        rig.start("gateway")
+        rig.settle()
+        broker = rig.broker.facts
+        env = {
+            "LOCKSTEP_BROKER_URL": broker["management_url"],
+            "LOCKSTEP_BROKER_USERNAME": broker["username"],
+            "LOCKSTEP_BROKER_PASSWORD": broker["password"],
+        }
+        for service in SERVICES:
+            replicas = [service, f"{service}-2"]
+            addresses = ",".join(rig.state["processes"][name]["address"] for name in replicas)
+            command = [str(binaries / "lockstep-load"), service, addresses]
+            result = json.loads(
+                subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE).stdout
+            )
+            method = f'method="{result["method"]}"'
+            calls = [rig.metric(name, "lockstep_rpc_served_total", method) for name in replicas]
+            shares = " and ".join(f"{100 * each / sum(calls):.0f}%" for each in calls)
+            yield Row(
+                f"{service}: `{result['method']}`, 8 callers, 2 replicas",
+                f"{result['per_second']:,.0f} calls/s; 99th percentile {result['p99_ms']:.1f} ms; "
+                f"replicas took {shares}",
+            )
