@@ -51,7 +51,7 @@ absl::Status Store(const kube::Client& client, const Json& secret, const KeyPair
 absl::StatusOr<KeyPair> EnsureAuthority(const kube::Client& client, const kube::Key& key) {
   ASSIGN_OR_RETURN(const Json secret, client.Get(kube::kSecrets, key));
   if (!At(secret, "data").empty()) return PairIn(secret);
-  ASSIGN_OR_RETURN(const KeyPair authority, MakeAuthority(absl::Now()));
+  ASSIGN_OR_RETURN(KeyPair authority, MakeAuthority(absl::Now()));
   RETURN_IF_ERROR(Store(client, secret, authority, authority));
   return authority;
 }
