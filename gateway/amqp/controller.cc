@@ -11,7 +11,7 @@ namespace lockstep::gateway {
 namespace identities {
 namespace {
 
-// This many brokers can hang at once before another has to wait.
+// A broker that hangs takes up one of them.
 constexpr int kWorkers = 16;
 
 class Controller {

@@ -121,7 +121,8 @@ v1::Identity ToIdentity(Runtime& runtime, const Custom& user, const OwnSecrets& 
   if (progress.username() != identity.user()) {
     identity.set_claimed_by(RivalFor(runtime, user, identity.user()));
   }
-  if (!progress.username().empty()) {
+  // It matters only to a change of spec, so a fleet at rest is spared the search.
+  if (!progress.username().empty() && !IsUpToDate(user)) {
     const Hold hold = HoldOnUser(runtime, user.key, secrets, progress.username(),
                                  {progress.secret_name()}, absl::InfinitePast());
     progress.set_held(!CachedHolders(runtime, hold).empty());
@@ -131,6 +132,10 @@ v1::Identity ToIdentity(Runtime& runtime, const Custom& user, const OwnSecrets& 
 
 bool IsReady(const Custom& user) {
   return StringAt(FindCondition(user.status(), "Ready"), "status") == "True";
+}
+
+bool IsUpToDate(const Custom& user) {
+  return IsReady(user) && IntAt(user.status(), "observedGeneration") == user.generation;
 }
 
 bool IsRetained(const Custom& user) { return StringAt(user.spec(), "deletionPolicy") == "Retain"; }

@@ -12,6 +12,8 @@ namespace lockstep::gateway::identities {
 v1::Identity ToIdentity(Runtime& runtime, const Custom& user, const OwnSecrets& secrets);
 
 bool IsReady(const Custom& user);
+// Ready, with a status that has seen its spec.
+bool IsUpToDate(const Custom& user);
 bool IsRetained(const Custom& user);
 
 }  // namespace lockstep::gateway::identities

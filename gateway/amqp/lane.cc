@@ -1,8 +1,8 @@
 #include "gateway/amqp/lane.h"
 
+#include <malloc.h>
+
 #include <algorithm>
-#include <array>
-#include <limits>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -111,7 +111,10 @@ absl::StatusOr<absl::Duration> Lane::Reconcile() {
       dirty_.TakeDue(checks ? kLargestCheck : kBatchSize);
   const bool is_large = tickets.size() >= kUsersPerRead &&
                         tickets.size() * kUsersPerRead >= static_cast<size_t>(user_count_);
+  const bool is_fleet = tickets.size() > kBatchSize;
   RunBatch(server.get(), std::move(tickets), checks || is_large);
+  // Each worker's allocator would otherwise keep what its largest check needed.
+  if (is_fleet) malloc_trim(0);
 
   if (checks && outage_.ok()) {
     failures_ = 0;

@@ -70,6 +70,14 @@ bool IsPublished(const Item& item) {
   return item.plan.current().secret_name() == StringAt(item.user->status(), "secretName");
 }
 
+// Whether every later step would do nothing, as for nearly all users of a check.
+bool IsSettled(const Item& item) {
+  const Custom& user = *item.user;
+  return item.plan.has_current() && !item.plan.has_error() && !HasWork(item.plan) &&
+         item.leaving.empty() && IsUpToDate(user) && user.HasFinalizer() &&
+         At(user.status(), "retiring").is_null() && At(user.spec(), "copyToSecret").is_null();
+}
+
 // Whether this pass changed what the user publishes, or made it Ready again.
 bool HasAdvanced(const Item& item) {
   return item.error.ok() && !item.plan.has_error() && item.plan.has_ensure() &&
@@ -162,7 +170,11 @@ class Pass {
       }
       item.plan = std::move(*response.mutable_plans(i));
       AddRetirements(item);
-      items_.push_back(&item);
+      if (IsSettled(item)) {
+        Schedule(item);
+      } else {
+        items_.push_back(&item);
+      }
     }
     return absl::OkStatus();
   }

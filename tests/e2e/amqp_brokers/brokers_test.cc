@@ -1,4 +1,6 @@
 // Brokers that are set up differently, or that misbehave.
+#include <atomic>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "tests/e2e/amqp_fixture/amqp_fixture.h"
@@ -166,6 +168,29 @@ vhosts: [{name: /, topicPermissions: [{exchange: e}]}])");
     seen += sandbox().Log(name) + sandbox().Metrics(name);
   EXPECT_THAT(seen, Not(HasSubstr(marker)));
   EXPECT_THAT(seen, Not(HasSubstr(rabbit().password)));
+}
+
+TEST_F(BrokerFaultTest, AClusterNodeThatHasNotHeardOfANewUserIsAskedAgain) {
+  std::atomic<int> grants = 0;
+  HttpProxy proxy(rabbit().management_url);
+  proxy.Intercept([&](const ProxiedRequest& request) {
+    const bool lags = request.path.starts_with("/api/topic-permissions/") && ++grants == 1;
+    return Fault{.status = lags ? 400 : 0, .body = R"({"reason": "vhost_or_user_not_found"})"};
+  });
+  Json request = Yaml(R"(
+broker: {amqp: {skipLoginProof: true}}
+users:
+- owner: {installation: laptop, name: demo}
+  username: demo
+  password: s3cret
+  rights: {vhosts: [{name: /, topicPermissions: [{exchange: e}]}]})");
+  request["broker"]["management"] = {
+      {"url", proxy.url()}, {"username", rabbit().username}, {"password", rabbit().password}};
+  const Json response =
+      Grpcurl("amqp", "lockstep.amqp.v1.Identities/EnsureUsers", request).AsJson();
+  EXPECT_TRUE(At(response["results"][0], "error").is_null()) << response;
+  EXPECT_EQ(rabbit().Get("users/demo/topic-permissions").size(), 1);
+  EXPECT_EQ(grants, 2);
 }
 
 TEST_F(BrokerFaultTest, ARedirectIsNotFollowed) {
