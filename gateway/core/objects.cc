@@ -171,9 +171,7 @@ std::shared_ptr<const StringMap> DecodeData(const Json& secret_or_config_map) {
 Custom::Custom(Json source)
     : Marked(source),
       generation(IntAt(source, "metadata", "generation").value_or(0)),
-      manifest(std::move(source)) {
-  if (At(manifest, "metadata").is_object()) manifest["metadata"].erase("managedFields");
-}
+      manifest(std::move(source)) {}
 
 std::vector<std::string> Custom::IndexTerms() const {
   std::vector<std::string> terms = Marked::IndexTerms();

@@ -12,6 +12,8 @@
 namespace lockstep::gateway {
 namespace {
 
+constexpr absl::Duration kTrimEvery = absl::Seconds(5);
+
 const metrics::Counter kReconciles("lockstep_reconciles_total", "Reconciles, by their result.");
 const metrics::Timer kDuration("lockstep_reconcile_seconds", "Time spent in one reconcile.");
 const metrics::Gauge kDepth("lockstep_queue_depth", "Keys that wait for a worker.");
@@ -64,12 +66,12 @@ kube::WorkQueue& Runtime::Control(std::string name, int workers, Reconcile recon
 void Runtime::Run(std::stop_token stop) {
   for (const auto& cache : caches_) cache->Start(namespaces_, watching_);
   if (std::ranges::all_of(caches_, [&](const auto& cache) { return cache->AwaitSync(stop); })) {
-    // The lists' pages are garbage by now, and far larger than what is kept of them.
-    malloc_trim(0);
     log::Info("caches synced");
     std::vector<std::jthread> threads;
     threads.reserve(tasks_.size());
     for (const auto& task : tasks_) threads.emplace_back([&] { task(stop); });
+    // Lists and batches need far more memory than is kept of them, and malloc would hold on to it.
+    while (SleepFor(kTrimEvery, stop)) malloc_trim(0);
   }
   for (const auto& cache : caches_) cache->Stop();
 }

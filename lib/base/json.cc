@@ -1,44 +1,6 @@
 #include "lib/base/json.h"
 
-#include "absl/strings/str_cat.h"
-
 namespace lockstep {
-namespace {
-
-bool NestsTooDeeply(std::string_view text) {
-  int depth = 0;
-  bool in_string = false;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (in_string) {
-      if (c == '\\') ++i;
-      in_string = c != '"';
-    } else if (c == '"') {
-      in_string = true;
-    } else if (c == '{' || c == '[') {
-      if (++depth > kMaxJsonDepth) return true;
-    } else if (c == '}' || c == ']') {
-      --depth;
-    }
-  }
-  return false;
-}
-
-}  // namespace
-
-absl::StatusOr<Json> ParseJson(std::string_view text) {
-  if (NestsTooDeeply(text)) {
-    return absl::InvalidArgumentError(
-        absl::StrCat("JSON nests deeper than ", kMaxJsonDepth, " levels"));
-  }
-  try {
-    return Json::parse(text);
-  } catch (const Json::parse_error& error) {
-    return absl::InvalidArgumentError(absl::StrCat("invalid JSON at byte ", error.byte));
-  } catch (const Json::exception&) {
-    return absl::InvalidArgumentError("invalid JSON: a number is out of range");
-  }
-}
 
 std::string DumpJson(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);

@@ -79,9 +79,15 @@ Client Client::As(std::string username) const {
   return other;
 }
 
+Client Client::Without(std::span<const std::string_view> paths) const {
+  Client other = *this;
+  other.dropped_ = paths;
+  return other;
+}
+
 absl::StatusOr<Json> Client::Send(Call call) const {
   call.impersonate = impersonate_;
-  return transport_->Send(call);
+  return transport_->Send(call, {.dropped = dropped_});
 }
 
 absl::StatusOr<Json> Client::Get(const Resource& resource, const Key& key) const {
@@ -106,23 +112,27 @@ absl::StatusOr<std::vector<Json>> Client::List(const Resource& resource,
 absl::StatusOr<std::string> Client::ForEach(const Resource& resource, const ListOptions& options,
                                             absl::FunctionRef<void(Json item)> visit) const {
   ASSIGN_OR_RETURN(const std::string path, PathOf(resource, {.ns = options.ns}));
+  bool well_formed = true;
+  const JsonFilter items{.subject = "items", .dropped = dropped_, .visit = [&](Json item) {
+                           well_formed = well_formed && item.is_object();
+                           if (!well_formed) return;
+                           item["apiVersion"] = resource.api_version;
+                           item["kind"] = resource.kind;
+                           visit(std::move(item));
+                         }};
   for (std::string token;;) {
-    ASSIGN_OR_RETURN(Json page, Send({.path = path,
-                                      .query = {{"limit", absl::StrCat(options.page_size)},
-                                                {"continue", token},
-                                                {"labelSelector", options.label_selector},
-                                                {"fieldSelector", options.field_selector}},
-                                      .confidential = IsSecret(resource)}));
+    const Call call{.path = path,
+                    .query = {{"limit", absl::StrCat(options.page_size)},
+                              {"continue", token},
+                              {"labelSelector", options.label_selector},
+                              {"fieldSelector", options.field_selector}},
+                    .impersonate = impersonate_,
+                    .confidential = IsSecret(resource)};
+    ASSIGN_OR_RETURN(const Json page, transport_->Send(call, items));
     // Any other 200, say from a proxy, must not pass for an empty list.
     const std::string version = StringAt(page, "metadata", "resourceVersion");
-    if (version.empty() || !page.contains("items")) {
+    if (version.empty() || !page.contains("items") || !well_formed) {
       return absl::UnavailableError(absl::StrCat("the answer is not a list of ", resource.plural));
-    }
-    for (Json& item : page["items"]) {
-      if (!item.is_object()) return absl::UnavailableError("a list item is not an object");
-      item["apiVersion"] = resource.api_version;
-      item["kind"] = resource.kind;
-      visit(std::move(item));
     }
     token = StringAt(page, "metadata", "continue");
     if (token.empty()) return version;

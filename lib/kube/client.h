@@ -2,7 +2,9 @@
 
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -53,6 +55,10 @@ class Client {
   // A client whose requests are made as `username`.
   Client As(std::string username) const;
 
+  // A client whose answers lack these members, each two levels down. `paths` must outlive it.
+  Client Without(std::span<const std::string_view> paths) const;
+  std::span<const std::string_view> dropped() const { return dropped_; }
+
   absl::StatusOr<Json> Get(const Resource& resource, const Key& key) const;
   // Like Get(), but an absent object is null and no error.
   absl::StatusOr<Json> Find(const Resource& resource, const Key& key) const;
@@ -60,7 +66,7 @@ class Client {
   // Lists are consistent reads, and their items have apiVersion and kind.
   absl::StatusOr<std::vector<Json>> List(const Resource& resource,
                                          const ListOptions& options) const;
-  // Holds only a page at a time, and returns the list's resource version. After an error, discard
+  // Holds only an item at a time, and returns the list's resource version. After an error, discard
   // the items that were visited.
   absl::StatusOr<std::string> ForEach(const Resource& resource, const ListOptions& options,
                                       absl::FunctionRef<void(Json item)> visit) const;
@@ -92,6 +98,7 @@ class Client {
 
   std::shared_ptr<Transport> transport_;
   std::string impersonate_;
+  std::span<const std::string_view> dropped_;
 };
 
 // The encoded path of an object, or of a collection if the key has no name.

@@ -89,7 +89,7 @@ absl::Status Reflector::Watch(Watching& state, std::stop_token stop) {
     }
     NoteContact();
   };
-  WatchDecoder decoder;
+  WatchDecoder decoder(client_.dropped());
   absl::Status decoded;
   const absl::Time start = options_.clock->TimeNow();
   RETURN_IF_ERROR(client_.transport().Stream(call, timeout + options_.silence_grace, stop,

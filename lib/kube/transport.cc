@@ -56,7 +56,7 @@ Transport::Transport(Connection connection, ClientOptions options)
       options_(std::move(options)),
       turns_(options_.max_in_flight) {}
 
-absl::StatusOr<Json> Transport::Send(const Call& call) {
+absl::StatusOr<Json> Transport::Send(const Call& call, const JsonFilter& filter) {
   for (int tries = 1;; ++tries) {
     const absl::StatusOr<http::Response> response = AttemptInTurn(call);
     const std::optional<absl::Duration> delay = RetryDelay(call, tries, response);
@@ -66,7 +66,7 @@ absl::StatusOr<Json> Transport::Send(const Call& call) {
     }
     RETURN_IF_ERROR(response.status());
     RETURN_IF_ERROR(ErrorOf(call, *response));
-    absl::StatusOr<Json> body = ParseJson(response->body);
+    absl::StatusOr<Json> body = ParseJson(response->body, filter);
     if (body.ok()) return body;
     return absl::UnavailableError(
         absl::StrCat("the API server's answer is ", body.status().message()));

@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/clock_interface.h"
-#include "lib/base/json.h"
+#include "lib/base/json_reader.h"
 #include "lib/base/time.h"
 #include "lib/http/client.h"
 #include "lib/kube/connection.h"
@@ -51,7 +51,7 @@ class Transport {
  public:
   Transport(Connection connection, ClientOptions options);
 
-  absl::StatusOr<Json> Send(const Call& call);
+  absl::StatusOr<Json> Send(const Call& call, const JsonFilter& filter = {});
 
   // Passes on the body as it arrives, until the server ends it or `on_body` returns false.
   absl::Status Stream(const Call& call, absl::Duration timeout, std::stop_token stop,

@@ -1,14 +1,17 @@
 #include "lib/kube/watch.h"
 
 #include "absl/strings/ascii.h"
+#include "lib/base/json_reader.h"
 #include "lib/base/status.h"
 #include "lib/kube/error.h"
 
 namespace lockstep::kube {
 namespace {
 
-absl::StatusOr<WatchEvent> Decode(std::string_view line) {
-  ASSIGN_OR_RETURN(Json event, ParseJson(line), WithContext(_, "a watch event"));
+absl::StatusOr<WatchEvent> Decode(std::string_view line,
+                                  std::span<const std::string_view> dropped) {
+  ASSIGN_OR_RETURN(Json event, ParseJson(line, {.subject = "object", .dropped = dropped}),
+                   WithContext(_, "a watch event"));
   const std::string& type = StringAt(event, "type");
   if (type == "ERROR") {
     const Json& error = At(event, "object");
@@ -39,7 +42,7 @@ absl::Status WatchDecoder::Feed(std::string_view chunk,
     if (end == std::string_view::npos) return absl::OkStatus();
     chunk.remove_prefix(end + 1);
     if (!absl::StripAsciiWhitespace(unfinished_).empty()) {
-      ASSIGN_OR_RETURN(WatchEvent event, Decode(unfinished_));
+      ASSIGN_OR_RETURN(WatchEvent event, Decode(unfinished_, dropped_));
       deliver(std::move(event));
     }
     unfinished_.clear();

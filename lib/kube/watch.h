@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -22,10 +23,14 @@ class WatchDecoder {
  public:
   static constexpr size_t kMaxEventBytes = size_t{16} << 20;
 
+  // Objects lack the `dropped` members, as with Client::Without().
+  explicit WatchDecoder(std::span<const std::string_view> dropped = {}) : dropped_(dropped) {}
+
   // An error ends the stream. An ERROR event is returned as its status, and is not delivered.
   absl::Status Feed(std::string_view chunk, absl::FunctionRef<void(WatchEvent)> deliver);
 
  private:
+  const std::span<const std::string_view> dropped_;
   std::string unfinished_;
 };
 

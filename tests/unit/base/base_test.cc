@@ -6,7 +6,7 @@
 #include "absl/strings/escaping.h"
 #include "lib/base/crypto.h"
 #include "lib/base/file.h"
-#include "lib/base/json.h"
+#include "lib/base/json_reader.h"
 #include "lib/base/log.h"
 #include "lib/base/parallel.h"
 #include "lib/base/status.h"
@@ -38,6 +38,31 @@ TEST(Json, DepthIsBoundedButBracketsInStringsDoNotCount) {
   EXPECT_OK(ParseJson(nested(kMaxJsonDepth)));
   EXPECT_FALSE(ParseJson(nested(kMaxJsonDepth + 1)).ok());
   EXPECT_OK(ParseJson(R"(["\")" + std::string(1000, '[') + "\"]"));
+}
+
+TEST(Json, ParsesAsTheLibraryDoes) {
+  for (const char* text :
+       {"null", "-1", "1.5", "18446744073709551615", R"("\u00e9")", "[[], {}, [[1]]]",
+        R"({"a": {"b": [true, {"": null}]}, "a2": 1, "a2": 2})"}) {
+    EXPECT_THAT(ParseJson(text), IsOkAndHolds(Json::parse(text)));
+  }
+  for (const char* text : {"", "1 2", "1e999", "[1,]", "\"\xff\""})
+    EXPECT_FALSE(ParseJson(text).ok()) << text;
+}
+
+TEST(Json, AFilterDropsOnlyItsPathsAndHandsOverItems) {
+  constexpr std::array<std::string_view, 1> kDropped = {"m.x"};
+  const std::string item = R"({"m": {"x": [{"y": 1}], "z": 2}, "o": {"x": 3, "m": {"x": 4}}})";
+  const Json kept = Json::parse(R"({"m": {"z": 2}, "o": {"x": 3, "m": {"x": 4}}})");
+  EXPECT_THAT(ParseJson(item, {.dropped = kDropped}), IsOkAndHolds(kept));
+
+  std::vector<Json> visited;
+  const std::string list = R"({"items": [)" + item + R"(, {"m": {"x": 5}}], "m": {"x": [6]}})";
+  EXPECT_THAT(ParseJson(list, {.subject = "items",
+                               .dropped = kDropped,
+                               .visit = [&](Json each) { visited.push_back(std::move(each)); }}),
+              IsOkAndHolds(Json::parse(R"({"items": [], "m": {"x": [6]}})")));
+  EXPECT_EQ(Json(visited), Json::array({kept, Json::parse(R"({"m": {}})")}));
 }
 
 TEST(Json, LookupsTreatWrongTypesAsAbsent) {
