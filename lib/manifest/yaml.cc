@@ -9,6 +9,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
@@ -99,6 +100,21 @@ std::optional<std::vector<Document>> ParseJsonRun(std::string_view text, std::st
   return documents;
 }
 
+// Explains the causes of a syntax error at `line`, counted from 0, that are hard to see.
+std::string_view Hint(std::string_view text, size_t line) {
+  std::string_view hint;
+  for (const std::string_view row : absl::StrSplit(text, '\n')) {
+    // This one makes a key plain text, which is an error only on a later line.
+    if (absl::StrContains(row, ":\u00A0")) hint = "; a colon is followed by a no-break space";
+    if (line-- > 0) continue;
+    if (absl::StrContains(row.substr(0, row.find_first_not_of(" \t")), '\t')) {
+      return "; indent with spaces, not tabs";
+    }
+    return row.starts_with("```") ? "; remove the Markdown fence" : hint;
+  }
+  return hint;
+}
+
 std::string_view Text(const yaml_char_t* text) {
   return text == nullptr ? "" : reinterpret_cast<const char*>(text);
 }
@@ -161,7 +177,8 @@ class YamlReader {
       absl::StrAppend(&problem, " (", parser_.context, " from line ", parser_.context_mark.line + 1,
                       ")");
     }
-    return ErrorAt(source_, parser_.problem_mark.line + 1, problem);
+    const size_t row = parser_.problem_mark.line;
+    return ErrorAt(source_, row + 1, absl::StrCat(problem, Hint(text_, row)));
   }
 
   // Reads the node that the current event starts, and stops on its last event.
@@ -309,10 +326,9 @@ absl::Status AppendObjects(Json value, const std::string& origin, std::vector<Do
   if (!value.is_object()) return refuse("expected a Kubernetes object");
   if (kind.empty()) return refuse("kind is missing");
   if (StringAt(value, "apiVersion").empty()) return refuse("apiVersion is missing");
-  if (StringAt(value, "metadata", "name").empty()) {
-    return refuse(At(value, "metadata", "name").is_null() ? "metadata.name is missing"
-                                                          : "metadata.name must be text; quote it");
-  }
+  const Json& name = At(value, "metadata", "name");
+  if (name.is_null() || name == "") return refuse("metadata.name is missing");
+  if (!name.is_string()) return refuse("metadata.name must be text; quote it");
   objects.push_back({std::move(value), origin});
   return absl::OkStatus();
 }

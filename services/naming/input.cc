@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -49,6 +50,18 @@ absl::Status CheckAnnotations(const Json& manifest) {
     return InvalidManifest("only a Secret or ConfigMap can be a template");
   }
   return absl::OkStatus();
+}
+
+// The server sees only the generated name, from which a bad ending would have been cut.
+absl::Status CheckVersionName(std::string_view name) {
+  const auto is_plain = [](char c) { return absl::ascii_islower(c) || absl::ascii_isdigit(c); };
+  if (!name.empty() && is_plain(name.back()) &&
+      std::ranges::all_of(name, [&](char c) { return is_plain(c) || c == '-' || c == '.'; })) {
+    return absl::OkStatus();
+  }
+  return InvalidManifest(
+      "metadata.name must be lower-case letters, digits, '-' and '.', and end in a letter or "
+      "digit");
 }
 
 // Leaves each value as the API server returns it, so that the two compare equal.
@@ -102,6 +115,8 @@ absl::StatusOr<Json> ReadManifest(std::string_view text) {
   if (!At(*manifest, "metadata").is_object()) return InvalidManifest("metadata must be a map");
   RETURN_IF_ERROR(CheckStrings(At(*manifest, "metadata", "labels"), "metadata.labels"));
   RETURN_IF_ERROR(CheckAnnotations(*manifest));
+  if (IsVersioned(*manifest))
+    RETURN_IF_ERROR(CheckVersionName(StringAt(*manifest, "metadata", "name")));
   if (IsConfig(*manifest)) RETURN_IF_ERROR(NormaliseConfig(*manifest));
   return manifest;
 }

@@ -61,7 +61,6 @@ absl::StatusOr<v1::NamedBundle> NameBundle(const v1::NameVersionsRequest& reques
     named.set_kind(StringAt(object, "kind"));
     named.set_name(StringAt(object, "metadata", "name"));
     if (!IsVersioned(object)) continue;
-    if (named.name().empty()) return InvalidManifest("a versioned object needs a name");
     named.set_version_of(named.name());
     if (!IsConfig(object)) continue;
 

@@ -76,6 +76,12 @@ TEST(YamlTest, ErrorsNameTheLineAndNoValue) {
   EXPECT_EQ(Read("a: 1\na: 1\n"), R"([{"a":1}])");
 }
 
+TEST(YamlTest, CausesThatAreHardToSeeAreNamed) {
+  EXPECT_THAT(Read("a:\n\tb: 1\n"), HasSubstr("not tabs"));
+  EXPECT_THAT(Read("a:\u00A01\nb: 2\n"), HasSubstr("no-break space"));
+  EXPECT_THAT(Read("```yaml\na: 1\n```\n"), HasSubstr("Markdown fence"));
+}
+
 TEST(YamlTest, NestingAndAliasExpansionAreBounded) {
   EXPECT_THAT(Read(std::string(5000, '[') + std::string(5000, ']')), HasSubstr("nests deeper"));
   std::string wide = "a0: &a0 [x, x]\n";

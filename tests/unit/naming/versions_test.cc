@@ -111,6 +111,9 @@ TEST_F(NameVersionsTest, ABadManifestFailsItsBundleAndNamesTheCause) {
     return Name({With(Yaml(kSecret), patch)}).error().message();
   };
   EXPECT_THAT(error("stringData: {pw: 1234}"), HasSubstr("stringData.pw must be a string"));
+  for (const char* name : {"''", "имя", "db-é", "db.", "DB"}) {
+    EXPECT_THAT(error(absl::StrCat("metadata: {name: ", name, "}")), HasSubstr("metadata.name"));
+  }
   EXPECT_THAT(error("data: {x: '!'}"), HasSubstr("data.x is not base64"));
   EXPECT_THAT(error("metadata: {annotations: {lockstep.dev/naming: typo}}"),
               HasSubstr("versioned or fixed"));
