@@ -1,6 +1,7 @@
 #include "cli/report.h"
 
 #include "absl/strings/str_cat.h"
+#include "lib/base/blank.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 
@@ -150,7 +151,7 @@ Json ReportAsJson(const apply::Report& report) {
                                             {"outcome", NameOf(object.outcome)},
                                             {"fields", Fields(object)}});
     const auto add = [&](const char* key, const Json& value) {
-      if (!value.empty() && value != "") entry[key] = value;
+      if (!IsBlank(value)) entry[key] = value;
     };
     add("versionOf", object.version_of);
     add("reason", ReasonOf(object.error));

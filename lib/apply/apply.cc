@@ -100,10 +100,9 @@ void WarnOfStalePods(const Context& context, std::vector<Step>& steps) {
     const auto is_immutable = [&] {
       return BoolAt(ParseJson(step.request.wanted()).value_or(Json()), "immutable").value_or(false);
     };
-    if (!replaced && !(config.outcome == Outcome::kUnchanged &&
-                       context.options.look_for_stale_pods && is_immutable())) {
-      continue;
-    }
+    const bool rechecked = context.options.look_for_stale_pods &&
+                           config.outcome == Outcome::kUnchanged && is_immutable();
+    if (!replaced && !rechecked) continue;
     Usage& usage = usages.try_emplace(config.key.ns, context, config.key.ns).first->second;
     // This is only advice, so a caller that may not list pods goes without.
     if (!usage.ReadPods().ok()) return;

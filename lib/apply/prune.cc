@@ -42,8 +42,8 @@ class Pruner {
   }
 
  private:
-  bool Fail(Result object, absl::Status why) {
-    object.Fail(WithContext(std::move(why), "pruning"));
+  bool Fail(Result object, const absl::Status& why) {
+    object.Fail(WithContext(why, "pruning"));
     report_.objects.push_back(std::move(object));
     return false;
   }

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "lib/base/blank.h"
 #include "lib/base/file.h"
 #include "lib/base/status.h"
 #include "lib/kube/exec_plugin.h"
@@ -120,7 +121,7 @@ absl::StatusOr<Choice> Choose(const Kubeconfig& config, const std::string& name)
     ASSIGN_OR_RETURN(choice.user, find(config.users, "user", user));
   }
   for (const char* key : {"auth-provider", "username", "as", "as-groups"}) {
-    if (const Json& value = At(choice.user, key); !value.empty() && value != "") {
+    if (const Json& value = At(choice.user, key); !IsBlank(value)) {
       return absl::UnimplementedError(
           absl::StrCat("the kubeconfig's user sets \"", key,
                        "\", which is not supported; use a certificate, a token or an exec plugin"));

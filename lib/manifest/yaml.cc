@@ -327,8 +327,8 @@ absl::Status AppendObjects(Json value, const std::string& origin, std::vector<Do
   if (kind.empty()) return refuse("kind is missing");
   if (StringAt(value, "apiVersion").empty()) return refuse("apiVersion is missing");
   const Json& name = At(value, "metadata", "name");
-  if (name.is_null() || name == "") return refuse("metadata.name is missing");
-  if (!name.is_string()) return refuse("metadata.name must be text; quote it");
+  if (!name.is_string() && !name.is_null()) return refuse("metadata.name must be text; quote it");
+  if (AsString(name).empty()) return refuse("metadata.name is missing");
   objects.push_back({std::move(value), origin});
   return absl::OkStatus();
 }

@@ -9,6 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "lib/base/blank.h"
 #include "services/naming/input.h"
 #include "services/naming/ownership.h"
 
@@ -159,7 +160,7 @@ class Walker {
     }
     if (wanted.is_null()) return !live.empty() && place.owners.Includes(manager_);
     // The server drops what is empty.
-    if (live.is_null()) return !wanted.empty() && wanted != "" && wanted != false;
+    if (live.is_null()) return !IsBlank(wanted) && wanted != false;
     const std::optional<double> amount = ParseQuantity(wanted);
     return !absl::StrContains(place.path, ".resources.") || !amount ||
            amount != ParseQuantity(live);

@@ -103,7 +103,7 @@ absl::StatusOr<v1::PrepareResponse> Prepare(const v1::PrepareRequest& request) {
     absl::StatusOr<Json> object = PrepareOne(text, request);
     // One that failed keeps its identity, so that those which need it wait for it.
     const Json& known =
-        objects.emplace_back(object.ok() ? *std::move(object) : ParseJson(text).value_or(Json()));
+        objects.emplace_back(object.ok() ? std::move(*object) : ParseJson(text).value_or(Json()));
     const auto [first, unique] =
         positions.emplace(Identity{GroupKind(known), StringAt(known, "metadata", "namespace"),
                                    StringAt(known, "metadata", "name")},

@@ -12,6 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "lib/base/blank.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 
@@ -295,7 +296,7 @@ const Function* FindFunction(std::string_view name, size_t arity) {
 bool IsTruthy(const Json& value) {
   if (value.is_boolean()) return value.get<bool>();
   if (value.is_number()) return value != 0;
-  return value.is_string() ? !AsString(value).empty() : !value.empty();
+  return !IsBlank(value);
 }
 
 std::string ToText(const Json& value) {
