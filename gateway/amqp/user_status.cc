@@ -39,7 +39,7 @@ void AddSome(const Holders& names, std::string_view more, Holders& list) {
 }
 
 Holders HeldBy(const Leaving& leaving, const Json& previous) {
-  const Holders before = AsStrings(At(previous, "heldBy"));
+  Holders before = AsStrings(At(previous, "heldBy"));
   // The quiet period is over in a moment, and a look at the templates comes only then.
   if (leaving.holders.empty() && leaving.plan.has_idle_since() && leaving.problem.ok()) {
     return before;
