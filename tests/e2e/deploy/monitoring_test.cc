@@ -108,9 +108,12 @@ TEST_F(MonitoringTest, FaultsRaiseTheirAlerts) {
   StartFleet();
   prometheus.AwaitData("lockstep_leader == 1");
   for (const char* name : {"HasNoLeader", "WatchIsStale", "BrokerIsDown", "RolloutIsStuck",
-                           "UsersNotReady", "OldUsersLinger"}) {
+                           "SetIsDegraded", "UsersNotReady", "OldUsersLinger"}) {
     prometheus.AwaitAlert(absl::StrCat("Lockstep", name), false);
   }
+
+  Annotate("Pod", NameOf(ReadyPods().at(0)), kPodUnready, "true");
+  prometheus.AwaitAlert("LockstepSetIsDegraded", true);
 
   Patch("Secret", "rabbit-admin", "stringData: {password: wrong}");
   Apply(
@@ -121,8 +124,34 @@ TEST_F(MonitoringTest, FaultsRaiseTheirAlerts) {
 
   sandbox().Kill("amqp");
   prometheus.AwaitAlert("LockstepServiceUnavailable", true);
+  sandbox().Kill("nodes");
+  ChangeConfig();
+  prometheus.AwaitAlert("LockstepReconcilesFail", true);
   sandbox().Kill("gateway");
   prometheus.AwaitAlert("LockstepHasNoLeader", true);
+}
+
+TEST_F(MonitoringTest, HaltedRolloutRaisesItsAlertButANodeThatIsDownDoesNot) {
+  StartFleet();
+  SetNodeDown("node-0");
+  const auto await_counts = [&](int updated) {
+    Eventually("the counts settle", [&] {
+      return sandbox().Metric("gateway", "lockstep_set_nodes", R"(state="updated")") == updated &&
+             sandbox().Metric("gateway", "lockstep_set_nodes", R"(state="skipped")") == 1;
+    });
+  };
+  // The rule wants a count that has not moved, so each Prometheus starts after the last move.
+  ChangeConfig();
+  await_counts(kNodes - 1);
+  {
+    const Prometheus prometheus;
+    prometheus.AwaitData("count_over_time(lockstep_set_nodes[1m]) > 3");
+    EXPECT_FALSE(prometheus.HasData(R"(ALERTS{alertname="LockstepRolloutIsStuck"})"));
+  }
+  Patch("ConfiguredDaemonSet", "nova-compute", "spec: {rollout: {paused: true}}");
+  ChangeConfig();
+  await_counts(0);
+  Prometheus().AwaitAlert("LockstepRolloutIsStuck", true);
 }
 
 TEST_F(MonitoringTest, MetricsAreDocumentedAndNameNoNode) {

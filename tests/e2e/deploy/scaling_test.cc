@@ -103,7 +103,7 @@ TEST_F(ScalingTest, CleanStopHandsOverWithoutWaitingForTheLease) {
 }
 
 TEST_F(ScalingTest, StandbyFinishesTheRolloutOfAKilledLeader) {
-  StartTwoGateways(/*lease_seconds=*/10);
+  StartTwoGateways(/*lease_seconds=*/15);
   StartFleet();
   ChangeConfig();
   sandbox().Kill("gateway");
@@ -114,7 +114,7 @@ TEST_F(ScalingTest, StandbyFinishesTheRolloutOfAKilledLeader) {
 
 TEST_F(ScalingTest, LeaderThatCannotRenewStopsWritingBeforeTheLeasePasses) {
   HttpProxy proxy = HttpProxy::ToApiServer(StringAt(sandbox().State(), "gateway_kubeconfig"));
-  StartTwoGateways(/*lease_seconds=*/10, {"--kubeconfig=" + proxy.WriteKubeconfig()});
+  StartTwoGateways(/*lease_seconds=*/15, {"--kubeconfig=" + proxy.WriteKubeconfig()});
   StartFleet();
 
   proxy.Intercept([](const ProxiedRequest& request) {

@@ -45,6 +45,12 @@ Args TlsFlags(const fs::path& identity, Args more = {}) {
   return more;
 }
 
+// Makes `caller` trust `server`, so that a failed handshake is the server's refusal.
+fs::path Trusting(const fs::path& server, fs::path caller) {
+  copy_file(server / "ca.crt", caller / "ca.crt", fs::copy_options::overwrite_existing);
+  return caller;
+}
+
 // Swaps all three files at once, as the kubelet does.
 void Mount(const fs::path& identity, const fs::path& link) {
   create_directory_symlink(identity, fs::path(link) += ".new");
@@ -54,7 +60,7 @@ void Mount(const fs::path& identity, const fs::path& link) {
 class TlsTest : public FleetTest {
  protected:
   static Output CallWith(Args flags, const std::string& service, const std::string& method) {
-    flags.insert(flags.begin(), {"grpcurl", "-connect-timeout=5", "-d={}"});
+    flags.insert(flags.begin(), {"grpcurl", "-connect-timeout=3", "-d={}"});
     flags.insert(flags.end(), {sandbox().Address(service), method});
     return RunCommand(flags);
   }
@@ -72,14 +78,24 @@ class TlsTest : public FleetTest {
                [&] { return !Call(identity, service, method).Checked().empty(); });
   }
 
+  // On a busy machine, a call may time out before it is judged.
+  static std::string Denial(const fs::path& identity, const std::string& service,
+                            const std::string& method) {
+    std::string error;
+    Eventually(service + " denies the call", [&] {
+      error = Call(identity, service, method).err;
+      return absl::StrContains(error, "PermissionDenied");
+    });
+    return error;
+  }
+
   const Authority authority_;
   const fs::path server_ = authority_.Issue("IP:127.0.0.1");
 };
 
 TEST_F(TlsTest, CallerNeedsACertificateFromTheAuthority) {
   sandbox().Restart("naming", TlsFlags(server_));
-  const fs::path stranger = Authority().Issue("DNS:lockstep-gateway");
-  copy_file(server_ / "ca.crt", stranger / "ca.crt", fs::copy_options::overwrite_existing);
+  const fs::path stranger = Trusting(server_, Authority().Issue("DNS:lockstep-gateway"));
 
   AwaitAnswer(authority_.Issue("DNS:anyone"), "naming", kRender);
   const double served = sandbox().Metric("naming", "lockstep_rpc_served_total");
@@ -97,9 +113,7 @@ TEST_F(TlsTest, OnlyListedIdentitiesMayCall) {
   }
   AwaitAnswer(authority_.Issue("", "report"), "naming", kRender);
 
-  const Output refused = Call(authority_.Issue("DNS:report.example", "report"), "naming", kRender);
-  EXPECT_THAT(refused.err, HasSubstr("PermissionDenied"));
-  EXPECT_THAT(refused.err,
+  EXPECT_THAT(Denial(authority_.Issue("DNS:report.example", "report"), "naming", kRender),
               HasSubstr("(report.example) is not in this service's --allowed-callers"));
 }
 
@@ -108,7 +122,7 @@ TEST_F(TlsTest, OnlyTheGatewayFeedsTheInventory) {
   sandbox().Restart("gateway", TlsFlags(authority_.Issue("DNS:ours")));
   const fs::path reader = authority_.Issue("DNS:lockstep-gateway");
   AwaitAnswer(reader, "nodes", kListNodes);
-  EXPECT_THAT(Call(reader, "nodes", kFeed).err, HasSubstr("not this service's --gateway-identity"));
+  EXPECT_THAT(Denial(reader, "nodes", kFeed), HasSubstr("not this service's --gateway-identity"));
 }
 
 TEST_F(TlsTest, WholeInstallMovesToANewAuthorityWithoutARestart) {
@@ -125,7 +139,7 @@ TEST_F(TlsTest, WholeInstallMovesToANewAuthorityWithoutARestart) {
   Mount(next.Issue("IP:127.0.0.1"), server);
   Mount(next.Issue("DNS:lockstep-gateway"), gateway);
   AwaitAnswer(next.Issue("DNS:anyone"), "naming", kRender);
-  EXPECT_NE(Call(authority_.Issue("DNS:anyone"), "naming", kRender).exit_code, 0);
+  EXPECT_NE(Call(Trusting(server, authority_.Issue("DNS:anyone")), "naming", kRender).exit_code, 0);
 
   // Only new connections show that the gateway has reloaded too.
   for (const std::string& name : services) sandbox().Restart(name, TlsFlags(server));

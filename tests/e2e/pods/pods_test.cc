@@ -116,6 +116,31 @@ void Install() {
   AwaitAgent(4);
 }
 
+// Another program, with the certificate that tls.clients gave it.
+class ReportClient {
+ public:
+  ReportClient() {
+    for (const auto& [name, content] : kSystem.SecretData("lockstep-client-report-tls")) {
+      WriteFile(files_ / name, content);
+    }
+  }
+
+  Output Call(const std::string& part, const std::string& method,
+              bool with_certificate = true) const {
+    Args command = {"grpcurl", "-cacert", files_ / "ca.crt", "-authority",
+                    "lockstep-" + part + ".lockstep-system.svc"};
+    if (with_certificate) {
+      command.insert(command.end(), {"-cert", files_ / "tls.crt", "-key", files_ / "tls.key"});
+    }
+    command.insert(command.end(),
+                   {StringAt(Replicas(part).at(0), "status", "podIP") + ":50051", method});
+    return RunCommand(command);
+  }
+
+ private:
+  const fs::path files_ = NewFolder();
+};
+
 class PodsTest : public ::testing::Test {
  protected:
   void SetUp() override {
@@ -158,25 +183,14 @@ TEST_F(PodsTest, RotationMovesTheContainerAndRetiresTheOldUser) {
 }
 
 TEST_F(PodsTest, ServicesRefuseCallersWithoutTheRightCertificate) {
-  const fs::path files = NewFolder();
-  for (const auto& [name, content] : kSystem.SecretData("lockstep-client-report-tls")) {
-    WriteFile(files / name, content);
-  }
-  const auto call = [&](const std::string& part, const std::string& method, Args flags) {
-    flags.insert(flags.begin(), {"grpcurl", "-connect-timeout=5", "-cacert", files / "ca.crt",
-                                 "-authority", "lockstep-" + part + ".lockstep-system.svc"});
-    flags.insert(flags.end(),
-                 {StringAt(Replicas(part).at(0), "status", "podIP") + ":50051", method});
-    return RunCommand(flags);
-  };
-  const Args identity = {"-cert", files / "tls.crt", "-key", files / "tls.key"};
+  const ReportClient client;
   Eventually("the client reads the inventory", [&] {
-    return absl::StrContains(call("nodes", kListNodes, identity).Checked(), "real-node");
+    return absl::StrContains(client.Call("nodes", kListNodes).Checked(), "real-node");
   });
-  EXPECT_NE(call("nodes", kListNodes, {}).exit_code, 0);
-  EXPECT_THAT(call("nodes", "lockstep.nodes.v1.Inventory/Feed", identity).err,
+  EXPECT_NE(client.Call("nodes", kListNodes, /*with_certificate=*/false).exit_code, 0);
+  EXPECT_THAT(client.Call("nodes", "lockstep.nodes.v1.Inventory/Feed").err,
               HasSubstr("PermissionDenied"));
-  EXPECT_THAT(call("amqp", "lockstep.amqp.v1.Identities/CheckBroker", identity).err,
+  EXPECT_THAT(client.Call("amqp", "lockstep.amqp.v1.Identities/CheckBroker").err,
               HasSubstr("PermissionDenied"));
 }
 
@@ -198,6 +212,34 @@ TEST_F(PodsTest, RenderingAndApplyingTheChartAgainChangesNothing) {
   kSystem.Apply(Helm({"template"}));
   Helm({"upgrade", "--wait", "--wait-for-jobs"});
   EXPECT_TRUE(state() == before);
+}
+
+TEST_F(PodsTest, DocumentedUpgradeWithANewAuthorityRestartsNothing) {
+  const auto containers = [] {
+    std::set<std::string> ids;
+    for (const Json& pod : Cluster("").ReadyPods("!job-name")) {
+      ids.insert(StringAt(pod["status"]["containerStatuses"][0], "containerID"));
+    }
+    return ids;
+  };
+  AwaitReplicas("gateway");
+  const std::set<std::string> before = containers();
+  const std::string authority = kSystem.SecretData("lockstep-ca")["ca.crt"];
+  AsAdmin(
+      {"kubectl", "apply", "--server-side", "--force-conflicts", "-f", "deploy/helm/lockstep/crds"})
+      .Checked();
+  AsAdmin(
+      {"kubectl", "patch", "secret", "lockstep-ca", "-n", kSystem.ns(), "-p", R"({"data": null})"})
+      .Checked();
+  Helm({"upgrade", "--reset-then-reuse-values", "--wait", "--wait-for-jobs"});
+  ASSERT_NE(kSystem.SecretData("lockstep-ca")["ca.crt"], authority);
+
+  const ReportClient client;
+  Eventually("a client of the new authority reads the inventory", [&] {
+    return absl::StrContains(client.Call("nodes", kListNodes).Checked(), "real-node");
+  });
+  EXPECT_EQ(containers(), before);
+  RollAgent();
 }
 
 TEST_F(PodsTest, NewReplicasTakeCalls) {

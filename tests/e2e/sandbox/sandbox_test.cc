@@ -70,7 +70,7 @@ TEST_F(SimulatorTest, PodIsReadyOnlyWithItsConfigAndAWorkingLogin) {
   AddUser("pw");
   AwaitReady("Pod", "p");
   EXPECT_TRUE(broker().CanLogIn("u", "pw"));
-  Eventually("it is connected", [&] { return broker().ConnectedUsers().count("u") == 1; });
+  Eventually("it is connected", [&] { return broker().ConnectedUsers().contains("u"); });
 }
 
 TEST_F(SimulatorTest, PodKeepsTheCredentialThatItStartedWith) {

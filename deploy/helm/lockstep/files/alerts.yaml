@@ -39,8 +39,10 @@ groups:
       summary: Lockstep cannot manage the broker {{ $labels.namespace }}/{{ $labels.server }}.
       description: The AMQPServer's Ready condition says why.
   - alert: LockstepRolloutIsStuck
+    # Nodes that are down are skipped, and do not hold a rollout up.
     expr: |-
       max by (namespace, name) (lockstep_set_nodes{job="lockstep", state="updated"})
+        + max by (namespace, name) (lockstep_set_nodes{job="lockstep", state="skipped"})
         < max by (namespace, name) (lockstep_set_nodes{job="lockstep", state="desired"})
       and max by (namespace, name) (changes(lockstep_set_nodes{job="lockstep", state="updated"}[30m])) == 0
     for: 30m
@@ -48,6 +50,16 @@ groups:
     annotations:
       summary: The rollout of {{ $labels.namespace }}/{{ $labels.name }} makes no progress.
       description: "`lockstep status` shows what it waits for. A paused rollout fires this too."
+  - alert: LockstepSetIsDegraded
+    # In a large fleet, a few nodes are always down.
+    expr: |-
+      max by (namespace, name) (lockstep_set_nodes{job="lockstep", state="available"})
+        < 0.9 * max by (namespace, name) (lockstep_set_nodes{job="lockstep", state="desired"})
+    for: 30m
+    labels: {severity: warning}
+    annotations:
+      summary: Over a tenth of the nodes of {{ $labels.namespace }}/{{ $labels.name }} lack an available pod.
+      description: "`lockstep status` names the nodes and their problems."
   - alert: LockstepUsersNotReady
     expr: max by (namespace, server) (lockstep_amqp_users_not_ready{job="lockstep"}) > 0
     for: 15m
