@@ -78,3 +78,8 @@ lockstep_e2e_test(apply)
 add_dependencies(e2e_apply lockstep lockstep-naming)
 lockstep_e2e_test(manifestset)
 add_dependencies(e2e_manifestset programs)
+
+lockstep_test_library(faults_fixture tests/e2e/faults_fixture harness)
+add_dependencies(faults_fixture programs)
+lockstep_e2e_test(crashes faults_fixture)
+lockstep_e2e_test(chaos faults_fixture)

@@ -14,7 +14,7 @@ PACKAGE = deploy/local/run image --binaries $(BUILD)/bin
 # The tracked and new files that match the given patterns.
 files = $$(git ls-files --cached --others --exclude-standard $(1))
 
-.PHONY: bench images install dist manifests test-pods
+.PHONY: bench images install dist manifests test-pods soak
 .PHONY: up down demo build test lint format tools test-tools configure clean
 
 build: configure
@@ -36,6 +36,10 @@ test: configure test-tools
 bench: build
 	@$(NINJA) lockstep-load
 	@deploy/local/run bench --binaries $(BUILD)/bin $(BENCH_FLAGS)
+
+soak: configure
+	@$(NINJA) e2e_chaos
+	LOCKSTEP_CHAOS_FAULTS=$(or $(FAULTS),200) LOCKSTEP_CHAOS_SEED=$(SEED) $(BUILD)/tests/e2e_chaos
 
 test-pods: images test-tools
 	@$(NINJA) e2e_pods

@@ -16,7 +16,8 @@ _BY_NAME = {
     "kill": "end a process with SIGKILL",
     "freeze": "suspend a process, leaving its sockets open",
     "thaw": "resume a frozen process",
-    "wipe": "restart a broker without its data",
+    "wipe": "restart a broker, or etcd and so the whole cluster, without its data",
+    "add-broker-cluster": "start a RabbitMQ cluster of three nodes: NAME-1 to NAME-3",
     "renew-ca": "restart a TLS broker with a certificate from a new authority",
 }
 

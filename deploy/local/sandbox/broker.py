@@ -4,7 +4,7 @@ import base64
 import secrets
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sandbox import pki
 from sandbox.host import LOOPBACK, ROOT, TOOLS, SandboxError, tool
@@ -28,6 +28,24 @@ class BrokerOptions:
     config: Sequence[str] = ()  # Further lines for rabbitmq.conf.
 
 
+@dataclass(frozen=True)
+class Membership:
+    """What the nodes of one RabbitMQ cluster share."""
+
+    nodes: Sequence[str] = ()  # Empty for a broker on its own.
+    password: str = field(default_factory=lambda: secrets.token_hex(12))
+    cookie: str = field(default_factory=lambda: secrets.token_hex(12))
+
+    def config(self) -> list[str]:
+        peers = [
+            f"cluster_formation.classic_config.nodes.{number} = {node}@localhost"
+            for number, node in enumerate(self.nodes, 1)
+        ]
+        return (
+            ["cluster_formation.peer_discovery_backend = classic_config", *peers] if peers else []
+        )
+
+
 def epmd_spec(port: int) -> Spec:
     """Erlang's name server, shared by the sandbox's brokers."""
     return Spec(
@@ -41,7 +59,9 @@ def epmd_spec(port: int) -> Spec:
 class Broker:
     """Writes one broker's settings, and says how to run it."""
 
-    def __init__(self, name: str, options: BrokerOptions, site: Site, epmd_port: int) -> None:
+    def __init__(
+        self, name: str, options: BrokerOptions, membership: Membership, site: Site, epmd_port: int
+    ) -> None:
         prefix = _PREFIXES.get(options.version)
         if prefix is None:
             raise SandboxError(f"no RabbitMQ {options.version}: choose {' or '.join(_PREFIXES)}")
@@ -49,7 +69,10 @@ class Broker:
         self._home = home = site.scratch / name
         home.mkdir(exist_ok=True)
         amqp, management = site.ports.take(), site.ports.take()
-        password = secrets.token_hex(12)
+        cookie = home / ".erlang.cookie"
+        cookie.touch(mode=0o600)
+        cookie.write_text(membership.cookie)
+        password = membership.password
         config = [
             f"listeners.tcp.1 = {site.listen}:{amqp}",
             f"management.tcp.ip = {site.listen}",
@@ -59,6 +82,7 @@ class Broker:
             "log.console = true",
             "log.console.level = warning",
             "log.file = false",
+            *membership.config(),
         ]
         facts: Json = {
             "version": options.version,

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -135,6 +136,10 @@ class Cluster:
         }
         self.kubeconfig(role).touch(mode=0o600)
         self.kubeconfig(role).write_text(json.dumps(config, indent=2))
+
+    def erase_data(self) -> None:
+        """Makes it a new, empty cluster. None of its processes may be running."""
+        shutil.rmtree(self._site.scratch / "etcd", ignore_errors=True)
 
     def _etcd(self) -> Spec:
         port = self._site.ports.take()

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
 from sandbox import servers
-from sandbox.broker import Broker, BrokerOptions, epmd_spec
+from sandbox.broker import Broker, BrokerOptions, Membership, epmd_spec
 from sandbox.cluster import Cluster
 from sandbox.host import SandboxError
 from sandbox.kube import Json
@@ -33,7 +33,7 @@ class Supervisor:
         if site.has_real_node:
             for spec in RealNode(site, self._cluster.kubeconfig("simulator")).specs():
                 self._declare(spec)
-        self._declare_broker("rabbitmq", BrokerOptions())
+        self._declare_broker("rabbitmq", BrokerOptions(), Membership())
         for name in servers.SERVERS:
             self._declare_server(name)
         self._example_server = site.directory / "server.yaml"
@@ -50,7 +50,8 @@ class Supervisor:
             "freeze": lambda name: self._find(name).freeze(),
             "thaw": lambda name: self._find(name).thaw(),
             "add-broker": self._add_broker,
-            "wipe": lambda name: self._restart_broker(name, Broker.erase_data),
+            "add-broker-cluster": self._add_broker_cluster,
+            "wipe": self._wipe,
             "renew-ca": lambda name: self._restart_broker(name, Broker.renew_certificates),
         }
         if command not in commands:
@@ -109,12 +110,40 @@ class Supervisor:
         """Repeating it with the same options only makes sure that the broker runs."""
         wanted = BrokerOptions(**options)  # type: ignore[arg-type]
         if name not in self._brokers or self._brokers[name].options != wanted:
-            if name in self._processes or servers.kind_of(name):
-                raise SandboxError(f"the name {name} is taken")
-            if not re.fullmatch(r"[a-z][a-z0-9-]{0,30}", name):
-                raise SandboxError(f"{name!r} is no broker name: use a-z, 0-9 and dashes")
-            self._declare_broker(name, wanted)
+            self._check_broker_name(name)
+            self._declare_broker(name, wanted, Membership())
         self._bring_up([name])
+
+    def _add_broker_cluster(self, name: str) -> None:
+        """Repeating it starts the nodes that are down, together, as a lost quorum needs."""
+        membership = Membership([f"{name}-{number}" for number in (1, 2, 3)])
+        if not all(node in self._brokers for node in membership.nodes):
+            for node in membership.nodes:
+                self._check_broker_name(node)
+            for node in membership.nodes:
+                self._declare_broker(node, BrokerOptions(), membership)
+        self._bring_up(membership.nodes)
+
+    def _check_broker_name(self, name: str) -> None:
+        if name in self._processes or servers.kind_of(name):
+            raise SandboxError(f"the name {name} is taken")
+        if not re.fullmatch(r"[a-z][a-z0-9-]{0,30}", name):
+            raise SandboxError(f"{name!r} is no broker name: use a-z, 0-9 and dashes")
+
+    def _wipe(self, name: str) -> None:
+        if name != "etcd":
+            self._restart_broker(name, Broker.erase_data)
+            return
+        # Whatever has seen the old cluster must forget it.
+        running = [
+            each
+            for each, process in self._processes.items()
+            if process.alive and (each == "etcd" or {"etcd", "apiserver"} & {*process.spec.needs})
+        ]
+        for each in reversed(running):
+            self._find(each).kill()
+        self._cluster.erase_data()
+        self._bring_up(running)
 
     def _restart_broker(self, name: str, meanwhile: Callable[[Broker], None]) -> None:
         if name not in self._brokers:
@@ -135,8 +164,8 @@ class Supervisor:
     def _declare(self, spec: Spec) -> None:
         self._processes[spec.name] = Process(spec, self._site)
 
-    def _declare_broker(self, name: str, options: BrokerOptions) -> None:
-        self._brokers[name] = Broker(name, options, self._site, self._epmd_port)
+    def _declare_broker(self, name: str, options: BrokerOptions, membership: Membership) -> None:
+        self._brokers[name] = Broker(name, options, membership, self._site, self._epmd_port)
         self._declare(self._brokers[name].spec)
 
     def _declare_server(self, name: str) -> None:

@@ -84,6 +84,7 @@ void Sandbox::Kill(const std::string& name) { Command("kill", {{"name", name}});
 void Sandbox::Freeze(const std::string& name) { Command("freeze", {{"name", name}}); }
 void Sandbox::Thaw(const std::string& name) { Command("thaw", {{"name", name}}); }
 void Sandbox::WipeBroker(const std::string& name) { Command("wipe", {{"name", name}}); }
+void Sandbox::WipeKubernetes() { Command("wipe", {{"name", "etcd"}}); }
 void Sandbox::RenewBrokerCa(const std::string& name) { Command("renew-ca", {{"name", name}}); }
 
 Broker Sandbox::AddBroker(const std::string& name, const BrokerOptions& options) {
@@ -93,6 +94,11 @@ Broker Sandbox::AddBroker(const std::string& name, const BrokerOptions& options)
                          {"tls_names", options.tls_names},
                          {"config", options.config}});
   return GetBroker(name);
+}
+
+std::vector<Broker> Sandbox::AddBrokerCluster(const std::string& name) {
+  Command("add-broker-cluster", {{"name", name}});
+  return {GetBroker(name + "-1"), GetBroker(name + "-2"), GetBroker(name + "-3")};
 }
 
 Broker Sandbox::GetBroker(const std::string& name) { return Broker(Process(name)); }

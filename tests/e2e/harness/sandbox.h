@@ -48,10 +48,14 @@ class Sandbox {
 
   // A broker stays for later tests, which get it at once by asking with the same options.
   Broker AddBroker(const std::string& name, const BrokerOptions& options = {});
+  // Starts `name`-1 to `name`-3 as one cluster, or those of them that are down.
+  std::vector<Broker> AddBrokerCluster(const std::string& name);
   Broker GetBroker(const std::string& name = "rabbitmq");
   // Both restart the broker: without its data, or with a new authority in its `ca_file`.
   void WipeBroker(const std::string& name = "rabbitmq");
   void RenewBrokerCa(const std::string& name);
+  // Replaces Kubernetes with a new, empty cluster at the same address.
+  void WipeKubernetes();
 
   // The content of sandbox.json, and one process's part of it.
   Json State();

@@ -1,0 +1,305 @@
+// Random faults while two workloads keep changing: one on a single broker, one on a cluster.
+//
+// LOCKSTEP_CHAOS_SEED repeats a run's faults and changes, though not its timing.
+// LOCKSTEP_CHAOS_FAULTS asks for a soak of that many faults, instead of one of each kind.
+
+#include <atomic>
+#include <iostream>
+#include <random>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "lib/base/marks.h"
+#include "tests/e2e/chaos/footprint.h"
+#include "tests/e2e/faults_fixture/fixture.h"
+
+namespace lockstep::e2e {
+namespace {
+
+constexpr const char* kSet = "ConfiguredDaemonSet";
+constexpr const char* kWanderer = "node-3";
+const std::vector<std::string> kServers = {"gateway", "naming", "amqp", "nodes"};
+
+unsigned Setting(const char* name, unsigned fallback) {
+  const char* text = std::getenv(name);
+  return text == nullptr || *text == '\0' ? fallback : std::stoul(text);
+}
+
+class ChaosTest : public FaultTest {
+ protected:
+  struct Kind {
+    std::string name;
+    std::function<void()> inject;
+    // How often it is in each shuffled deck of a soak. The slow ones are rare.
+    int copies = 4;
+    bool ends_a_server = false;
+  };
+
+  void SetUp() override {
+    std::cout << "LOCKSTEP_CHAOS_SEED=" << seed_ << std::endl;
+    FaultTest::SetUp();
+    const std::vector<Broker> cluster = sandbox().AddBrokerCluster("trio");
+    StartChecker({broker(), cluster.front()});
+    checker().LetLeave(kWanderer);
+    api_.reset(
+        new HttpProxy(HttpProxy::ToApiServer(StringAt(sandbox().State(), "gateway_kubeconfig"))));
+    Restart("gateway");
+    AddNodes(4, kCompute);
+    AddSite("single", {broker()});
+    AddSite("trio", cluster);
+    Settle();
+  }
+
+  void TearDown() override {
+    // A node of the cluster cannot start alone.
+    sandbox().AddBrokerCluster("trio");
+    FaultTest::TearDown();
+    if (HasFailure()) std::cerr << "Repeat this run with LOCKSTEP_CHAOS_SEED=" << seed_ << "\n";
+  }
+
+  std::vector<Kind> Kinds() {
+    std::vector<Kind> kinds = {
+        {"compact etcd", [this] { CompactEtcd(); }, 2},
+        {"stall a watch", [this] { StallAWatch(); }},
+        {"send 429s", [this] { Garble({.status = 429, .headers = {"Retry-After: 1"}}); }},
+        {"lose replies", [this] { Garble({.drop_reply = true}); }},
+        {"freeze the broker", [this] { Freeze("rabbitmq"); }},
+        {"freeze a node of the cluster", [this] { Freeze(absl::StrCat("trio-", 1 + Pick(3))); }},
+        {"restart the API server", [this] { KillForAWhile("apiserver"); }, 1},
+        {"wipe the broker", [this] { WipeBroker(); }, 1},
+        {"lose a node of the cluster", [this] { LoseClusterNodes(1); }, 1},
+        {"lose the cluster's quorum", [this] { LoseClusterNodes(2); }, 1},
+        {"pause the leader past its lease", [this] { PauseTheLeader(); }, 2, true},
+    };
+    for (const std::string& name : kServers) {
+      kinds.push_back({"freeze " + name, [=, this] { Freeze(name); }});
+      // The nodes service comes back with an empty inventory.
+      kinds.push_back({"kill " + name, [=, this] { KillForAWhile(name); }, 4, true});
+    }
+    return kinds;
+  }
+
+  void Inject(const Kind& kind) {
+    const absl::Time start = absl::Now();
+    std::cout << ++injected_ << ": " << kind.name << std::flush;
+    Churn();
+    absl::SleepFor(absl::Milliseconds(Pick(300)));
+    kind.inject();
+    AwaitAttention();
+    std::cout << " (" << absl::Trunc(absl::Now() - start, absl::Milliseconds(100)) << ")"
+              << std::endl;
+  }
+
+  void InjectRandom(unsigned count, bool may_end_servers) {
+    std::vector<Kind> deck;
+    for (; count > 0; --count) {
+      if (deck.empty()) {
+        for (const Kind& kind : Kinds()) {
+          if (may_end_servers || !kind.ends_a_server) deck.insert(deck.end(), kind.copies, kind);
+        }
+        std::ranges::shuffle(deck, random_);
+      }
+      Inject(deck.back());
+      deck.pop_back();
+      if (injected_ % 25 == 0) Settle();
+    }
+  }
+
+  void Settle() {
+    AwaitAttention();
+    const size_t pods = wanderer_matches_ ? 5 : 4;
+    ExpectRest([=](const Objects& objects) { return HeldUsers(objects).size() == pods; });
+  }
+
+  const unsigned seed_ = Setting("LOCKSTEP_CHAOS_SEED", std::random_device()());
+  std::mt19937 random_{seed_};
+
+ private:
+  int Pick(size_t count) { return static_cast<int>(random_() % count); }
+
+  void AddSite(const std::string& name, const std::vector<Broker>& brokers) {
+    const Cluster& site = sites_.emplace_back(AddNamespace(name));
+    checker().PlantIn(site);
+    DeclareServer(site, brokers, brokers.front().management_url, "2s");
+    DeclareAgent(site);
+    DeclareDeployer(site);
+    DeclareApiUser(site);
+    DeclareApi(site);
+  }
+
+  // One change to each workload.
+  void Churn() {
+    for (const Cluster& site : sites_) {
+      const std::string serial = std::to_string(++changes_);
+      const std::string user = absl::StrCat(site.ns(), "-{{ node.name }}-", serial);
+      const std::vector<std::function<void()>> changes = {
+          [&] { site.Patch(kSet, "agent", "spec: {values: {workers: " + serial + "}}"); },
+          [&] { site.Patch(kSet, "agent", "spec: {amqpUser: {user: '" + user + "'}}"); },
+          [&] { site.Annotate(kSet, "agent", marks::kRotate, serial); },
+          [&] { site.Annotate("AMQPUser", "api", marks::kRotate, serial); },
+          [&] { DeclareApi(site, changes_); },
+          [&] {
+            wanderer_matches_ = !wanderer_matches_;
+            Label("Node", kWanderer, "role", wanderer_matches_ ? Json("compute") : Json());
+          },
+      };
+      changes[Pick(changes.size())]();
+    }
+  }
+
+  // Without this, faults would pile up on a gateway that has nothing in hand to lose.
+  void AwaitAttention() {
+    const Cluster& site = sites_.at(0);
+    for (const Cluster& each : sites_) {
+      each.PatchObject(kSet, "agent", {{"spec", {{"removalLimit", 1000 + ++changes_}}}});
+    }
+    Eventually("the gateway is at work again", [&] {
+      const Json set = site.Get(kSet, "agent");
+      return At(set, "status", "observedGeneration") == At(set, "metadata", "generation");
+    });
+  }
+
+  void Linger(int least_milliseconds = 200) {
+    absl::SleepFor(absl::Milliseconds(least_milliseconds + Pick(1000)));
+  }
+
+  void Start(const std::string& name, Args flags = {}) {
+    if (name.starts_with("gateway")) {
+      flags.insert(flags.end(), {"--kubeconfig=" + api_->WriteKubeconfig(), "--watch-seconds=1"});
+    }
+    sandbox().Start(name, flags);
+  }
+
+  void Restart(const std::string& name, const Args& flags = {}) {
+    sandbox().Kill(name);
+    Start(name, flags);
+  }
+
+  void KillForAWhile(const std::string& name) {
+    EXPECT_EQ(sandbox().Process(name)["state"], "running") << name;
+    sandbox().Kill(name);
+    Linger();
+    Start(name);
+  }
+
+  void Freeze(const std::string& name) {
+    sandbox().Freeze(name);
+    Churn();
+    Linger();
+    sandbox().Thaw(name);
+  }
+
+  // Applies `fault` to every third request.
+  void Garble(const Fault& fault) {
+    api_->Intercept([fault, count = std::make_shared<std::atomic<int>>()](const auto& request) {
+      return !absl::StrContains(request.path, "watch=") && ++*count % 3 == 0 ? fault : Fault{};
+    });
+    Churn();
+    Linger();
+    api_->Intercept(nullptr);
+  }
+
+  // Applies `fault` to the next watch of one resource.
+  void HitAWatch(const Fault& fault) {
+    constexpr std::array kResources = {"/pods?", "/secrets?", "/amqpusers?", "/nodes?", "/jobs?"};
+    const auto hit = std::make_shared<std::atomic<bool>>();
+    api_->Intercept([=, resource = kResources.at(Pick(kResources.size()))](const auto& request) {
+      return absl::StrContains(request.path, resource) &&
+                     absl::StrContains(request.path, "watch=") && !hit->exchange(true)
+                 ? fault
+                 : Fault{};
+    });
+    Eventually("the watch is renewed", [&] { return hit->load(); });
+    api_->Intercept(nullptr);
+    Churn();
+  }
+
+  void StallAWatch() {
+    HitAWatch({.delay = absl::Seconds(3)});
+    Linger(1000);
+  }
+
+  // The API server's cache would hide the compaction from so prompt a client, hence the 410.
+  void CompactEtcd() {
+    const absl::StatusOr<http::Response> response = http::Client().Send(
+        {}, {.method = "POST",
+             .url = StringAt(sandbox().Process("etcd"), "url") + "/v3/kv/compaction",
+             .body = DumpJson({{"revision", CurrentRevision()}})});
+    ASSERT_TRUE(response.ok() && response->status == 200);
+    HitAWatch({.status = 410, .body = R"({"kind": "Status", "reason": "Expired", "code": 410})"});
+  }
+
+  void WipeBroker() {
+    checker().Excuse([&] {
+      sandbox().WipeBroker();
+      Settle();
+    });
+  }
+
+  void LoseClusterNodes(int count) {
+    const int first = Pick(3);
+    for (int i = 0; i < count; ++i) sandbox().Kill(absl::StrCat("trio-", 1 + (first + i) % 3));
+    sites_.at(1).Annotate(kSet, "agent", marks::kRotate, std::to_string(++changes_));
+    Linger(2000);
+    sandbox().AddBrokerCluster("trio");
+  }
+
+  void PauseTheLeader() {
+    const auto leads = [](const char* name) {
+      return sandbox().Metric(name, "lockstep_leader") > 0;
+    };
+    sandbox().Kill("gateway");
+    Cluster("lockstep-system").Delete("Lease", "lockstep-gateway");
+    Start("gateway", {"--leader-elect=true", "--lease-seconds=5"});
+    Eventually("the first gateway leads", [&] { return leads("gateway"); });
+    Start("gateway-2", {"--leader-elect=true"});
+    Churn();
+    Linger();
+    sandbox().Freeze("gateway");
+    Churn();
+    Eventually("the standby leads", [&] { return leads("gateway-2"); });
+    Linger();
+    sandbox().Thaw("gateway");
+    Eventually("the old leader ends",
+               [] { return sandbox().Process("gateway")["state"] == "exited"; });
+    sandbox().Kill("gateway-2");
+    Restart("gateway");
+  }
+
+  std::unique_ptr<HttpProxy> api_;
+  std::vector<Cluster> sites_;
+  bool wanderer_matches_ = true;
+  int changes_ = 1;
+  int injected_ = 0;
+};
+
+TEST_F(ChaosTest, RandomFaultsUnderChurnBreakNoRule) {
+  const unsigned faults = Setting("LOCKSTEP_CHAOS_FAULTS", 0);
+  if (faults == 0) {
+    std::vector<Kind> kinds = Kinds();
+    std::ranges::shuffle(kinds, random_);
+    for (const Kind& kind : kinds) Inject(kind);
+    Settle();
+    return;
+  }
+
+  // A restart would hide a leak, so the servers live through the second half. Its first quarter
+  // fills their pools.
+  InjectRandom(faults / 2, /*may_end_servers=*/true);
+  InjectRandom(faults / 8, /*may_end_servers=*/false);
+  Settle();
+  std::map<std::string, Footprint> before;
+  for (const std::string& name : kServers) before[name] = Footprint::Of(name);
+  InjectRandom(faults - faults / 2 - faults / 8, /*may_end_servers=*/false);
+  Settle();
+  for (const std::string& name : kServers) {
+    const Footprint after = Footprint::Of(name);
+    std::cout << name << ": from " << before[name] << " to " << after << "\n";
+    EXPECT_EQ(after.pid, before[name].pid) << name;
+    EXPECT_FALSE(after.HasGrownFrom(before[name])) << name;
+  }
+}
+
+}  // namespace
+}  // namespace lockstep::e2e
