@@ -5,6 +5,7 @@
 #include <array>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -13,6 +14,7 @@
 #include "lib/base/time.h"
 #include "lib/process/address.h"
 #include "lib/process/metrics.h"
+#include "lib/rpc/load.h"
 #include "lib/rpc/wire.h"
 
 namespace lockstep::rpc {
@@ -73,9 +75,17 @@ absl::Status ToStatus(const Target& target, const grpc::Status& result,
                             result.error_message());
   if (status.ok()) return status;
   const auto& trailers = context.GetServerTrailingMetadata();
-  if (const auto reason = trailers.find(kReasonKey); reason != trailers.end()) {
-    return WithReason(status, {reason->second.data(), reason->second.size()});
+  const auto entry = trailers.find(kReasonKey);
+  const std::string reason =
+      entry == trailers.end() ? "" : std::string(entry->second.data(), entry->second.size());
+  // Another replica, or a later try, may have room. Only a message's size is certain to fail again.
+  if (absl::IsResourceExhausted(status) && (reason.empty() || reason == kOverloaded) &&
+      !absl::StrContains(status.message(), "larger than max")) {
+    return WithReason(absl::UnavailableError(absl::StrCat("the ", target.service, " service at ",
+                                                          target.address, " is overloaded")),
+                      kServiceUnavailable);
   }
+  if (!reason.empty()) return WithReason(status, reason);
   if (!absl::IsUnavailable(status) && !absl::IsDeadlineExceeded(status)) return status;
   // gRPC's own text varies from call to call, which would rewrite conditions for ever.
   log::Debug("no answer", {{"service", target.service}, {"error", status.message()}});

@@ -2,6 +2,7 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
+#include <malloc.h>
 
 #include "absl/time/clock.h"
 #include "lib/base/crypto.h"
@@ -13,6 +14,7 @@
 #include "lib/process/metrics.h"
 #include "lib/rpc/callers.h"
 #include "lib/rpc/credentials.h"
+#include "lib/rpc/load.h"
 #include "lib/rpc/wire.h"
 
 namespace lockstep::rpc {
@@ -20,6 +22,9 @@ namespace {
 
 // Beyond this many calls at once, a caller gets RESOURCE_EXHAUSTED.
 constexpr int kMaxThreads = 128;
+// For messages that are still arriving. Beyond it, gRPC ends calls with RESOURCE_EXHAUSTED.
+constexpr size_t kMaxBufferBytes = size_t{128} << 20;
+constexpr int kReturnedBlockBytes = 512 << 10;
 constexpr absl::Duration kShutdownGrace = absl::Seconds(3);
 // A client looks for new replicas, and shows its current certificate, only when it reconnects.
 // Calls that are running, streams too, keep their old connection.
@@ -54,7 +59,7 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(const ServerOptions& option
   grpc::EnableDefaultHealthCheckService(true);
   grpc::reflection::InitProtoReflectionServerBuilderPlugin();
   grpc::ResourceQuota quota;
-  quota.SetMaxThreads(kMaxThreads);
+  quota.SetMaxThreads(kMaxThreads).Resize(kMaxBufferBytes);
   grpc::ServerBuilder builder;
   builder.AddListeningPort(address.ToString(), credentials, &address.port)
       .RegisterService(&service)
@@ -70,6 +75,10 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(const ServerOptions& option
 }
 
 absl::Status Serve(const ServerOptions& options, const Program& program, grpc::Service& service) {
+  // Otherwise malloc keeps the blocks of a large call for its thread, and they add up over threads.
+  mallopt(M_MMAP_THRESHOLD, kReturnedBlockBytes);
+  // Setting the above would also fix this one at a size that costs every call a system call.
+  mallopt(M_TRIM_THRESHOLD, 8 * kReturnedBlockBytes);
   ASSIGN_OR_RETURN(const auto daemon, Daemon::Start(options.daemon));
   ASSIGN_OR_RETURN(const auto server, Listen(options, service));
   server->GetHealthCheckService()->SetServingStatus(program.service_name, true);
@@ -114,6 +123,7 @@ int Main(int argc, const char* const* argv, const Program& program, grpc::Servic
 grpc::Status Handle(grpc::ServerContext* context, std::string_view method,
                     absl::FunctionRef<absl::Status()> body) {
   const log::ScopedRequestId scope(RequestIdOf(*context));
+  const CallLoad load;
   const absl::Time start = MonotonicClock().TimeNow();
   absl::Status status = RequireAllowedCaller(*context);
   if (status.ok()) status = RunCatching(body);

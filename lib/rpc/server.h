@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "lib/base/status.h"
+#include "lib/rpc/load.h"
 
 namespace lockstep::rpc {
 
@@ -30,11 +31,12 @@ int Main(int argc, const char* const* argv, const Program& program, grpc::Servic
 grpc::Status Handle(grpc::ServerContext* context, std::string_view method,
                     absl::FunctionRef<absl::Status()> body);
 
-// Handle() for the usual unary call, whose body returns the response.
-template <typename Response, typename Body>
-grpc::Status Handle(grpc::ServerContext* context, std::string_view method, Response* response,
-                    const Body& body) {
+// Handle() for the usual unary call, whose body returns the response. It holds the request's size.
+template <typename Request, typename Response, typename Body>
+grpc::Status Handle(grpc::ServerContext* context, std::string_view method, const Request* request,
+                    Response* response, const Body& body) {
   return Handle(context, method, [&]() -> absl::Status {
+    RETURN_IF_ERROR(Hold(request->ByteSizeLong()));
     absl::StatusOr<Response> result = body();
     if (result.ok()) *response = *std::move(result);
     return result.status();

@@ -39,6 +39,7 @@ grpc::Status IdentitiesService::CheckBroker(grpc::ServerContext* context,
                                             const v1::CheckBrokerRequest* request,
                                             v1::CheckBrokerResponse* response) {
   return rpc::Handle(context, "CheckBroker", [&]() -> absl::Status {
+    RETURN_IF_ERROR(rpc::Hold(request->ByteSizeLong()));
     if (request->broker().has_amqp())
       RETURN_IF_ERROR(ParseHosts(request->broker().amqp()).status());
     ASSIGN_OR_RETURN(const auto broker, Open(context, request->broker()));
@@ -51,6 +52,7 @@ grpc::Status IdentitiesService::PlanCredentials(grpc::ServerContext* context,
                                                 const v1::PlanCredentialsRequest* request,
                                                 v1::PlanCredentialsResponse* response) {
   return rpc::Handle(context, "PlanCredentials", [&]() -> absl::Status {
+    RETURN_IF_ERROR(rpc::Hold(request->ByteSizeLong()));
     ASSIGN_OR_RETURN(const auto broker,
                      Open(context, request->broker(), request->identities_size()));
     ASSIGN_OR_RETURN(*response, ReadAndPlan(*broker, *request));
@@ -62,6 +64,7 @@ grpc::Status IdentitiesService::EnsureUsers(grpc::ServerContext* context,
                                             const v1::EnsureUsersRequest* request,
                                             v1::EnsureUsersResponse* response) {
   return rpc::Handle(context, "EnsureUsers", [&]() -> absl::Status {
+    RETURN_IF_ERROR(rpc::Hold(request->ByteSizeLong()));
     const absl::Time deadline = BrokerDeadline(*context);
     ASSIGN_OR_RETURN(const auto broker, Open(context, request->broker(), request->users_size()));
     ASSIGN_OR_RETURN(*response, amqp::EnsureUsers(*broker, *request, deadline));
@@ -73,6 +76,7 @@ grpc::Status IdentitiesService::RemoveUsers(grpc::ServerContext* context,
                                             const v1::RemoveUsersRequest* request,
                                             v1::RemoveUsersResponse* response) {
   return rpc::Handle(context, "RemoveUsers", [&]() -> absl::Status {
+    RETURN_IF_ERROR(rpc::Hold(request->ByteSizeLong()));
     ASSIGN_OR_RETURN(const auto broker, Open(context, request->broker(), request->removals_size()));
     ASSIGN_OR_RETURN(*response, amqp::RemoveUsers(*broker, *request));
     return absl::OkStatus();
@@ -83,6 +87,7 @@ grpc::Status IdentitiesService::ListConnections(grpc::ServerContext* context,
                                                 const v1::ListConnectionsRequest* request,
                                                 v1::ListConnectionsResponse* response) {
   return rpc::Handle(context, "ListConnections", [&]() -> absl::Status {
+    RETURN_IF_ERROR(rpc::Hold(request->ByteSizeLong()));
     RETURN_IF_ERROR(ValidateUsername(request->username()));
     ASSIGN_OR_RETURN(const auto broker, Open(context, request->broker()));
     ASSIGN_OR_RETURN(const ConnectionList open,

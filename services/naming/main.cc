@@ -9,31 +9,33 @@ class Service final : public v1::Naming::Service {
  public:
   grpc::Status Render(grpc::ServerContext* context, const v1::RenderRequest* request,
                       v1::RenderResponse* response) override {
-    return rpc::Handle(context, "Render", response,
+    return rpc::Handle(context, "Render", request, response,
                        [&] { return naming::Render(*request, rpc::DeadlineOf(*context)); });
   }
 
   grpc::Status NameVersions(grpc::ServerContext* context, const v1::NameVersionsRequest* request,
                             v1::NameVersionsResponse* response) override {
-    return rpc::Handle(context, "NameVersions", response,
+    return rpc::Handle(context, "NameVersions", request, response,
                        [&] { return naming::NameVersions(*request); });
   }
 
   grpc::Status CollectVersions(grpc::ServerContext* context,
                                const v1::CollectVersionsRequest* request,
                                v1::CollectVersionsResponse* response) override {
-    return rpc::Handle(context, "CollectVersions", response,
+    return rpc::Handle(context, "CollectVersions", request, response,
                        [&] { return naming::CollectVersions(*request); });
   }
 
   grpc::Status Prepare(grpc::ServerContext* context, const v1::PrepareRequest* request,
                        v1::PrepareResponse* response) override {
-    return rpc::Handle(context, "Prepare", response, [&] { return naming::Prepare(*request); });
+    return rpc::Handle(context, "Prepare", request, response,
+                       [&] { return naming::Prepare(*request); });
   }
 
   grpc::Status Decide(grpc::ServerContext* context, const v1::DecideRequest* request,
                       v1::DecideResponse* response) override {
-    return rpc::Handle(context, "Decide", response, [&] { return naming::Decide(*request); });
+    return rpc::Handle(context, "Decide", request, response,
+                       [&] { return naming::Decide(*request); });
   }
 };
 

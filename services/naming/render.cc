@@ -1,5 +1,6 @@
 #include "lib/base/status.h"
 #include "lib/rpc/convert.h"
+#include "lib/rpc/load.h"
 #include "services/naming/input.h"
 #include "services/naming/naming.h"
 #include "services/naming/template.h"
@@ -56,6 +57,7 @@ absl::StatusOr<v1::RenderResponse> Render(const v1::RenderRequest& request, absl
                         "OutputTooLarge");
     }
     room -= bytes;
+    RETURN_IF_ERROR(rpc::Hold(bytes));
   }
   return response;
 }

@@ -35,18 +35,20 @@ class Service final : public v1::Inventory::Service {
 
   grpc::Status GetNode(grpc::ServerContext* context, const v1::GetNodeRequest* request,
                        v1::GetNodeResponse* response) override {
-    return rpc::Handle(context, "GetNode", response, [&] { return inventory_.Get(*request); });
+    return rpc::Handle(context, "GetNode", request, response,
+                       [&] { return inventory_.Get(*request); });
   }
 
   grpc::Status ListNodes(grpc::ServerContext* context, const v1::ListNodesRequest* request,
                          v1::ListNodesResponse* response) override {
-    return rpc::Handle(context, "ListNodes", response, [&] { return inventory_.List(*request); });
+    return rpc::Handle(context, "ListNodes", request, response,
+                       [&] { return inventory_.List(*request); });
   }
 
   grpc::Status PlaceNodes(grpc::ServerContext* context, const v1::PlaceNodesRequest* request,
                           v1::PlaceNodesResponse* response) override {
     return rpc::Handle(
-        context, "PlaceNodes", response, [&]() -> absl::StatusOr<v1::PlaceNodesResponse> {
+        context, "PlaceNodes", request, response, [&]() -> absl::StatusOr<v1::PlaceNodesResponse> {
           RETURN_IF_ERROR(CheckBatch(request->nodes_size()));
           ASSIGN_OR_RETURN(const std::vector<NodePtr> found,
                            inventory_.Find(request->nodes(), request->revision(), kPatience));
@@ -56,7 +58,7 @@ class Service final : public v1::Inventory::Service {
 
   grpc::Status PlanNodes(grpc::ServerContext* context, const v1::PlanNodesRequest* request,
                          v1::PlanNodesResponse* response) override {
-    return rpc::Handle(context, "PlanNodes", response,
+    return rpc::Handle(context, "PlanNodes", request, response,
                        [&]() -> absl::StatusOr<v1::PlanNodesResponse> {
                          RETURN_IF_ERROR(CheckBatch(request->instances_size()));
                          return nodes::PlanNodes(*request);
@@ -65,7 +67,8 @@ class Service final : public v1::Inventory::Service {
 
   grpc::Status PlanFleet(grpc::ServerContext* context, const v1::PlanFleetRequest* request,
                          v1::PlanFleetResponse* response) override {
-    return rpc::Handle(context, "PlanFleet", response, [&] { return nodes::PlanFleet(*request); });
+    return rpc::Handle(context, "PlanFleet", request, response,
+                       [&] { return nodes::PlanFleet(*request); });
   }
 
   Inventory inventory_;
