@@ -10,11 +10,16 @@ export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_f
 export CCACHE_DEPEND := true
 
 NINJA = $(TOOLS)/env/bin/ninja -C $(BUILD) -j$(JOBS)
+# Sets up a build folder, with further flags for CMake.
+configure = test -f $(1)/build.ninja || cmake -S . -B $(1) -G Ninja --log-level=WARNING \
+  -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_COMPILER_LAUNCHER=$(TOOLS)/env/bin/ccache \
+  -DCMAKE_PREFIX_PATH=$(TOOLS)/env $(2)
+BASELINE := proto/released.binpb
 PACKAGE = deploy/local/run image --binaries $(BUILD)/bin
 # The tracked and new files that match the given patterns.
 files = $$(git ls-files --cached --others --exclude-standard $(1))
 
-.PHONY: bench images install dist manifests test-pods soak
+.PHONY: reference baseline bench images install dist manifests test-pods soak
 .PHONY: up down demo build test lint format tools test-tools configure clean
 
 build: configure
@@ -57,9 +62,18 @@ dist: build
 manifests: tools
 	@$(PACKAGE) manifests dist/manifests $(HELM_FLAGS)
 
-lint: configure
+reference: build
+	python scripts/reference.py --binaries $(BUILD)/bin
+
+# At a release: from then on, `make lint` refuses what would break its gRPC clients.
+baseline: tools
+	buf build --exclude-source-info --output $(BASELINE)
+
+lint: build
 	clang-format --dry-run --Werror $(call files,'*.cc' '*.h')
 	buf lint && buf format --diff --exit-code
+	buf breaking --against $(BASELINE)
+	python scripts/reference.py --binaries $(BUILD)/bin --check
 	ruff check --quiet && ruff format --quiet --check
 	mypy
 	shellcheck $$(git grep -lI --untracked '^#!/usr/bin/env bash' -- ':!*.md')
@@ -77,9 +91,7 @@ test-tools:
 	@scripts/install-tools tests/tools.yml $(TOOLS)/test
 
 configure: tools
-	@test -f $(BUILD)/build.ninja || cmake -S . -B $(BUILD) -G Ninja --log-level=WARNING \
-	  -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_COMPILER_LAUNCHER=$(TOOLS)/env/bin/ccache \
-	  -DCMAKE_PREFIX_PATH=$(TOOLS)/env $(CMAKE_FLAGS)
+	@$(call configure,$(BUILD),$(CMAKE_FLAGS))
 
 clean:
 	rm -rf $(BUILD)
