@@ -75,7 +75,7 @@ absl::StatusOr<Response> Exchange(CurlHandle& handle, const Route& route, const 
                      static_cast<curl_off_t>(request.body.size()));
     curl_easy_setopt(easy, CURLOPT_POSTFIELDS, request.body.data());
   }
-  const absl::Status status = handle.Perform(request.stop);
+  absl::Status status = handle.Perform(request.stop);
   if (receiver.too_large) {
     return WithReason(absl::OutOfRangeError(absl::StrCat("the reply is larger than ",
                                                          request.max_response_bytes, " bytes")),

@@ -22,7 +22,7 @@ class Cache : public Informer {
 
   Cache(const Client& client, Resource resource)
       : Informer(client, std::move(resource),
-                 [](Json manifest) { return std::make_shared<const T>(std::move(manifest)); }) {}
+                 [](Json&& manifest) { return std::make_shared<const T>(std::move(manifest)); }) {}
 
   // Before Start() only. `handler` runs after the cache has changed, on the watch's thread or a
   // writer's, so it should only queue keys. One of its arguments may be null, for absent.

@@ -130,7 +130,7 @@ absl::StatusOr<std::string> Client::ForEach(const Resource& resource, const List
                     .confidential = IsSecret(resource)};
     ASSIGN_OR_RETURN(const Json page, transport_->Send(call, items));
     // Any other 200, say from a proxy, must not pass for an empty list.
-    const std::string version = StringAt(page, "metadata", "resourceVersion");
+    std::string version = StringAt(page, "metadata", "resourceVersion");
     if (version.empty() || !page.contains("items") || !well_formed) {
       return absl::UnavailableError(absl::StrCat("the answer is not a list of ", resource.plural));
     }

@@ -56,7 +56,8 @@ bool Informer::AwaitSync(std::stop_token stop) {
 absl::Status Informer::Delete(const Object& object, DeleteOptions options) {
   options.uid = object.uid;
   ASSIGN_OR_RETURN(Json lingering, client_.Delete(resource_, object.key, options));
-  Notify(lingering.is_null() ? store_.Forget(object) : store_.Record(parse_(std::move(lingering))));
+  if (!lingering.is_null()) return Record(std::move(lingering)).status();
+  Notify(store_.Forget(object));
   return absl::OkStatus();
 }
 

@@ -37,9 +37,8 @@ grpc::Status Handle(grpc::ServerContext* context, std::string_view method, const
                     Response* response, const Body& body) {
   return Handle(context, method, [&]() -> absl::Status {
     RETURN_IF_ERROR(Hold(request->ByteSizeLong()));
-    absl::StatusOr<Response> result = body();
-    if (result.ok()) *response = *std::move(result);
-    return result.status();
+    ASSIGN_OR_RETURN(*response, body());
+    return absl::OkStatus();
   });
 }
 
