@@ -70,7 +70,8 @@ class Cutter {
     const absl::MutexLock lock(mu_);
     for (auto& [ns, lane] : lanes_) {
       if (!absl::StrContains(request.path, ns)) continue;
-      if (lane.dead) return {.drop_request = true};
+      // A refusal, since a worker that went on retrying would keep the other namespaces waiting.
+      if (lane.dead) return {.status = 403, .body = R"({"kind": "Status", "reason": "Forbidden"})"};
       const std::string kind = KindOf(request, to_broker);
       const int nth = 1 + static_cast<int>(std::ranges::count(lane.writes, kind, &Point::kind));
       lane.writes.push_back({kind, nth});
@@ -174,9 +175,11 @@ class CrashTest : public FaultTest {
     for (const auto& [ns, lane] : outcome) {
       if (lane.dead) made.insert(lane.cut->ToString());
     }
+    // A run may need fewer reports or retries than the first did, but no fewer kinds of write.
     for (const Cut& cut : cuts) {
-      EXPECT_TRUE(made.contains(cut.ToString()) || cut.point.IsReport())
-          << "no run was cut " << cut.ToString();
+      if (made.contains(cut.ToString())) continue;
+      std::cout << step.name << ": no run was cut " << cut.ToString() << "\n";
+      EXPECT_TRUE(cut.point.IsReport() || cut.point.nth > 1);
     }
     std::cout << step.name << ": cut at " << made.size() << " of " << cuts.size() << " points\n";
     try {
@@ -252,13 +255,13 @@ TEST_F(CrashTest, ASetIsCreatedRenamedRotatedShrunkAndDeleted) {
 
 TEST_F(CrashTest, AManifestSetIsCreatedRotatedReplacedAndDeleted) {
   CutEveryWrite({
-      {"creation",
+      {"creation of its user",
        [&](const Cluster& lane) {
          DeclareRabbit(lane);
          DeclareApiUser(lane);
-         DeclareApi(lane);
        },
-       Holding(1, "-api$")},
+       [](const Objects& objects) { return objects.contains("AMQPUser"); }},
+      {"creation", [](const Cluster& lane) { DeclareApi(lane); }, Holding(1, "-api$")},
       {"rotation",
        [](const Cluster& lane) { lane.Annotate("AMQPUser", "api", marks::kRotate, "1"); },
        Holding(1, "-api-.+$")},

@@ -36,6 +36,8 @@ class NewClusterTest : public FaultTest {
   std::map<std::string, Json> SecretsByName() {
     std::map<std::string, Json> data;
     for (const Json& secret : List("Secret")) data[NameOf(secret)] = At(secret, "data");
+    // It notes that the owner references were put back.
+    data.at("lockstep-manifestset-api").erase("record");
     return data;
   }
 
