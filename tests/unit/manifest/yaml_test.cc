@@ -104,6 +104,7 @@ items:
 {apiVersion: x/v1, kind: AllowList, metadata: {name: c}})",
                                                           "f"));
   std::vector<std::string> seen;
+  seen.reserve(objects.size());
   for (const Document& object : objects) {
     seen.push_back(object.origin + " " + StringAt(object.value, "kind"));
   }
