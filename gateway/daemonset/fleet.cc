@@ -20,6 +20,9 @@ namespace {
 constexpr size_t kWritesAtOnce = 16;
 // Progress is written no more often than this. A change of reason is written at once.
 constexpr absl::Duration kProgressInterval = absl::Seconds(1);
+// The API server calls it invalid when an admission policy refuses an object, and a change of that
+// policy brings no event.
+constexpr absl::Duration kRetryRefusal = absl::Minutes(2);
 
 template <typename Plan>
 absl::Duration UntilRecheck(const Plan& plan) {
@@ -27,7 +30,7 @@ absl::Duration UntilRecheck(const Plan& plan) {
                                  : kUntilChanged;
 }
 
-// Only a change of input can end these, and that brings an event.
+// Invalid or missing input is not, since its change brings an event.
 bool IsWorthRetrying(const absl::Status& status) {
   return !status.ok() && !absl::IsInvalidArgument(status) &&
          !ReasonOf(status).ends_with("NotFound");
@@ -115,7 +118,8 @@ absl::Status Fleet::WorkOnBatch(const Inputs& inputs) {
     } else if (IsWorthRetrying(failed) || IsWorthRetrying(node.successor.error)) {
       tickets[i].Fail();
     } else {
-      tickets[i].Succeed(UntilRecheck(node.step));
+      const absl::Duration retry = failed.ok() ? kUntilChanged : Jittered(kRetryRefusal, 1);
+      tickets[i].Succeed(std::min(retry, UntilRecheck(node.step)));
     }
   }
   return absl::OkStatus();
