@@ -3,6 +3,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "tests/e2e/daemonset_fixture/fixture.h"
+#include "tests/support/admission.h"
 
 namespace lockstep::e2e {
 namespace {
@@ -208,13 +209,25 @@ TEST_F(Config, AMissingServerIsNamedAndNoPodStartsWithoutAUser) {
   AwaitConfig({"node-0", "node-1"}, "workers = 4");
 }
 
-TEST_F(Config, AWebhooksEditsAreNoDifference) {
+TEST_F(Config, AnInjectedSidecarAndARewrittenImageAreNoDifference) {
+  AddPolicy(*this, "Mutating", "pods", "CREATE", R"(
+reinvocationPolicy: Never
+mutations:
+- patchType: JSONPatch
+  jsonPatch:
+    expression: >
+      [JSONPatch{op: "replace", path: "/spec/containers/0/image",
+                 value: "mirror/" + object.spec.containers[0].image},
+       JSONPatch{op: "add", path: "/spec/containers/-", value: {"name": "sidecar", "image": "s"}}])");
+  Eventually("the policy is in force", [&] {
+    const Output probe = Kubectl({"run", "probe", "--image=i", "--dry-run=server", "-o", "json"});
+    return absl::StrContains(probe.out, "sidecar");
+  });
   Start(1);
-  const Json pod = ChildOn("Pod", "node-0");
+  const Json containers = ChildOn("Pod", "node-0")["spec"]["containers"];
+  ASSERT_EQ(containers.size(), 2);
+  ASSERT_EQ(containers[0]["image"], "mirror/agent:1");
   const StringMap before = PodUids();
-  // What admission would have done at creation. An image and metadata can also be edited later.
-  Kubectl({"set", "image", "pod/" + NameOf(pod), "agent=mirror.example/agent:1"}).Checked();
-  Annotate("Pod", NameOf(pod), "sidecar.example/injected", "true");
   sandbox().Restart("gateway");
   ExpectQuiet();
   EXPECT_THAT(Restarted(before), IsEmpty());
