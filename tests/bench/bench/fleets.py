@@ -15,11 +15,13 @@ from sandbox.servers import SERVICES
 _SPARES = 9
 
 
-def _time_set(rig: Rig, pods_only: bool) -> float:
+def _time_set(rig: Rig, took: Samples, name: str, pods_only: bool) -> None:
     rig.reset()
     rig.start("gateway")
     workloads.add_server(rig)
-    return rig.time_until_pods(rig.size, partial(workloads.add_set, rig, pods_only))
+    rig.settle()
+    with took.profile(name, rig):
+        took.add(name, rig.time_until_pods(rig.size, partial(workloads.add_set, rig, pods_only)))
 
 
 def _time_daemonset(rig: Rig, stock_limit: bool) -> float:
@@ -32,27 +34,21 @@ def converge(binaries: Path, rounds: int) -> Iterator[Row]:
     took = Samples()
     with open_rig(binaries, 1000) as rig:
         for _ in range(rounds):
-            before = rig.cpu(SERVICES)
-            took.add("chain", _time_set(rig, pods_only=False))
-            took.add("chain, CPU of the four", rig.cpu() - before)
+            _time_set(rig, took, "chain", pods_only=False)
             chains = floor.record(rig)
             rig.reset()
-            before = time.process_time()
-            took.add("floor", rig.time_until_pods(rig.size, partial(floor.replay, rig, chains)))
-            took.add("floor, CPU of its client", time.process_time() - before)
-            took.add("pods", _time_set(rig, pods_only=True))
+            with took.profile("floor", rig):
+                took.add("floor", rig.time_until_pods(rig.size, partial(floor.replay, rig, chains)))
+            _time_set(rig, took, "pods", pods_only=True)
             took.add("lifted", _time_daemonset(rig, stock_limit=False))
             took.add("stock", _time_daemonset(rig, stock_limit=True))
     work = "1,000 nodes from nothing to user, config and pod"
     yield at_most(work, took["chain"], "the floor", took["floor"], 1.3)
+    yield took.profiles("chain", "floor")
     peer = "DaemonSet controller, pods only, stock rate limit"
-    yield faster("The same", took["chain"], peer, took["stock"], 4)
+    yield faster(work, took["chain"], peer, took["stock"], 4)
     peer = "DaemonSet controller, rate limit lifted"
     yield at_most("1,000 nodes, pods only", took["pods"], peer, took["lifted"], 1)
-    client = f"the floor's client: {took['floor, CPU of its client']:.3g} s"
-    yield Row(
-        "CPU of all four for the first row", f"{took['chain, CPU of the four']:.3g} s", client
-    )
 
 
 def _cold_start(rig: Rig, took: Samples) -> None:

@@ -163,6 +163,16 @@ class Rig:
                 ticks += int(fields[11]) + int(fields[12])
         return ticks / os.sysconf("SC_CLK_TCK")
 
+    def cpu_by_party(self) -> dict[str, float]:
+        """Includes the programs that this one has run and waited for."""
+        used = os.times()
+        return {
+            "API server and etcd": self.cpu(["apiserver", "etcd"]),
+            "RabbitMQ": self.cpu(["rabbitmq"]),
+            "Lockstep's servers": self.cpu(),
+            "client": used.user + used.system + used.children_user + used.children_system,
+        }
+
     def resident_megabytes(self, name: str) -> float:
         return int(self._proc(name, "statm").split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 

@@ -1,9 +1,13 @@
 """The rows that the benchmarks produce, and their judgement against the targets."""
 
+import contextlib
 import sys
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median
+
+from bench.rig import Rig
 
 HEADER = "| Work | Lockstep | Beside | Ratio | Target | Met |\n|---|---|---|---|---|---|"
 
@@ -32,6 +36,21 @@ class Samples:
     def add(self, name: str, value: float) -> None:
         self._series[name].append(value)
         print(f"  {name}: {value:.3f}", file=sys.stderr, flush=True)
+
+    @contextlib.contextmanager
+    def profile(self, name: str, rig: Rig) -> Iterator[None]:
+        """Notes who used the processors meanwhile."""
+        before = rig.cpu_by_party()
+        yield
+        for party, used in rig.cpu_by_party().items():
+            self.add(f"{name}/{party}", used - before[party])
+
+    def profiles(self, ours: str, theirs: str) -> Row:
+        def spell(name: str) -> str:
+            keys = [key for key in self._series if key.startswith(f"{name}/") and self[key] >= 0.05]
+            return ", ".join(f"{key.partition('/')[2]} {self[key]:.1f}" for key in keys)
+
+        return Row("CPU seconds in the row above", spell(ours), spell(theirs))
 
     def __getitem__(self, name: str) -> float:
         return median(self._series[name])

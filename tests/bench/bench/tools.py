@@ -48,13 +48,16 @@ def repair(binaries: Path, rounds: int) -> Iterator[Row]:
         for i in range(rounds):
             rig.broker.empty()
             rig.settle()
-            took.add("serial", _timed(partial(floor.put_serially, rig, stored)))
+            with took.profile("serial", rig):
+                took.add("serial", _timed(partial(floor.put_serially, rig, stored)))
             rig.broker.empty()
             rig.settle()
-            took.add("repair", _timed(partial(_check_now, rig, i + 2, _logins(rig) + _USERS)))
+            with took.profile("repair", rig):
+                took.add("repair", _timed(partial(_check_now, rig, i + 2, _logins(rig) + _USERS)))
             rig.settle()
     work = "2,000 users restored to an emptied broker, each login proven"
     yield faster(work, took["repair"], "serial keep-alive PUTs", took["serial"], 2)
+    yield took.profiles("repair", "serial")
 
 
 def apply(binaries: Path, rounds: int) -> Iterator[Row]:
@@ -75,11 +78,13 @@ def apply(binaries: Path, rounds: int) -> Iterator[Row]:
                 rig.reset()
                 line = [*command, "-n", rig.namespace, "-f", str(file)]
                 run = partial(subprocess.run, line, env=env, check=True, capture_output=True)
-                took.add(f"{name} new", _timed(run))
+                with took.profile(name, rig):
+                    took.add(f"{name} new", _timed(run))
                 took.add(f"{name} unchanged", _timed(run))
-    for state in ("new", "unchanged"):
+    for state in ("unchanged", "new"):
         work, peer = f"`lockstep apply`, 500 objects, {state}", "`kubectl apply --server-side`"
         yield faster(work, took[f"lockstep {state}"], peer, took[f"kubectl {state}"], 2)
+    yield took.profiles("lockstep", "kubectl")
 
 
 def services(binaries: Path) -> Iterator[Row]:
