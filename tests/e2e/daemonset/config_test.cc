@@ -193,6 +193,8 @@ TEST_F(Config, TheSchemaRefusesWhatCannotWork) {
                                 "metadata: {name: s}, spec: {template: {}, ", spec, "}}"));
   };
   EXPECT_THAT(refusal("amqpUser: {serverRef: {name: a}, copyToSecret: b}"), HasSubstr("refused"));
+  EXPECT_THAT(refusal("amqpUser: {serverRef: {name: a}, deletionPolicy: Retain}"),
+              HasSubstr("refused"));
   EXPECT_THAT(refusal("overrides: [{values: {a: 1}}]"), HasSubstr("selector or nodeNames"));
   EXPECT_THAT(refusal("overrides: [{selector: {}}]"), HasSubstr("selector"));
   EXPECT_THAT(refusal("rollout: {maxUnavailable: 0}"), HasSubstr("maxUnavailable"));

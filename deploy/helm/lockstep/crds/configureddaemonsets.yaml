@@ -64,6 +64,8 @@ spec:
                   message: every node has its own credential, so passwordSecretKeyRef and copyToSecret are refused
                 - rule: "!has(self.revoked) || !self.revoked"
                   message: list the nodes in revokedNodes instead
+                - rule: "!has(self.deletionPolicy) || self.deletionPolicy == 'Delete'"
+                  message: Retain is refused, since a new machine of the same name would inherit the credential
                 properties:
                   serverRef:
                     description: The AMQPServer. It cannot be changed.
@@ -181,7 +183,7 @@ spec:
                     description: Take over existing broker users that the server's allow.adopt lists.
                     type: boolean
                   deletionPolicy:
-                    description: With Retain, a node's broker user outlives its pod. Delete if unset.
+                    description: Only Delete is allowed here.
                     type: string
                     enum: [Delete, Retain]
                   passwordSecretKeyRef:
