@@ -37,13 +37,11 @@ class ChaosTest : public FaultTest {
   };
 
   void SetUp() override {
-    std::cout << "LOCKSTEP_CHAOS_SEED=" << seed_ << std::endl;
+    std::cout << "LOCKSTEP_CHAOS_SEED=" << seed_ << "\n" << std::flush;
     FaultTest::SetUp();
     const std::vector<Broker> cluster = sandbox().AddBrokerCluster("trio");
     StartChecker({broker(), cluster.front()});
     checker().LetLeave(kWanderer);
-    api_.reset(
-        new HttpProxy(HttpProxy::ToApiServer(StringAt(sandbox().State(), "gateway_kubeconfig"))));
     Restart("gateway");
     AddNodes(4, kCompute);
     AddSite("single", {broker()});
@@ -87,8 +85,8 @@ class ChaosTest : public FaultTest {
     absl::SleepFor(absl::Milliseconds(Pick(300)));
     kind.inject();
     AwaitAttention();
-    std::cout << " (" << absl::Trunc(absl::Now() - start, absl::Milliseconds(100)) << ")"
-              << std::endl;
+    std::cout << " (" << absl::Trunc(absl::Now() - start, absl::Milliseconds(100)) << ")\n"
+              << std::flush;
   }
 
   void InjectRandom(unsigned count, bool may_end_servers) {
@@ -166,7 +164,7 @@ class ChaosTest : public FaultTest {
 
   void Start(const std::string& name, Args flags = {}) {
     if (name.starts_with("gateway")) {
-      flags.insert(flags.end(), {"--kubeconfig=" + api_->WriteKubeconfig(), "--watch-seconds=1"});
+      flags.insert(flags.end(), {"--kubeconfig=" + api_.WriteKubeconfig(), "--watch-seconds=1"});
     }
     sandbox().Start(name, flags);
   }
@@ -192,26 +190,26 @@ class ChaosTest : public FaultTest {
 
   // Applies `fault` to every third request.
   void Garble(const Fault& fault) {
-    api_->Intercept([fault, count = std::make_shared<std::atomic<int>>()](const auto& request) {
+    api_.Intercept([fault, count = std::make_shared<std::atomic<int>>()](const auto& request) {
       return !absl::StrContains(request.path, "watch=") && ++*count % 3 == 0 ? fault : Fault{};
     });
     Churn();
     Linger();
-    api_->Intercept(nullptr);
+    api_.Intercept(nullptr);
   }
 
   // Applies `fault` to the next watch of one resource.
   void HitAWatch(const Fault& fault) {
     constexpr std::array kResources = {"/pods?", "/secrets?", "/amqpusers?", "/nodes?", "/jobs?"};
     const auto hit = std::make_shared<std::atomic<bool>>();
-    api_->Intercept([=, resource = kResources.at(Pick(kResources.size()))](const auto& request) {
+    api_.Intercept([=, resource = kResources.at(Pick(kResources.size()))](const auto& request) {
       return absl::StrContains(request.path, resource) &&
                      absl::StrContains(request.path, "watch=") && !hit->exchange(true)
                  ? fault
                  : Fault{};
     });
     Eventually("the watch is renewed", [&] { return hit->load(); });
-    api_->Intercept(nullptr);
+    api_.Intercept(nullptr);
     Churn();
   }
 
@@ -267,7 +265,7 @@ class ChaosTest : public FaultTest {
     Restart("gateway");
   }
 
-  std::unique_ptr<HttpProxy> api_;
+  HttpProxy api_ = HttpProxy::ToApiServer(StringAt(sandbox().State(), "gateway_kubeconfig"));
   std::vector<Cluster> sites_;
   bool wanderer_matches_ = true;
   int changes_ = 1;

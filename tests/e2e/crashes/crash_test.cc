@@ -101,17 +101,14 @@ class CrashTest : public FaultTest {
 
   void SetUp() override {
     FaultTest::SetUp();
-    api_.reset(
-        new HttpProxy(HttpProxy::ToApiServer(StringAt(sandbox().State(), "gateway_kubeconfig"))));
-    management_ = std::make_unique<HttpProxy>(broker().management_url);
-    api_->Intercept([this](const ProxiedRequest& r) { return cutter_.Judge(r, false); });
-    management_->Intercept([this](const ProxiedRequest& r) { return cutter_.Judge(r, true); });
+    api_.Intercept([this](const ProxiedRequest& r) { return cutter_.Judge(r, false); });
+    management_.Intercept([this](const ProxiedRequest& r) { return cutter_.Judge(r, true); });
     AddNodes(2, kCompute);
     Crash();
   }
 
   void DeclareRabbit(const Cluster& cluster) {
-    DeclareServer(cluster, {broker()}, management_->url(), "30s");
+    DeclareServer(cluster, {broker()}, management_.url(), "30s");
   }
 
   void CutEveryWrite(const std::vector<Step>& life) {
@@ -144,7 +141,7 @@ class CrashTest : public FaultTest {
     sandbox().Kill("amqp");
     cutter_.Arm({});
     sandbox().Start("amqp");
-    sandbox().Start("gateway", {"--kubeconfig=" + api_->WriteKubeconfig()});
+    sandbox().Start("gateway", {"--kubeconfig=" + api_.WriteKubeconfig()});
   }
 
   std::vector<Cut> Learn(const Step& step, const Cluster& lane) {
@@ -207,8 +204,8 @@ class CrashTest : public FaultTest {
   }
 
   Cutter cutter_;
-  std::unique_ptr<HttpProxy> api_;
-  std::unique_ptr<HttpProxy> management_;
+  HttpProxy api_ = HttpProxy::ToApiServer(StringAt(sandbox().State(), "gateway_kubeconfig"));
+  HttpProxy management_{broker().management_url};
 };
 
 // There are `count` pods, and the username of each matches.
