@@ -53,6 +53,7 @@ lockstep_unit_test(manifestset gateway_manifestset)
 lockstep_unit_test(naming naming)
 
 lockstep_test_library(harness tests/e2e/harness http manifest)
+include(cmake/sanitizers.cmake)
 lockstep_e2e_test(sandbox)
 lockstep_e2e_test(kube kube)
 

@@ -4,6 +4,7 @@ TOOLS := $(or $(realpath .tools),$(CURDIR)/.tools)
 BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
+FUZZ_SECONDS ?= 60
 
 export PATH := $(TOOLS)/env/bin:$(PATH)
 export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
@@ -14,12 +15,16 @@ NINJA = $(TOOLS)/env/bin/ninja -C $(BUILD) -j$(JOBS)
 configure = test -f $(1)/build.ninja || cmake -S . -B $(1) -G Ninja --log-level=WARNING \
   -DCMAKE_CXX_COMPILER=clang++ -DCMAKE_CXX_COMPILER_LAUNCHER=$(TOOLS)/env/bin/ccache \
   -DCMAKE_PREFIX_PATH=$(TOOLS)/env $(2)
+# Builds targets in a folder of their own, under sanitizers.
+sanitized = { $(call configure,$(1),-DLOCKSTEP_SANITIZE=$(2)); } && \
+  $(TOOLS)/env/bin/ninja -C $(1) -j$(JOBS) $(3)
 BASELINE := proto/released.binpb
+ASAN := address,undefined
 PACKAGE = deploy/local/run image --binaries $(BUILD)/bin
 # The tracked and new files that match the given patterns.
 files = $$(git ls-files --cached --others --exclude-standard $(1))
 
-.PHONY: reference baseline bench images install dist manifests test-pods soak
+.PHONY: sanitize fuzz reference baseline bench images install dist manifests test-pods soak
 .PHONY: up down demo build test lint format tools test-tools configure clean
 
 build: configure
@@ -37,6 +42,15 @@ down:
 test: configure test-tools
 	@$(NINJA) all
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error -j2
+
+sanitize: tools
+	@$(call sanitized,build-asan,$(ASAN),unit_tests fuzzer planted_bugs)
+	@$(call sanitized,build-tsan,thread,unit_threads planted_bugs)
+	scripts/sanitize
+
+fuzz: tools
+	@$(call sanitized,build-asan,$(ASAN),fuzzer)
+	scripts/sanitize fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 bench: build
 	@$(NINJA) lockstep-load
@@ -94,4 +108,4 @@ configure: tools
 	@$(call configure,$(BUILD),$(CMAKE_FLAGS))
 
 clean:
-	rm -rf $(BUILD)
+	rm -rf $(BUILD) build-asan build-tsan

@@ -23,8 +23,16 @@ include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/proto)
 
 if(LOCKSTEP_SANITIZE)
-  add_compile_options(-fsanitize=${LOCKSTEP_SANITIZE} -fno-sanitize-recover=all -gline-tables-only)
+  add_compile_options(-fsanitize=${LOCKSTEP_SANITIZE} -fno-sanitize-recover=all
+                      -fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/cmake/not_ours.txt
+                      -fno-omit-frame-pointer -gline-tables-only)
+  add_compile_definitions(_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=${LOCKSTEP_SANITIZE})
+endif()
+# The fuzzer shares this build. Tracing comparisons as well would slow the unit tests.
+if(LOCKSTEP_SANITIZE MATCHES address)
+  add_compile_options(-fsanitize-coverage=inline-8bit-counters,pc-table
+                      -fsanitize-coverage-ignorelist=${PROJECT_SOURCE_DIR}/cmake/not_ours.txt)
 endif()
 
 foreach(package absl Protobuf gRPC nlohmann_json spdlog prometheus-cpp inja GTest re2)

@@ -1,7 +1,8 @@
 # The kinds of target in this project. Each takes its sources from one folder.
 #
 # Parsing Abseil, JSON and gRPC costs more than most of our files do, so all targets share two
-# precompiled headers: one for the product, and one for the tests, which build unoptimised.
+# precompiled headers: one for the product, and one for the tests, which build unoptimised. A
+# sanitizer build treats everything as a test, since compiling takes it far longer than running.
 
 function(_lockstep_pch name optimisation)
   file(CONFIGURE OUTPUT ${name}.cc CONTENT "")
@@ -9,12 +10,18 @@ function(_lockstep_pch name optimisation)
   target_compile_options(${name} PUBLIC ${optimisation})
   target_link_libraries(${name} PUBLIC absl::statusor absl::status_builder
                         nlohmann_json::nlohmann_json protobuf::libprotobuf gRPC::grpc++ ${ARGN})
+  if(LOCKSTEP_SANITIZE)
+    target_precompile_headers(${name} PRIVATE ${PROJECT_SOURCE_DIR}/cmake/prebuilt_layouts.h)
+  endif()
   target_precompile_headers(${name} PRIVATE ${PROJECT_SOURCE_DIR}/cmake/${name}.h)
 endfunction()
 _lockstep_pch(product_pch -O2)
 _lockstep_pch(test_pch -O0 GTest::gmock)
 
 function(_lockstep_use_pch target pch)
+  if(LOCKSTEP_SANITIZE)
+    set(pch test_pch)
+  endif()
   get_target_property(options ${pch} INTERFACE_COMPILE_OPTIONS)
   get_target_property(libraries ${pch} INTERFACE_LINK_LIBRARIES)
   target_compile_options(${target} PRIVATE ${options})

@@ -1,0 +1,137 @@
+// The parsers, each with what must hold for any input.
+
+#include <sys/mman.h>
+
+#include <fstream>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "lib/base/json.h"
+#include "lib/base/json_reader.h"
+#include "lib/kube/kubeconfig.h"
+#include "lib/kube/no_proxy.h"
+#include "lib/kube/watch.h"
+#include "lib/manifest/digest.h"
+#include "lib/manifest/references.h"
+#include "lib/manifest/yaml.h"
+#include "services/amqp/handshake.h"
+#include "services/nodes/selector.h"
+#include "tests/fuzz/target.h"
+
+namespace lockstep::fuzz {
+namespace {
+
+constexpr std::array<std::string_view, 2> kDropped = {"metadata.managedFields", "status.images"};
+
+void JsonText(std::string_view input) {
+  const absl::StatusOr<Json> ours = ParseJson(input);
+  const Json reference = Json::parse(input, nullptr, /*allow_exceptions=*/false);
+  const auto brackets = std::ranges::count(input, '[') + std::ranges::count(input, '{');
+  // The library takes a NUL for the end of its input.
+  if (brackets <= kMaxJsonDepth && input.find('\0') == std::string_view::npos) {
+    Require(ours.ok() != reference.is_discarded(), "we accept what the library accepts");
+  }
+  const auto filtered =
+      ParseJson(input, {.subject = "items", .dropped = kDropped, .visit = [](const Json&) {}});
+  if (!ours.ok()) return;
+  Require(*ours == reference, "we read what the library reads");
+  Require(filtered.ok(), "a filter refuses no valid document");
+  Require(ParseJson(DumpJson(*ours)).value() == *ours, "a value survives being written");
+}
+
+// Requires that `transcribe` gives the same for `input` whole and in pieces.
+void RequireAnySplitAgrees(
+    std::string_view input,
+    absl::FunctionRef<std::string(const std::vector<std::string_view>&)> transcribe) {
+  const size_t size = 1 + input.size() % 7;
+  std::vector<std::string_view> pieces;
+  for (size_t at = 0; at < input.size(); at += size) pieces.push_back(input.substr(at, size));
+  Require(transcribe({input}) == transcribe(pieces), "it does not matter where chunks end");
+}
+
+void Watch(std::string_view input) {
+  RequireAnySplitAgrees(input, [](const std::vector<std::string_view>& chunks) {
+    kube::WatchDecoder decoder(kDropped);
+    std::string events;
+    for (const std::string_view chunk : chunks) {
+      const absl::Status status = decoder.Feed(chunk, [&](const kube::WatchEvent& event) {
+        absl::StrAppend(&events, static_cast<int>(event.type), DumpJson(event.object));
+      });
+      if (!status.ok()) return events + status.ToString();
+    }
+    return events;
+  });
+}
+
+void AmqpFrames(std::string_view input) {
+  RequireAnySplitAgrees(input, [](const std::vector<std::string_view>& chunks) {
+    amqp::Handshake handshake({"user", Secret("password"), "/"});
+    std::string sent;
+    for (const std::string_view chunk : chunks) sent += handshake.Receive(chunk);
+    if (handshake.open()) sent += handshake.Close();
+    return sent + handshake.Outcome().ToString();
+  });
+}
+
+void Yaml(std::string_view input) {
+  const auto documents = manifest::ParseDocuments(input, "input");
+  const auto manifests = manifest::ParseManifests(input, "input");
+  if (!documents.ok()) {
+    Require(absl::IsInvalidArgument(documents.status()), "a refusal is INVALID_ARGUMENT");
+    Require(!manifests.ok(), "manifests are documents");
+    return;
+  }
+  for (const manifest::Document& document : *documents) {
+    Require(ParseJson(DumpJson(document.value)).ok(), "a document can be sent as JSON");
+    manifest::References(document.value);
+    manifest::ContentDigest(document.value);
+  }
+}
+
+std::string Spell(const nodes::Selector& selector) {
+  return absl::StrJoin(selector, ",", [](std::string* text, const nodes::Requirement& part) {
+    *text += part.ToString();
+  });
+}
+
+void Selector(std::string_view input) {
+  const absl::StatusOr<nodes::Selector> selector = nodes::ParseSelector(input);
+  if (!selector.ok()) return;
+  nodes::Labels labels;
+  labels.insert({{"a", "b"}, {"l", "2"}});
+  const absl::StatusOr<nodes::Selector> again = nodes::ParseSelector(Spell(*selector));
+  Require(again.ok() && Spell(*again) == Spell(*selector), "a selector survives being written");
+  Require((FirstUnmet(*selector, labels) == nullptr) == (FirstUnmet(*again, labels) == nullptr),
+          "and still means the same");
+}
+
+// Whether loading it could run a plugin or read another file.
+bool ReachesOut(const Json& value) {
+  for (const char* key :
+       {"exec", "tokenFile", "certificate-authority", "client-certificate", "client-key"}) {
+    if (value.contains(key)) return true;
+  }
+  return value.is_structured() && std::any_of(value.begin(), value.end(), ReachesOut);
+}
+
+void Kubeconfig(std::string_view input) {
+  const auto documents = manifest::ParseDocuments(input, "input");
+  if (!documents.ok() || documents->empty() || ReachesOut(documents->front().value)) return;
+  static const std::string path = absl::StrCat("/proc/self/fd/", memfd_create("kubeconfig", 0));
+  std::ofstream(path) << input;
+  const absl::StatusOr<kube::Connection> connection = kube::LoadConnection({.kubeconfig = path});
+  if (!connection.ok()) return;
+  kube::BypassesProxy(connection->server, StringAt(documents->front().value, "no-proxy"));
+  Require(connection->server.starts_with("https://") ||
+              connection->credentials->Get().value()->token.Reveal().empty(),
+          "no token goes to a plain-text server");
+}
+
+}  // namespace
+
+Targets Parsers() {
+  return {{"amqp", {AmqpFrames}},   {"json", {JsonText}}, {"kubeconfig", {Kubeconfig}},
+          {"selector", {Selector}}, {"watch", {Watch}},   {"yaml", {Yaml}}};
+}
+
+}  // namespace lockstep::fuzz
