@@ -21,6 +21,8 @@ using v1::Verdict;
 
 constexpr size_t kMostProblems = 20;
 constexpr size_t kMostNames = 5;
+// Low enough that sums and percentages of it fit an int.
+constexpr int64_t kLargestFleet = 1'000'000;
 constexpr size_t kLongestProblem = 1000;
 
 Verdict Say(Verdict::State state, std::string_view reason, std::string_view message) {
@@ -128,10 +130,22 @@ Verdict Judge(const Policy& policy, const v1::PlanFleetRequest& request, const C
   return DescribeProgress(policy, request.set(), census, rollout);
 }
 
+absl::Status CheckTallies(const v1::PlanFleetRequest& request) {
+  int64_t nodes = 0;
+  for (const v1::Tally& tally : request.tallies()) {
+    nodes += int64_t{tally.current()} + tally.outdated();
+    if (tally.current() < 0 || tally.outdated() < 0 || nodes > kLargestFleet) {
+      return absl::InvalidArgumentError("tallies must count from 0 to 1,000,000 nodes");
+    }
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<v1::PlanFleetResponse> PlanFleet(const v1::PlanFleetRequest& request) {
   ASSIGN_OR_RETURN(const Policy policy, Policy::Of(request.set()));
+  RETURN_IF_ERROR(CheckTallies(request));
   const Census census(request);
   v1::FleetRecord record = request.record();
   const Rollout rollout = PlanRollout(policy, request, census, record);

@@ -268,7 +268,7 @@ class NodePlanner {
     v1::NodeMemory& memory = *step_.mutable_memory();
     if (memory.failed_pod_uid() != pod_.uid()) {
       memory.set_failed_pod_uid(pod_.uid());
-      memory.set_failed_pods(memory.failed_pods() + 1);
+      memory.set_failed_pods(std::clamp(memory.failed_pods(), 0, 1'000'000) + 1);
       *memory.mutable_failed_pod_time() = set_.now();
     }
     const absl::Duration backoff =

@@ -71,7 +71,8 @@ Approval AdmitRemovals(const Policy& policy, const v1::PlanFleetRequest& request
     for (const auto& [node, job] : failed_jobs) waiting.drains.push_back(node);
     return waiting;
   }
-  record.set_approvals_used(record.approvals_used() + 1);
+  // It only has to change, so it may wrap.
+  record.set_approvals_used(static_cast<int64_t>(record.approvals_used() + uint64_t{1}));
   Admit(waiting.removals, set, record);
   std::set<std::string> still_here;
   for (const v1::Report& node : request.reports()) still_here.insert(node.node());

@@ -186,6 +186,17 @@ TEST(Planner, WhatIsSentForAFleetDoesNotGrowWithIt) {
   EXPECT_EQ(model.last_plan.counts().desired(), 400);
 }
 
+TEST(Planner, RefusesTalliesThatCannotBeAddedUp) {
+  for (const int count : {-1, std::numeric_limits<int>::max()}) {
+    v1::PlanFleetRequest request;
+    request.mutable_set()->set_spec("{}");
+    request.add_tallies()->set_current(3);
+    request.add_tallies()->set_outdated(count);
+    EXPECT_THAT(PlanFleet(request),
+                StatusIs(absl::StatusCode::kInvalidArgument, HasSubstr("tallies")));
+  }
+}
+
 TEST(Planner, NamesAMalformedSetting) {
   for (const char* spec : {"rollout: {maxUnavailable: 0}", "rollout: {maxUnavailable: 101%}",
                            "rollout: {maxUnavailable: many}"}) {
