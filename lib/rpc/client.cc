@@ -71,8 +71,7 @@ std::string ListUri(std::vector<std::string> replicas) {
 
 absl::Status ToStatus(const Target& target, const grpc::Status& result,
                       const grpc::ClientContext& context) {
-  const absl::Status status(static_cast<absl::StatusCode>(result.error_code()),
-                            result.error_message());
+  absl::Status status(static_cast<absl::StatusCode>(result.error_code()), result.error_message());
   if (status.ok()) return status;
   const auto& trailers = context.GetServerTrailingMetadata();
   const auto entry = trailers.find(kReasonKey);

@@ -16,7 +16,6 @@ using ::testing::AllOf;
 using ::testing::Each;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
-using ::testing::Not;
 using ::testing::SizeIs;
 
 class Fleet : public DaemonSetTest {
@@ -85,7 +84,7 @@ rollout:
 }
 
 TEST_F(Fleet, LockstepAndTheDaemonSetControllerChooseTheSameNodes) {
-  std::mt19937 random(7);
+  std::mt19937 random(7);  // NOLINT(bugprone-random-generator-seed): it must repeat.
   const auto pick = [&](std::vector<std::string> choices) {
     return choices[random() % choices.size()];
   };

@@ -221,8 +221,8 @@ void Model::Progress(Machine& machine) {
     machine.drain->set_outcome(v1::DrainState::OUTCOME_SUCCEEDED);
     ++changes_;
   }
-  if (machine.pod && machine.exists && !machine.down_since &&
-      !(Serves(machine) || (machine.pod->crashing && !machine.pod->terminating))) {
+  if (machine.pod && machine.exists && !machine.down_since && !Serves(machine) &&
+      (!machine.pod->crashing || machine.pod->terminating)) {
     if (machine.pod->terminating) {
       machine.pod.reset();
     } else if (machine.pod->hash.starts_with("bad")) {
