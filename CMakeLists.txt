@@ -89,3 +89,5 @@ lockstep_e2e_test(compatibility)
 add_dependencies(e2e_compatibility programs)
 lockstep_e2e_test(limits amqp_proto naming_proto nodes_proto rpc)
 add_dependencies(e2e_limits programs)
+# The longest suites start first.
+set_tests_properties(e2e_crashes e2e_chaos PROPERTIES COST 100)

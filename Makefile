@@ -41,7 +41,7 @@ down:
 
 test: configure test-tools
 	@$(NINJA) all
-	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error -j2
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error -j3
 
 sanitize: tools
 	@$(call sanitized,build-asan,$(ASAN),unit_tests fuzzer planted_bugs)
