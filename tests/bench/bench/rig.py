@@ -188,16 +188,17 @@ class Rig:
         """Seconds from `trigger` until a watch has seen `count` new pods in the namespace."""
         version = self.kube.get(self.path("pods") + "?limit=1")["metadata"]["resourceVersion"]
 
-        def watch() -> float:
+        def watch(version: str) -> float:
             added = 0
-            for event in self.kube.watch(self.path("pods"), {"resourceVersion": version}):
-                added += event["type"] == "ADDED"
-                if added == count:
-                    return time.monotonic()
-            raise TimeoutError("the watch ended")
+            while True:  # The API server ends a watch that falls behind.
+                for event in self.kube.watch(self.path("pods"), {"resourceVersion": version}):
+                    version = event["object"]["metadata"]["resourceVersion"]
+                    added += event["type"] == "ADDED"
+                    if added == count:
+                        return time.monotonic()
 
         pool = ThreadPoolExecutor(1)
-        end = pool.submit(watch)
+        end = pool.submit(watch, version)
         pool.shutdown(wait=False)
         self.settle()
         start = time.monotonic()
