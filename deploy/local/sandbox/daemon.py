@@ -44,7 +44,6 @@ def serve(directory: Path, binaries: Path, owner: int) -> NoReturn:
         wakeup = _wake_on_signals()
         scratch = make_scratch_dir()
         cleanup.callback(shutil.rmtree, scratch, ignore_errors=True)
-        cleanup.callback((directory / "sandbox.json").unlink, missing_ok=True)
         site = Site(directory, scratch, binaries, real_node.address() or LOOPBACK)
         supervisor = Supervisor(site, scratch / CONTROL_SOCKET)
         cleanup.callback(supervisor.close)

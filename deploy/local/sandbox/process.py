@@ -70,6 +70,9 @@ class Process:
         self._log = site.directory / "logs" / f"{spec.name}.log"
         self._home = site.scratch
         self._lock = threading.RLock()
+        # Unlike `_lock`, never held while waiting, so `close` need not wait for a slow start.
+        self._forking = threading.Lock()
+        self._closed = False
         self._child: subprocess.Popen[bytes] | None = None
         self._launched_as: object = None
         self._frozen = False
@@ -87,7 +90,10 @@ class Process:
             if not os.access(self.spec.program, os.X_OK):
                 raise SandboxError(f"{self.spec.program} is missing: run 'make build'")
             self._launched_as = self._identity(extra)
-            self._child = _FORKER.submit(self._fork, self._command(extra)).result()
+            with self._forking:
+                if self._closed:
+                    raise SandboxError("the sandbox is going down")
+                self._child = _FORKER.submit(self._fork, self._command(extra)).result()
             self._frozen = self._ended_by_us = False
             if not wait:
                 return
@@ -117,6 +123,12 @@ class Process:
 
     def kill(self) -> None:
         self._end(signal.SIGKILL)
+
+    def close(self) -> None:
+        """Kills it for good: a start that is under way, or comes later, fails."""
+        with self._forking:
+            self._closed = True
+        self.kill()
 
     def freeze(self) -> None:
         if not self.alive:

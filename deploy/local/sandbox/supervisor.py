@@ -2,6 +2,7 @@
 
 import json
 import re
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
@@ -23,6 +24,9 @@ class Supervisor:
     def __init__(self, site: Site, control_socket: Path) -> None:
         self._site = site
         self._control_socket = control_socket
+        self._state_file = site.directory / "sandbox.json"
+        # A command that `close` interrupts must not write the file again.
+        self._publishing = threading.Lock()
         self._closed = False
         self._cluster = Cluster(site)
         self._epmd_port = site.ports.take()
@@ -66,17 +70,21 @@ class Supervisor:
             "binaries": str(self._site.binaries),
             "processes": {name: each.describe() for name, each in self._processes.items()},
         }
-        draft = self._site.directory / "sandbox.json.new"
-        draft.touch(mode=0o600)
-        draft.write_text(json.dumps(state, indent=2))
-        draft.replace(draft.with_suffix(""))
+        with self._publishing:
+            if not self._closed:
+                draft = self._state_file.with_suffix(".new")
+                draft.touch(mode=0o600)
+                draft.write_text(json.dumps(state, indent=2))
+                draft.replace(self._state_file)
         return state
 
     def close(self) -> None:
         """Ends every process. Their data is about to go, so none needs a clean stop."""
-        self._closed = True
+        with self._publishing:
+            self._closed = True
         for process in reversed(list(self._processes.values())):
-            process.kill()
+            process.close()
+        self._state_file.unlink(missing_ok=True)
 
     def _ensure(self, names: Sequence[str] = EVERYTHING) -> None:
         """Brings these, and what they need, to their usual state, and drops further replicas."""
@@ -89,8 +97,7 @@ class Supervisor:
         def bring_up(process: Process) -> None:
             for need in process.spec.needs:
                 bring_up(self._find(need))
-            if not self._closed:
-                process.ensure()
+            process.ensure()
 
         # Not a `with` block: the first failure is reported without waiting for the others.
         pool = ThreadPoolExecutor(len(self._processes))

@@ -203,6 +203,9 @@ class LifetimeTest : public ::testing::Test {
     return std::filesystem::path(StringAt(state, "control_socket")).parent_path();
   }
 
+  // It holds the lock until it ends, and no other sandbox can start in the folder meanwhile.
+  void AwaitSupervisorEnd() const { RunCommand({"flock", folder_ / "lock", "true"}).Checked(); }
+
   const std::filesystem::path folder_ = NewFolder();
 };
 
@@ -225,6 +228,8 @@ TEST_F(LifetimeTest, InterruptedOrKilledStartLeavesNothing) {
     up.Signal(signal);
     EXPECT_EQ(up.Wait().exit_code, 128 + signal);
     Eventually("all is gone", [&] { return ProcessesIn(scratch) == 0 && !exists(scratch); });
+    AwaitSupervisorEnd();
+    ASSERT_FALSE(exists(folder_ / "sandbox.json"));
   }
 }
 
