@@ -88,6 +88,7 @@ lint: build
 	buf lint && buf format --diff --exit-code
 	buf breaking --against $(BASELINE)
 	python scripts/reference.py --binaries $(BUILD)/bin --check
+	python scripts/check_docs.py
 	ruff check --quiet && ruff format --quiet --check
 	mypy
 	shellcheck $$(git grep -lI --untracked '^#!/usr/bin/env bash' -- ':!*.md')
