@@ -4,12 +4,13 @@ import json
 import secrets
 import shutil
 import subprocess
+import time
 from pathlib import Path
 
 from sandbox import pki
 from sandbox.host import CHART, LOOPBACK, ROOT, SandboxError, tool
 from sandbox.kube import Json, Kube
-from sandbox.process import Site, Spec, answers
+from sandbox.process import START_TIMEOUT, Site, Spec, answers
 
 NAMESPACE = "lockstep-system"
 GATEWAY_USER = f"system:serviceaccount:{NAMESPACE}:lockstep-gateway"
@@ -75,6 +76,12 @@ subjects: [{{kind: User, name: "{GATEWAY_USER}"}}]
 _REAL_NODE_CONTROLLERS = ("endpointslice", "node-lifecycle")
 _API_SERVICE = "10.96.0.1"
 _UNTHROTTLED = ("--kube-api-qps=2000", "--kube-api-burst=4000")
+_DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+
+def _is_established(definition: Json) -> bool:
+    conditions = definition.get("status", {}).get("conditions") or []
+    return any((each["type"], each["status"]) == ("Established", "True") for each in conditions)
 
 
 class Cluster:
@@ -266,7 +273,15 @@ class Cluster:
         kubectl = [tool("kubectl"), f"--kubeconfig={self.kubeconfig('admin')}"]
         apply = ["apply", "--server-side", "--force-conflicts", "--validate=strict", "-f-"]
         self._run([*kubectl, *apply], "\n---\n".join(documents))
-        self._run([*kubectl, "wait", "--for=condition=Established", "crd", "--all"])
+        self._await_definitions()
+
+    def _await_definitions(self) -> None:
+        # `kubectl wait` fails outright on a definition whose conditions are still null.
+        deadline = time.monotonic() + START_TIMEOUT
+        while not all(map(_is_established, self._kube.get(_DEFINITIONS)["items"])):
+            if time.monotonic() > deadline:
+                raise SandboxError(f"the CRDs were not established after {START_TIMEOUT} s")
+            time.sleep(0.1)
 
     def _run(self, command: list[str], stdin: str = "") -> str:
         env = {"HOME": str(self._site.scratch)}

@@ -27,13 +27,13 @@ def tool(name: str) -> str:
 
 def make_scratch_dir() -> Path:
     """A private directory, in memory where there is room, so that fsync costs nothing."""
-    memory = Path("/dev/shm")
+    memory, disk = Path("/dev/shm"), Path(tempfile.gettempdir())
+    for parent in (memory, disk):
+        for control in parent.glob(f"lockstep-sandbox-*/{CONTROL_SOCKET}"):
+            if _is_abandoned(control):
+                shutil.rmtree(control.parent, ignore_errors=True)
     roomy = os.access(memory, os.W_OK) and shutil.disk_usage(memory).free > 2 << 30
-    parent = memory if roomy else Path(tempfile.gettempdir())
-    for control in parent.glob(f"lockstep-sandbox-*/{CONTROL_SOCKET}"):
-        if _is_abandoned(control):
-            shutil.rmtree(control.parent, ignore_errors=True)
-    return Path(tempfile.mkdtemp(prefix="lockstep-sandbox-", dir=parent))
+    return Path(tempfile.mkdtemp(prefix="lockstep-sandbox-", dir=memory if roomy else disk))
 
 
 def _is_abandoned(control: Path) -> bool:

@@ -17,7 +17,7 @@ from sandbox.host import LOOPBACK, TOOLS, Ports, SandboxError
 from sandbox.kube import FAILURES, Json
 
 # Generous, because tests share their machine with compilers.
-_START_TIMEOUT = 300
+START_TIMEOUT = 300
 _STOP_TIMEOUT = 60
 
 # The kernel kills a child when the *thread* that forked it ends, so one lasting thread forks all.
@@ -82,7 +82,7 @@ class Process:
     def alive(self) -> bool:
         return self._child is not None and self._child.poll() is None
 
-    def start(self, extra: Sequence[str] = (), wait: bool = True) -> None:
+    def start(self, extra: Sequence[str] = ()) -> None:
         """Starts it. An extra `--flag=value` replaces the usual flag of that name."""
         with self._lock:
             if self.alive:
@@ -95,8 +95,6 @@ class Process:
                     raise SandboxError("the sandbox is going down")
                 self._child = _FORKER.submit(self._fork, self._command(extra)).result()
             self._frozen = self._ended_by_us = False
-            if not wait:
-                return
             try:
                 self._await_ready()
                 self.spec.after_start()
@@ -176,13 +174,13 @@ class Process:
             )
 
     def _await_ready(self) -> None:
-        deadline = time.monotonic() + _START_TIMEOUT
+        deadline = time.monotonic() + START_TIMEOUT
         while self.alive and time.monotonic() < deadline:
             with contextlib.suppress(*FAILURES):
                 if self.spec.ready():
                     return
             time.sleep(0.1)
-        what = f"was not ready after {_START_TIMEOUT} s" if self.alive else "ended while starting"
+        what = f"was not ready after {START_TIMEOUT} s" if self.alive else "ended while starting"
         tail = "\n".join(self._log.read_text(errors="replace").splitlines()[-15:])
         raise SandboxError(f"{self.spec.name} {what}. The end of {self._log}:\n{tail}")
 

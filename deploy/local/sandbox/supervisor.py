@@ -106,12 +106,12 @@ class Supervisor:
         for each in as_completed(started):
             each.result()
 
-    def _start(self, name: str, flags: Sequence[str] = (), wait: bool = True) -> None:
+    def _start(self, name: str, flags: Sequence[str] = ()) -> None:
         if name not in self._processes and servers.kind_of(name):
             self._declare_server(name)
         process = self._find(name)
         self._bring_up(need for need in process.spec.needs if not self._find(need).alive)
-        process.start(flags, wait)
+        process.start(flags)
 
     def _add_broker(self, name: str, **options: object) -> None:
         """Repeating it with the same options only makes sure that the broker runs."""
