@@ -18,6 +18,8 @@ from sandbox.host import ROOT, TOOLS, SandboxError
 from sandbox.kube import Json, Kube
 
 _PATIENCE = 120
+# The gateway holds a set's progress back for up to a second, so a shorter pause says nothing.
+_LULL = 2
 _OUR_KINDS = ("manifestsets", "configureddaemonsets", "amqpusers", "amqpservers")
 
 
@@ -123,7 +125,7 @@ class Stage:
     def check_quiet(self, seconds: int = 3) -> None:
         """Lets the last step's writes end, then checks that no others follow."""
         deadline = time.monotonic() + _PATIENCE
-        while self._writes_during(1) and time.monotonic() < deadline:
+        while self._writes_during(_LULL) and time.monotonic() < deadline:
             pass
         self.check(f"nothing is written for {seconds} s", not self._writes_during(seconds))
 

@@ -25,11 +25,12 @@ def _config(stage: Stage, pod: Json) -> str:
 def _create(stage: Stage) -> None:
     stage.add_server()
     stage.run("kubectl apply -f examples/sandbox-nodes.yaml -f examples/compute.yaml")
+    # The set is also Ready before then, while the new nodes are still tainted.
+    stage.wait("five nodes have a Ready pod", lambda: len(stage.ready_pods()) == 5)
     stage.run("kubectl wait --for=condition=Ready --timeout=2m configureddaemonset/nova-compute")
     stage.run("kubectl get amqpservers,configureddaemonsets,amqpusers")
     pods = stage.ready_pods()
     users = {f"compute-node-{number}" for number in range(1, 6)}
-    stage.check("five nodes have a Ready pod", len(pods) == 5)
     stage.check("the broker has a user for each node", stage.broker_users() == users)
     stage.wait("each pod is connected as its own user", lambda: stage.connected_users() == users)
     configs = set(map(config_name, pods.values()))

@@ -15,7 +15,7 @@ def play(stage: Stage) -> None:
     stage.run("""kubectl patch secret rabbit-admin -p '{"immutable": true}'""")
     [before] = stage.objects("secrets")
     stage.start_fleet()
-    stage.check("the AMQPServer is Ready", all(map(is_ready, stage.objects("amqpservers"))))
+    stage.wait("the AMQPServer is Ready", lambda: all(map(is_ready, stage.objects("amqpservers"))))
 
     stage.say(
         "It is a valid input. Every immutable Secret that Lockstep makes has a generated name."
