@@ -43,7 +43,6 @@ class Child {
   Child(const Child&) = delete;
   Child& operator=(const Child&) = delete;
 
-  pid_t pid() const { return pid_; }
   void Signal(int signal);
   bool Running();
   // What it has printed so far.
