@@ -10,6 +10,7 @@ namespace {
 constexpr const char* kStayConnected = R"(
 import amqp, json, sys
 with amqp.Connection(**json.load(sys.stdin)) as connection:
+    print("in", flush=True)
     while True:
         connection.drain_events()
 )";
@@ -138,8 +139,10 @@ std::unique_ptr<Child> AmqpTest::Connect(const std::string& username, const std:
                       {"virtual_host", vhost}};
   auto client = std::make_unique<Child>(Args{"python", "-c", kStayConnected},
                                         CommandOptions{.input = DumpJson(login)});
-  Eventually(username + " is connected",
-             [&] { return target.ConnectedUsers().contains(username); });
+  // The broker's list alone could still show Lockstep's own proof of the login.
+  Eventually(username + " is connected", [&] {
+    return client->Peek().out == "in\n" && target.ConnectedUsers().contains(username);
+  });
   return client;
 }
 

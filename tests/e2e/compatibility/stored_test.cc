@@ -67,15 +67,8 @@ stringData:
 
 TEST_F(Stored, AManifestSetsRecordGivesTheSameNamesAndKeepsItsForm) {
   sandbox().Stop("gateway");
+  DeclareDeployer(*this);
   Apply(R"(
-{apiVersion: v1, kind: ServiceAccount, metadata: {name: deployer}}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: deployer}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
-subjects: [{kind: ServiceAccount, name: deployer, namespace: $NS}]
----
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: left, annotations: {lockstep.dev/owner: ManifestSet/set}}

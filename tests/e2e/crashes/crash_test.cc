@@ -182,8 +182,9 @@ class CrashTest : public FaultTest {
     try {
       ExpectRest(step.goal);
     } catch (const Failure&) {
-      for (const auto& [ns, lane] : outcome)
+      for (const auto& [ns, lane] : outcome) {
         std::cerr << ns << ": " << lane.cut->ToString() << "\n";
+      }
       throw;
     }
   }
@@ -204,7 +205,7 @@ class CrashTest : public FaultTest {
   }
 
   Cutter cutter_;
-  HttpProxy api_ = HttpProxy::ToApiServer(StringAt(sandbox().State(), "gateway_kubeconfig"));
+  HttpProxy api_ = HttpProxy::ForGateway();
   HttpProxy management_{broker().management_url};
 };
 

@@ -12,12 +12,11 @@ namespace {
 using LeaseTest = FaultTest;
 
 TEST_F(LeaseTest, ALeaderThatCannotRenewCancelsItsCallsBeforeTheLeasePasses) {
-  const std::string kubeconfig = StringAt(sandbox().State(), "gateway_kubeconfig");
   std::atomic<int> broker_writes = 0;
   absl::Notification taking_over;
   absl::Notification may_take_over;
-  HttpProxy leader = HttpProxy::ToApiServer(kubeconfig);
-  HttpProxy standby = HttpProxy::ToApiServer(kubeconfig);
+  HttpProxy leader = HttpProxy::ForGateway();
+  HttpProxy standby = HttpProxy::ForGateway();
   HttpProxy management(broker().management_url);
   const auto is_lease = [](const ProxiedRequest& r) {
     return absl::StrContains(r.path, "/leases");

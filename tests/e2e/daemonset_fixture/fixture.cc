@@ -20,7 +20,7 @@ std::string MountedSecret(const Json& pod) {
 
 }  // namespace
 
-Json DaemonSetTest::ApplySet(std::string_view changes, std::string_view name) {
+Json DaemonSetTest::ApplySet(std::string_view changes) {
   Json set = Yaml(R"(
 apiVersion: lockstep.dev/v1
 kind: ConfiguredDaemonSet
@@ -40,7 +40,7 @@ spec:
         workers = {{ values.workers }}
         transport_url = {{ amqp.transport_url }}
 )");
-  set["metadata"] = {{"name", name}, {"namespace", ns()}};
+  set["metadata"] = {{"name", kSet}, {"namespace", ns()}};
   set["spec"].merge_patch(Yaml(changes));
   return ApplyObject(set);
 }
@@ -61,6 +61,13 @@ void DaemonSetTest::SetImage(std::string_view image) {
   Json spec = Get(kSetKind, kSet)["spec"];
   spec["template"]["spec"]["containers"][0]["image"] = image;
   PatchObject(kSetKind, kSet, {{"spec", spec}});
+}
+
+void DaemonSetTest::RestartGateway() {
+  sandbox().Restart("gateway");
+  Eventually("the new gateway has planned for the set", [] {
+    return sandbox().Metric("gateway", "lockstep_set_nodes", R"(state="desired")") > 0;
+  });
 }
 
 StringMap DaemonSetTest::Problems() {

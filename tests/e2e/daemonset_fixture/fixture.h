@@ -17,7 +17,6 @@ namespace lockstep::e2e {
 inline constexpr const char* kSetKind = "ConfiguredDaemonSet";
 inline constexpr const char* kSet = "agent";
 inline constexpr const char* kChildren = "lockstep.dev/set=agent";
-inline const StringMap kCompute = {{"role", "compute"}};
 
 using NodeNames = std::set<std::string>;
 
@@ -25,12 +24,14 @@ class DaemonSetTest : public E2eTest {
  protected:
   // Applies the set "agent": a pod, a user "u-NODE" and a Secret "conf" on each compute node, on
   // the server "rabbit". `changes` is merged into its spec, as YAML.
-  Json ApplySet(std::string_view changes = "{}", std::string_view name = kSet);
+  Json ApplySet(std::string_view changes = "{}");
   // Adds the server and `count` compute nodes, applies the set, and waits until it is Ready.
   void Start(int count, std::string_view changes = "{}");
   // Merges YAML into the live spec.
   void Change(std::string_view changes);
   void SetImage(std::string_view image);
+  // Returns once the new gateway has planned for the set, which must want at least one node.
+  void RestartGateway();
 
   Json AwaitSet() { return AwaitReady(kSetKind, kSet); }
   std::string AwaitSetReason(std::string_view reason) {

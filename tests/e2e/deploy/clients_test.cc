@@ -52,7 +52,7 @@ TEST_F(ClientsTest, EachServiceAnswersTheGrpcurlExamples) {
 }
 
 TEST_F(ClientsTest, PythonClientCallsAllThreeServices) {
-  AddNodes(2, {{"role", "compute"}});
+  AddNodes(2, kCompute);
   AddNode("storage");
   Eventually("the inventory has the nodes", [&] {
     return Grpcurl("nodes", "lockstep.nodes.v1.Inventory/GetNode", {{"name", "storage"}})

@@ -14,7 +14,7 @@ class FleetTest : public E2eTest {
   static constexpr int kNodes = 3;
 
   void StartFleet() {
-    AddNodes(kNodes, {{"role", "compute"}});
+    AddNodes(kNodes, kCompute);
     AddServer();
     Apply(ReadText("examples/compute.yaml"));
     AwaitRollout();

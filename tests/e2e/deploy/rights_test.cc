@@ -29,10 +29,7 @@ TEST_F(RightsTest, GatewayWorksWithRightsInOneNamespaceAndIgnoresTheOthers) {
   ChangeConfig();
   AwaitRollout();
 
-  Kubectl({"create", "serviceaccount", "deployer"}).Checked();
-  Kubectl({"create", "rolebinding", "deployer", "--clusterrole=edit",
-           "--serviceaccount=" + ns() + ":deployer"})
-      .Checked();
+  DeclareDeployer(*this, "edit");
   Apply(R"(
 apiVersion: lockstep.dev/v1
 kind: ManifestSet

@@ -113,7 +113,7 @@ TEST_F(ScalingTest, StandbyFinishesTheRolloutOfAKilledLeader) {
 }
 
 TEST_F(ScalingTest, LeaderThatCannotRenewStopsWritingBeforeTheLeasePasses) {
-  HttpProxy proxy = HttpProxy::ToApiServer(StringAt(sandbox().State(), "gateway_kubeconfig"));
+  HttpProxy proxy = HttpProxy::ForGateway();
   StartTwoGateways(/*lease_seconds=*/15, {"--kubeconfig=" + proxy.WriteKubeconfig()});
   StartFleet();
 

@@ -70,18 +70,6 @@ spec:
 )");
 }
 
-void DeclareDeployer(const Cluster& cluster) {
-  cluster.Apply(R"(
-{apiVersion: v1, kind: ServiceAccount, metadata: {name: deployer}}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: deployer}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
-subjects: [{kind: ServiceAccount, name: deployer}]
-)");
-}
-
 void DeclareApi(const Cluster& cluster, int edition) {
   cluster.Apply(absl::StrReplaceAll(R"(
 apiVersion: lockstep.dev/v1
@@ -176,7 +164,7 @@ void FaultTest::AwaitSettled(const Goal& goal) {
 void FaultTest::ExpectRest(const Goal& goal) {
   AwaitSettled(goal);
   // An Event follows the status that it is about.
-  Eventually("the last writes have landed", [] { return WritesDuring(absl::Seconds(1)).empty(); });
+  Eventually("the last writes have landed", [] { return WritesDuring(kLull).empty(); });
   EXPECT_THAT(WritesDuring(absl::Seconds(2)), ::testing::IsEmpty());
 }
 

@@ -11,8 +11,6 @@
 
 namespace lockstep::e2e {
 
-inline const StringMap kCompute = {{"role", "compute"}};
-
 // The AMQPServer "rabbit". Pods may use any of `brokers`; the first is managed through `url`.
 void DeclareServer(const Cluster& cluster, const std::vector<Broker>& brokers,
                    const std::string& url, const std::string& check_interval);
@@ -20,9 +18,8 @@ void DeclareServer(const Cluster& cluster, const std::vector<Broker>& brokers,
 void DeclareAgent(const Cluster& cluster);
 // The AMQPUser "api", named "NAMESPACE-api" on the broker.
 void DeclareApiUser(const Cluster& cluster);
-// The account "deployer", and the ManifestSet "api": a Deployment whose config holds that user. A
-// new `edition` changes its selector and an immutable ConfigMap, so both have to be replaced.
-void DeclareDeployer(const Cluster& cluster);
+// The ManifestSet "api", which needs DeclareDeployer(): a Deployment whose config holds that user.
+// A new `edition` changes its selector and an immutable ConfigMap, so both have to be replaced.
 void DeclareApi(const Cluster& cluster, int edition = 1);
 
 // The broker username that each pod holds.

@@ -209,6 +209,26 @@ std::string KubeconfigOf(const Cluster& home, std::string_view service_account) 
   return WriteFile(NewFolder() / "kubeconfig", DumpJson(config));
 }
 
+void DeclareDeployer(const Cluster& home, std::string_view cluster_role) {
+  home.Apply(absl::StrReplaceAll(R"(
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: deployer}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: deployer}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: $ROLE}
+subjects: [{kind: ServiceAccount, name: deployer, namespace: $NS}])",
+                                 {{"$ROLE", cluster_role}}));
+  const std::vector<Json> review = home.Parse(R"(
+apiVersion: authorization.k8s.io/v1
+kind: SubjectAccessReview
+spec:
+  user: "system:serviceaccount:$NS:deployer"
+  resourceAttributes: {namespace: $NS, verb: create, resource: configmaps})");
+  Eventually("the account has its rights",
+             [&] { return BoolAt(home.Create(review.front()), "status", "allowed") == true; });
+}
+
 const std::string& NameOf(const Json& object) { return StringAt(object, "metadata", "name"); }
 const std::string& UidOf(const Json& object) { return StringAt(object, "metadata", "uid"); }
 

@@ -65,6 +65,10 @@ class Cluster {
 // The path of a kubeconfig for an existing service account, with that account's namespace.
 std::string KubeconfigOf(const Cluster& home, std::string_view service_account);
 
+// Adds the account "deployer" with `cluster_role` in the namespace, and waits until it has the
+// rights. The role must allow creating ConfigMaps.
+void DeclareDeployer(const Cluster& home, std::string_view cluster_role = "cluster-admin");
+
 const std::string& NameOf(const Json& object);
 const std::string& UidOf(const Json& object);
 // Null if there is none.

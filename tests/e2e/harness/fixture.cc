@@ -157,7 +157,9 @@ void E2eTest::ClearCluster() {
   // Otherwise the next test could see these pods refused, once their users are gone.
   Eventually("the test's pods have logged out", [&] {
     std::map<std::string, bool> connected;
-    for (const Login& login : start().Logins()) connected[login.pod] = login.event == "login";
+    for (const Login& login : start().Logins()) {
+      connected[login.name_space + "/" + login.pod] = login.event == "login";
+    }
     return std::ranges::none_of(connected, [](const auto& pod) { return pod.second; });
   });
 }
@@ -269,7 +271,7 @@ void E2eTest::ExpectQuiet(absl::Duration period) {
     absl::SleepFor(duration);
     return mark.GatewayWrites();
   };
-  Eventually("the gateway stops writing", [&] { return writes_during(absl::Seconds(1)).empty(); });
+  Eventually("the gateway stops writing", [&] { return writes_during(kLull).empty(); });
   EXPECT_THAT(writes_during(period), ::testing::IsEmpty()) << "the gateway wrote at rest";
 }
 

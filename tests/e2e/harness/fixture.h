@@ -29,6 +29,13 @@ inline constexpr const char* kPodReconnects = "sandbox.lockstep.dev/reconnect";
 inline constexpr const char* kPodStuck = "sandbox.lockstep.dev/stuck";
 inline constexpr const char* kPodUnready = "sandbox.lockstep.dev/unready";
 
+// The labels of the nodes that the examples and the suites' sets select.
+inline const StringMap kCompute = {{"role", "compute"}};
+
+// After this long without a write, the gateway has ended its work. It holds a set's progress back
+// for up to a second, so a shorter pause says nothing.
+inline constexpr absl::Duration kLull = absl::Seconds(2);
+
 // Each test gets a new namespace, no nodes, empty brokers and a newly started gateway, whatever the
 // last test did. A failed test prints its resources, Events and the end of our servers' logs. One
 // of our servers ending unasked fails the test.
@@ -72,7 +79,7 @@ class E2eTest : public ::testing::Test, public Cluster {
   // The bound pods that are not being deleted. Throws if a node has two.
   std::map<std::string, Json> PodsByNode(std::string_view label_selector = "");
 
-  // Waits for a second without writes by the gateway, then expects none for `period`.
+  // Waits for a lull in the gateway's writes, then expects none for `period`.
   void ExpectQuiet(absl::Duration period = absl::Seconds(3));
 
   // With a KUBECONFIG whose context has this test's namespace.

@@ -87,7 +87,6 @@ std::vector<Login> Mark::Logins(std::string_view event) const {
         .pod = StringAt(entry, "pod"),
         .node = StringAt(entry, "node"),
         .user = StringAt(entry, "user"),
-        .vhost = StringAt(entry, "vhost"),
         .detail = StringAt(entry, "detail"),
     });
   }

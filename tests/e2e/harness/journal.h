@@ -33,7 +33,6 @@ struct Login {
   std::string pod;
   std::string node;
   std::string user;
-  std::string vhost;
   std::string detail;
 };
 std::ostream& operator<<(std::ostream& stream, const Login& login);
@@ -44,8 +43,6 @@ class Mark {
  public:
   Mark();
 
-  // By anyone but the simulator and the scheduler, with dry runs and Leases.
-  std::vector<Write> AllWrites() const;
   // These leave out dry runs, Leases and access reviews, which change nothing that matters.
   std::vector<Write> GatewayWrites() const;
   std::vector<Write> WritesByAgent(std::string_view user_agent_prefix) const;
@@ -54,6 +51,9 @@ class Mark {
   std::vector<Login> Logins(std::string_view event = "") const;
 
  private:
+  // By anyone but the simulator and the scheduler, with dry runs and Leases.
+  std::vector<Write> AllWrites() const;
+
   std::string audit_log_;
   std::string login_journal_;
   std::string gateway_user_;

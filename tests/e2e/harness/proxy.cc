@@ -8,6 +8,7 @@
 #include "absl/strings/str_split.h"
 #include "lib/base/time.h"
 #include "tests/e2e/harness/command.h"
+#include "tests/e2e/harness/sandbox.h"
 
 namespace lockstep::e2e {
 namespace {
@@ -71,7 +72,7 @@ TcpProxy::TcpProxy(const std::string& upstream)
 
 void TcpProxy::SetMode(Mode mode) {
   mode_ = mode;
-  if (mode == Mode::kRefuse) CutConnections();
+  if (mode == Mode::kRefuse) server_.CutConnections();
 }
 
 void TcpProxy::Relay(const Socket& client, std::stop_token stop) {
@@ -107,6 +108,10 @@ HttpProxy HttpProxy::ToApiServer(const std::string& kubeconfig) {
   const Json& cluster = At(config["clusters"][0], "cluster");
   return {StringAt(cluster, "server"), ReadText(StringAt(cluster, "certificate-authority")),
           StringAt(config["users"][0], "user", "token")};
+}
+
+HttpProxy HttpProxy::ForGateway() {
+  return ToApiServer(StringAt(Sandbox::Get().State(), "gateway_kubeconfig"));
 }
 
 std::string HttpProxy::WriteKubeconfig() const {

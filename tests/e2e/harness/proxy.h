@@ -29,7 +29,6 @@ class TcpProxy {
 
   std::string address() const { return server_.address(); }
   void SetMode(Mode mode);
-  void CutConnections() { server_.CutConnections(); }
 
  private:
   void Relay(const Socket& client, std::stop_token stop);
@@ -75,6 +74,8 @@ class HttpProxy {
 
   // In front of the API server, acting as the user of `kubeconfig`, one of the sandbox's.
   static HttpProxy ToApiServer(const std::string& kubeconfig);
+  // The same, as the gateway's user.
+  static HttpProxy ForGateway();
   // The path of a kubeconfig that leads to this proxy.
   std::string WriteKubeconfig() const;
 

@@ -91,8 +91,7 @@ Broker Sandbox::AddBroker(const std::string& name, const BrokerOptions& options)
   Command("add-broker", {{"name", name},
                          {"version", options.version},
                          {"path_prefix", options.path_prefix},
-                         {"tls_names", options.tls_names},
-                         {"config", options.config}});
+                         {"tls_names", options.tls_names}});
   return GetBroker(name);
 }
 

@@ -22,8 +22,6 @@ struct BrokerOptions {
   std::string path_prefix;
   // If any, the broker also listens with TLS, with a certificate for these names or addresses.
   std::vector<std::string> tls_names;
-  // Further lines for rabbitmq.conf.
-  std::vector<std::string> config;
 };
 
 // Processes are named etcd, apiserver, controller-manager, scheduler, simulator, rabbitmq, naming,

@@ -4,19 +4,7 @@ namespace lockstep::e2e {
 
 void ManifestSetTest::SetUp() {
   E2eTest::SetUp();
-  Apply(R"(
-{apiVersion: v1, kind: ServiceAccount, metadata: {name: deployer}}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata: {name: deployer}
-roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: cluster-admin}
-subjects: [{kind: ServiceAccount, name: deployer}])");
-  Eventually("the account has its rights", [&] {
-    return Kubectl({"auth", "can-i", "create", "secrets", "--as",
-                    "system:serviceaccount:" + ns() + ":deployer"})
-               .exit_code == 0;
-  });
+  DeclareDeployer(*this);
 }
 
 void ManifestSetTest::Declare(const std::vector<Json>& resources, std::string_view spec) {

@@ -134,7 +134,7 @@ class ExampleTest : public E2eTest {
  protected:
   void SetUp() override {
     E2eTest::SetUp();
-    AddNodes(2, {{"role", "compute"}});
+    AddNodes(2, kCompute);
   }
 };
 
@@ -201,8 +201,9 @@ TEST_F(ExampleTest, AllFourKindsCanBeReappliedAsFluxDoesWithoutADifference) {
     flux("apply").Checked();
     EXPECT_EQ(flux("diff").exit_code, 0);
   }
-  for (const auto& [kind, name] : ours)
+  for (const auto& [kind, name] : ours) {
     EXPECT_EQ(IntAt(Get(kind, name), "metadata", "generation"), 1) << kind;
+  }
   EXPECT_THAT(settled.GatewayWrites(), IsEmpty());
 }
 

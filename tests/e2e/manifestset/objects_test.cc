@@ -31,8 +31,9 @@ TEST_F(ManifestSetTest, AppliesInOrderAsItsAccountAndIsReadyOnceHealthy) {
 
   std::vector<std::string> order;
   for (const Write& write : start().GatewayWrites()) {
-    if (write.impersonated == "system:serviceaccount:" + ns() + ":deployer")
+    if (write.impersonated == "system:serviceaccount:" + ns() + ":deployer") {
       order.push_back(write.resource);
+    }
   }
   EXPECT_THAT(order, ElementsAre("secrets", "services", "deployments"));
   const Json metadata = Get("Deployment", "web")["metadata"];
@@ -106,7 +107,7 @@ TEST_F(ManifestSetTest, AGatewayKilledBetweenDeleteAndCreateRunsTheJobOnce) {
   Settle({Job("job:1")}, "allowReplace: true");
   const std::string old_pod = Names("Pod").at(0);
 
-  HttpProxy proxy = HttpProxy::ToApiServer(StringAt(sandbox().State(), "gateway_kubeconfig"));
+  HttpProxy proxy = HttpProxy::ForGateway();
   proxy.Intercept([](const ProxiedRequest& request) {
     const bool creates = request.method == "PATCH" && absl::StrContains(request.path, "/jobs/") &&
                          !absl::StrContains(request.path, "dryRun");
@@ -157,8 +158,9 @@ TEST_F(ManifestSetTest, TwentyEditsLeaveABoundedHistory) {
              [&] { return List("ConfigMap", "lockstep.dev/versioned").size() <= 4; });
   ExpectQuiet(absl::Seconds(1));
   std::set<std::string> left;
-  for (const Json& version : List("ConfigMap", "lockstep.dev/versioned"))
+  for (const Json& version : List("ConfigMap", "lockstep.dev/versioned")) {
     left.insert(version["data"]["a"]);
+  }
   EXPECT_THAT(left, AllOf(SizeIs(4), ::testing::IsSupersetOf({"19", "20"})));
 }
 
@@ -277,7 +279,7 @@ TEST_F(ManifestSetTest, AfterARestoreItsObjectsAreReparentedAndNotRemade) {
 
 TEST_F(ManifestSetTest, SecretValuesReachNoStatusEventOrLog) {
   const std::string marker = "marker-of-secret";
-  HttpProxy proxy = HttpProxy::ToApiServer(StringAt(sandbox().State(), "gateway_kubeconfig"));
+  HttpProxy proxy = HttpProxy::ForGateway();
   proxy.Intercept([](const ProxiedRequest& request) {
     if (request.method != "PATCH" || !absl::StrContains(request.path, "/secrets/")) return Fault();
     return Fault{.status = 500, .body = DumpJson({{"kind", "Status"}, {"message", request.body}})};
