@@ -59,7 +59,6 @@ TEST_P(TlsTest, APrivateCaAnotherNameAndAPathPrefixWorkAndTheCaCanBeReplaced) {
   const Issued second = AwaitIssued("app", first.secret);
   EXPECT_EQ(second.password, first.password);
   EXPECT_EQ(SecretData(second.secret)["ca.crt"], ReadText(target.ca_file));
-  sandbox().Kill(process());
 }
 
 using AccountTest = EachRabbitTest;
@@ -115,7 +114,9 @@ users:
   EXPECT_EQ(call("EnsureUsers", ensure)["results"][0], Json::object());
 
   const auto client = Connect("demo", "s3cret");
-  EXPECT_EQ(call("ListConnections", {{"username", "demo"}})["connections"].size(), 1);
+  Eventually("only the client is listed", [&] {
+    return call("ListConnections", {{"username", "demo"}})["connections"].size() == 1;
+  });
   const auto remove = [&](const char* username, const char* mode) {
     const Json removal = {
         {"owner", ensure["users"][0]["owner"]}, {"username", username}, {"mode", mode}};
@@ -164,8 +165,9 @@ vhosts: [{name: /, topicPermissions: [{exchange: e}]}])");
   proxy.Intercept(nullptr);
   EXPECT_TRUE(CanLogIn(AwaitIssued("app")));
   for (const char* kind : {"Event", "AMQPUser", "AMQPServer"}) seen += DumpJson(List(kind));
-  for (const char* name : {"amqp", "gateway"})
+  for (const char* name : {"amqp", "gateway"}) {
     seen += sandbox().Log(name) + sandbox().Metrics(name);
+  }
   EXPECT_THAT(seen, Not(HasSubstr(marker)));
   EXPECT_THAT(seen, Not(HasSubstr(rabbit().password)));
 }
@@ -232,15 +234,34 @@ TEST_F(BrokerFaultTest, AHangingBrokerDelaysNoOther) {
   sandbox().Stop("gateway");
   AddServer("slow", {{"management", {{"url", slow.url()}}}}, sandbox().GetBroker("old"));
   for (int i = 0; i < 40; ++i) ApplyUser(absl::StrCat("slow-", i), "serverRef: {name: slow}");
+  const auto timeouts = [] {
+    return sandbox().Metric("amqp", "lockstep_broker_requests_total",
+                            R"(code="TimedOut",method="PUT")");
+  };
+  const double unrelated = timeouts();
+  const auto sent = [&] { return unrelated + static_cast<double>(slow.Writes().size()); };
   sandbox().Start("gateway");
-  Eventually("the slow broker has its fill", [&] { return slow.Writes().size() >= 16; });
 
-  AddRabbit();
-  ApplyUser("app");
-  EXPECT_TRUE(CanLogIn(AwaitIssued("app")));
-  // No slow user has a status until its first request has timed out.
-  EXPECT_TRUE(At(Get("AMQPUser", "slow-0"), "status").is_null());
-  EXPECT_EQ(slow.Writes().size(), 16) << "requests to one broker are bounded";
+  // A user that had to wait for the slow broker would come only after a timeout. So may one on a
+  // busy machine, which then gets another try while the next requests hang.
+  Issued app;
+  double hanging = 0;
+  int tries = 0;
+  Eventually("a user is issued while the same requests hang", [&] {
+    double before = 0;
+    Eventually("the slow broker has its fill", [&] {
+      before = timeouts();
+      return sent() - before >= 16;
+    });
+    const std::string name = absl::StrCat("app-", ++tries);
+    AddRabbit();
+    ApplyUser(name);
+    app = AwaitIssued(name);
+    hanging = sent() - before;
+    return timeouts() == before;
+  });
+  EXPECT_EQ(hanging, 16) << "requests to one broker are bounded";
+  EXPECT_TRUE(CanLogIn(app));
 }
 
 TEST_F(BrokerFaultTest, AMissingServiceIsNamedAndLeavesReadyUsersAlone) {

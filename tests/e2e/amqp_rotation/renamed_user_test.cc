@@ -34,6 +34,8 @@ spec:
   amqpUser: {serverRef: {name: rabbit}, user: "old-{{ node.name }}"}
   configs: [{name: config, files: {a.conf: "transport_url = {{ amqp.transport_url }}\n"}}])");
   Eventually("all pods are ready", [&] { return ReadyPods().size() == nodes.size(); });
+  Eventually("they keep reconnecting",
+             [&] { return start().Logins("login").size() > 4 * nodes.size(); });
 
   sandbox().Stop("gateway");
   // The last in line, so that it runs for the longest without its config.
@@ -53,7 +55,6 @@ spec:
   std::map<std::string, std::string> last_user;
   for (const Login& login : start().Logins("login")) last_user[login.node] = login.user;
   for (const std::string& node : nodes) EXPECT_EQ(last_user[node], "new-" + node);
-  EXPECT_GT(start().Logins("login").size(), 4 * nodes.size()) << "the clients kept reconnecting";
   EXPECT_THAT(start().Logins("refused"), IsEmpty());
   EXPECT_THAT(start().Logins("dropped"), IsEmpty());
   ExpectQuiet(absl::Seconds(2));

@@ -28,6 +28,7 @@ TEST_P(OverlapTest, TwoRotationsWithOneConsumerStuckRefuseNoLogin) {
   const Issued first = AwaitIssued("app");
   RunPod("stuck", first.secret, /*reconnects=*/true);
   RunPod("mover-1", first.secret, /*reconnects=*/true);
+  Eventually("they keep reconnecting", [&] { return start().Logins("login").size() > 20; });
 
   Rotate("app", "one");
   const Issued second = AwaitIssued("app", first.secret);
@@ -53,7 +54,6 @@ TEST_P(OverlapTest, TwoRotationsWithOneConsumerStuckRefuseNoLogin) {
   AwaitUsers({third.username});
   Eventually("nothing is retiring", [&] { return Retiring("app").is_null(); });
   EXPECT_THAT(Credentials(), ElementsAre(third.secret));
-  EXPECT_GT(start().Logins("login").size(), 20);
   EXPECT_THAT(start().Logins("refused"), IsEmpty());
   EXPECT_THAT(start().Logins("dropped"), IsEmpty());
 }
@@ -68,7 +68,8 @@ TEST_P(OverlapTest, AConnectionFromOutsideTheClusterHoldsARenamedUser) {
   EXPECT_EQ(AwaitIssued("app", before.secret).username, "after");
   AwaitHeldBy("app", "before", ElementsAre(StartsWith("Connection/127.0.0.1:")));
   Consistently("the client stays connected", [&] { return client->Running(); }, kPastQuietPeriod);
-  EXPECT_EQ(sandbox().Metric("gateway", "lockstep_amqp_retiring_users"), 1);
+  Eventually("a check has counted it",
+             [] { return sandbox().Metric("gateway", "lockstep_amqp_retiring_users") == 1; });
 
   client.reset();
   AwaitUsers({"after"});
@@ -204,7 +205,7 @@ spec:
 }
 
 TEST_F(RotationTest, APodThatTheCacheHasNotSeenStillHolds) {
-  HttpProxy api = HttpProxy::ToApiServer(StringAt(sandbox().State(), "gateway_kubeconfig"));
+  HttpProxy api = HttpProxy::ForGateway();
   api.Intercept([](const ProxiedRequest& request) {
     const bool watches_pods =
         request.path.starts_with("/api/v1/pods?") && absl::StrContains(request.path, "watch=");
@@ -345,9 +346,12 @@ TEST_F(RotationTest, ACredentialSurvivesACrashBetweenItsSecretAndTheBroker) {
   EXPECT_EQ(app.password, password);
   EXPECT_TRUE(CanLogIn(app));
 
+  ExpectQuiet(absl::ZeroDuration());
   const Mark restart;
+  // A gateway that ran meanwhile might rightly report that the service is away.
+  sandbox().Stop("gateway");
   sandbox().Restart("amqp");
-  sandbox().Restart("gateway");
+  sandbox().Start("gateway");
   Eventually("it checks again",
              [&] { return sandbox().Metric("gateway", "lockstep_amqp_users") == 1; });
   EXPECT_THAT(restart.GatewayWrites(), IsEmpty());
@@ -355,7 +359,7 @@ TEST_F(RotationTest, ACredentialSurvivesACrashBetweenItsSecretAndTheBroker) {
 }
 
 TEST_F(RotationTest, ACreateWhoseReplyIsLostIsReadBackEvenWithoutAWatch) {
-  HttpProxy api = HttpProxy::ToApiServer(StringAt(sandbox().State(), "gateway_kubeconfig"));
+  HttpProxy api = HttpProxy::ForGateway();
   AddRabbit();
   AwaitReady("AMQPServer", "rabbit");
   std::atomic<int> creates = 0;

@@ -93,8 +93,7 @@ TEST_F(FleetTest, ACheckIsOneFleetWideReadAndALostFleetComesBackWithoutAWriteToI
   rabbit().Clear();
   const Mark cleared;
   sandbox().Start("gateway");
-  Eventually("all are back", [&] { return rabbit().Users().size() == kUsers; });
-  EXPECT_TRUE(CanLogIn(issued));
+  Eventually("all are back", [&] { return rabbit().Users().size() == kUsers && CanLogIn(issued); });
   for (const Write& write : cleared.GatewayWrites()) EXPECT_EQ(write.resource, "events");
 
   Request("DELETE", Path("AMQPUser"));

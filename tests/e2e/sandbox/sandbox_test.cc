@@ -75,6 +75,8 @@ TEST_F(SimulatorTest, PodIsReadyOnlyWithItsConfigAndAWorkingLogin) {
 
 TEST_F(SimulatorTest, PodKeepsTheCredentialThatItStartedWith) {
   StartConnectedPod();
+  // Deleting a user cuts off only the connections that the broker has listed by then.
+  Eventually("it is listed", [&] { return broker().ConnectedUsers().contains("u"); });
   WriteConfig("new");
   broker().Delete("users/u");
   AddUser("new");
