@@ -237,10 +237,11 @@ TEST_F(ReplaceTest, AFullQuotaIsNoObstacleButAnOverdrawnOneIs) {
           limit + "'}}}");
     Eventually("the quota is in force", [&] {
       const Json quota = Get("ResourceQuota", "q");
+      const http::Response answer =
+          Request("POST", Path("Secret") + "?dryRun=All", DumpJson(ImmutableSecret("1")));
       return StringAt(quota, "status", "hard", "secrets") == limit &&
              StringAt(quota, "status", "used", "secrets") == "1" &&
-             Request("POST", Path("Secret") + "?dryRun=All", DumpJson(ImmutableSecret("1")))
-                     .status == 403;
+             absl::StrContains(answer.body, "limited: secrets=" + limit);
     });
   };
   set_quota("1");

@@ -165,7 +165,8 @@ TEST_F(Config, AVersionDeletedInUseComesBackUnderItsNameWithoutARestart) {
 TEST_F(Config, BadInputNamesItsCauseAndRestartsNothing) {
   Start(2);
   const StringMap before = PodUids();
-  const Json good = Get(kSetKind, kSet)["spec"];
+  const Json revert = Json::array(
+      {Json{{"op", "replace"}, {"path", "/spec"}, {"value", Get(kSetKind, kSet)["spec"]}}});
   const std::array<std::string, 3> cases[] = {
       {File("{% if %}"), "InvalidTemplate", "agent.conf"},
       {"template: {spec: {hostNetwrok: true}}", "Invalid", "hostNetwrok"},
@@ -178,10 +179,8 @@ TEST_F(Config, BadInputNamesItsCauseAndRestartsNothing) {
     Change(change);
     EXPECT_THAT(AwaitSetReason(reason), HasSubstr(named));
     AwaitCondition(kSetKind, kSet, "Stalled", "True");
-    Json set = Get(kSetKind, kSet);
-    set["spec"] = good;
-    set["metadata"].erase("resourceVersion");
-    Kubectl({"replace", "-f", "-"}, DumpJson(set)).Checked();
+    Kubectl({"patch", "configureddaemonset", kSet, "--type=json", "-p", DumpJson(revert)})
+        .Checked();
     AwaitSet();
   }
   EXPECT_THAT(Restarted(before), IsEmpty());
@@ -230,7 +229,7 @@ mutations:
   ASSERT_EQ(containers.size(), 2);
   ASSERT_EQ(containers[0]["image"], "mirror/agent:1");
   const StringMap before = PodUids();
-  sandbox().Restart("gateway");
+  RestartGateway();
   ExpectQuiet();
   EXPECT_THAT(Restarted(before), IsEmpty());
 

@@ -52,7 +52,7 @@ TEST_F(Lifecycle, EveryMatchingNodeGetsItsOwnUserConfigAndPodAndThenNothingIsWri
   ExpectQuiet();
 
   const Mark restart;
-  sandbox().Restart("gateway");
+  RestartGateway();
   ExpectQuiet();
   EXPECT_THAT(restart.GatewayWrites(), IsEmpty());
 }
@@ -129,6 +129,8 @@ TEST_F(Lifecycle, ADeletionThatHangsSaysWhyAndCanBeAbandoned) {
   SetNodeDown("node-1");
   Delete(kSetKind, kSet);
   EXPECT_THAT(AwaitSetReason("NodeDown"), HasSubstr("node-1"));
+  Eventually("the other node is cleared",
+             [&] { return NodesWith("AMQPUser") == NodeNames{"node-1"}; });
 
   Annotate(kSetKind, kSet, "lockstep.dev/abandon", "true");
   AwaitGone(kSetKind, kSet);

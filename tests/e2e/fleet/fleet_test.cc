@@ -20,9 +20,6 @@ using ::testing::SizeIs;
 
 class Fleet : public DaemonSetTest {
  protected:
-  static HttpProxy GatewayProxy() {
-    return HttpProxy::ToApiServer(StringAt(sandbox().State(), "gateway_kubeconfig"));
-  }
   static std::vector<Write> Deletions(const Mark& mark) {
     std::vector<Write> writes = mark.GatewayWrites();
     std::erase_if(writes, [](const Write& write) { return write.verb != "delete"; });
@@ -55,6 +52,10 @@ rollout:
   const StringMap original = PodUids();
   Change("values: {workers: sandbox-crash}");
   AwaitSetReason("RolloutHalted");
+  // The first to fail halts it, while the others may still be on their way.
+  Eventually("every canary fails", [&] {
+    return std::ranges::count(Problems(), "PodFailing", &StringMap::value_type::second) >= 5;
+  });
   ExpectQuiet();
   const NodeNames canaries = Restarted(original);
   EXPECT_THAT(canaries, SizeIs(5));
@@ -171,13 +172,14 @@ TEST_F(Fleet, NotKnowingTheNodesDeletesNothing) {
   };
 
   // The first page of the node list holds one node, and the second fails.
-  HttpProxy proxy = GatewayProxy();
+  HttpProxy proxy = HttpProxy::ForGateway();
   const std::string first_page = Request("GET", "/api/v1/nodes?limit=1").body;
   std::atomic<int> failed_pages = 0;
   proxy.Intercept([&](const ProxiedRequest& request) {
     if (!request.path.starts_with("/api/v1/nodes?")) return Fault{};
-    if (!absl::StrContains(request.path, "continue="))
+    if (!absl::StrContains(request.path, "continue=")) {
       return Fault{.status = 200, .body = first_page};
+    }
     ++failed_pages;
     return Fault{.status = 500};
   });
@@ -210,7 +212,7 @@ TEST_F(Fleet, ACreateWhoseReplyIsLostMakesOnePodEvenWithAStalePodList) {
   AddServer();
   AddNode("n", kCompute);
   const std::string stale_list = Request("GET", "/api/v1/pods").body;
-  HttpProxy proxy = GatewayProxy();
+  HttpProxy proxy = HttpProxy::ForGateway();
   std::atomic<int> creates = 0;
   proxy.Intercept([&](const ProxiedRequest& request) {
     if (request.path.starts_with("/api/v1/pods?")) {

@@ -44,7 +44,7 @@ TEST_F(Removal, TheDrainJobRunsWithTheNodesNameBeforeThePodGoes) {
   Eventually("the Job exists", [&] { return NodesWith("Job").contains("node-1"); });
   EXPECT_EQ(ChildOn("Job", "node-1")["spec"]["template"]["spec"]["containers"][0]["env"][0],
             Json({{"name", "NODE_NAME"}, {"value", "node-1"}}));
-  sandbox().Restart("gateway");
+  RestartGateway();
   ExpectQuiet();
   EXPECT_THAT(Restarted(before), IsEmpty());
 
@@ -92,7 +92,7 @@ TEST_F(Removal, ADrainBeforeAnUpdateUsesUpTheBudget) {
   const StringMap before = PodUids();
   Change("values: {workers: 8}");
   Eventually("the first drain runs", [&] { return !NodesWith("Job").empty(); });
-  sandbox().Restart("gateway");
+  RestartGateway();
   ExpectQuiet();
   EXPECT_THAT(NodesWith("Job"), ElementsAre("node-0"));
   EXPECT_THAT(Restarted(before), IsEmpty());
@@ -106,7 +106,7 @@ TEST_F(Removal, TheLimitCountsTheLastHourAcrossRestartsAndATokenWorksOnce) {
   Start(4, "removalLimit: 1");
   Label("Node", "node-0", "role", nullptr);
   AwaitNothingOn("node-0");
-  sandbox().Restart("gateway");
+  RestartGateway();
 
   Label("Node", "node-1", "role", nullptr);
   const std::string for_one = AwaitToken(1);

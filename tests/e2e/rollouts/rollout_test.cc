@@ -30,6 +30,7 @@ TEST_F(Rollout, AConfigChangeRollsThroughUnderMaxUnavailable) {
 TEST_F(Rollout, ANodeThatWasDownIsSkippedAndCatchesUpWhenItReturns) {
   Start(5);
   SetNodeDown("node-0");
+  Eventually("the gateway knows", [&] { return Problems()["node-0"] == "NodeDown"; });
   const StringMap before = PodUids();
   SetImage("agent:2");
   const Json status = AwaitSet()["status"];
@@ -50,7 +51,7 @@ TEST_F(Rollout, ANodeThatFailsAfterItsUpdateHaltsTheRollout) {
   EXPECT_THAT(AwaitSetReason("RolloutHalted"), HasSubstr("node-0"));
   // Neither a wider budget nor a new gateway forgets it.
   Change("rollout: {canary: null, maxUnavailable: 3}");
-  sandbox().Restart("gateway");
+  RestartGateway();
   AwaitSetReason("RolloutHalted");
   ExpectQuiet();
   EXPECT_THAT(Restarted(before), ElementsAre("node-0"));
