@@ -1,5 +1,7 @@
 #include "lib/http/client.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
 #include "lib/http/curl_handle.h"
@@ -92,23 +94,33 @@ absl::StatusOr<Response> Exchange(CurlHandle& handle, const Route& route, const 
 
 }  // namespace
 
-Client::Client() = default;
+Client::Client(absl::Clock& clock) : clock_(clock) {}
 Client::~Client() = default;
 
 absl::StatusOr<Response> Client::Send(const Route& route, const Request& request) {
   std::unique_ptr<CurlHandle> handle = Borrow();
   absl::StatusOr<Response> response = Exchange(*handle, route, request);
-  const absl::MutexLock lock(mu_);
-  idle_.push_back(std::move(handle));
+  GiveBack(std::move(handle));
   return response;
 }
 
 std::unique_ptr<CurlHandle> Client::Borrow() {
   const absl::MutexLock lock(mu_);
   if (idle_.empty()) return std::make_unique<CurlHandle>();
-  std::unique_ptr<CurlHandle> handle = std::move(idle_.back());
+  std::unique_ptr<CurlHandle> handle = std::move(idle_.back().handle);
   idle_.pop_back();
   return handle;
+}
+
+void Client::GiveBack(std::unique_ptr<CurlHandle> handle) {
+  // Closing them is I/O, so it comes after the lock is released.
+  std::vector<Idle> expired;
+  const absl::MutexLock lock(mu_);
+  const absl::Time now = clock_.TimeNow();
+  const auto first_kept = std::ranges::lower_bound(idle_, now - kIdleFor, {}, &Idle::since);
+  std::move(idle_.begin(), first_kept, std::back_inserter(expired));
+  idle_.erase(idle_.begin(), first_kept);
+  idle_.push_back({std::move(handle), now});
 }
 
 }  // namespace lockstep::http

@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
+#include "lib/base/time.h"
 #include "lib/http/endpoint.h"
 
 namespace lockstep::http {
@@ -44,7 +45,10 @@ struct Response {
 // callers bound their concurrency. Follows no redirects.
 class Client {
  public:
-  Client();
+  // The connections of a burst close at the first call that ends this long after their last use.
+  static constexpr absl::Duration kIdleFor = absl::Seconds(20);
+
+  explicit Client(absl::Clock& clock = MonotonicClock());
   ~Client();
 
   // Any HTTP status is a success. Errors have the reasons in endpoint.h and never quote the URL, a
@@ -52,11 +56,18 @@ class Client {
   absl::StatusOr<Response> Send(const Route& route, const Request& request);
 
  private:
-  std::unique_ptr<CurlHandle> Borrow();
+  struct Idle {
+    std::unique_ptr<CurlHandle> handle;
+    absl::Time since;
+  };
 
+  std::unique_ptr<CurlHandle> Borrow();
+  void GiveBack(std::unique_ptr<CurlHandle> handle);
+
+  absl::Clock& clock_;
   absl::Mutex mu_;
   // The most recently used is last, and the likeliest to be connected.
-  std::vector<std::unique_ptr<CurlHandle>> idle_ ABSL_GUARDED_BY(mu_);
+  std::vector<Idle> idle_ ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace lockstep::http

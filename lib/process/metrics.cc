@@ -1,5 +1,6 @@
 #include "lib/process/metrics.h"
 
+#include <malloc.h>
 #include <prometheus/counter.h>
 #include <prometheus/gauge.h>
 #include <prometheus/histogram.h>
@@ -39,6 +40,11 @@ void Timer::Observe(const Labels& labels, absl::Duration duration) const {
   family_.Add(labels, buckets).Observe(absl::ToDoubleSeconds(duration));
 }
 
-std::string Expose() { return prometheus::TextSerializer().Serialize(TheRegistry().Collect()); }
+std::string Expose() {
+  static const Gauge kHeap("lockstep_heap_bytes", "Memory that is allocated and not yet freed.");
+  const struct mallinfo2 heap = mallinfo2();
+  kHeap.Set({}, static_cast<double>(heap.uordblks + heap.hblkhd));
+  return prometheus::TextSerializer().Serialize(TheRegistry().Collect());
+}
 
 }  // namespace lockstep::metrics
