@@ -137,7 +137,7 @@ TEST_F(OwnershipTest, TheSchemaRefusesWhatCanNeverWork) {
   };
   EXPECT_THAT(refusal("{serverRef: {name: other}}"), HasSubstr("cannot be changed"));
   EXPECT_THAT(refusal("{serverRef: {name: rabbit}, rotation: {every: 30d}}"),
-              HasSubstr("rotation.every"));
+              ::testing::AllOf(HasSubstr("rotation.every"), HasSubstr("such as 720h")));
   EXPECT_THAT(refusal("{serverRef: {name: rabbit}, rotation: {}, passwordSecretKeyRef: {name: p}}"),
               HasSubstr("cannot be rotated"));
 }

@@ -132,7 +132,10 @@ spec:
               checkInterval:
                 description: How often all users are compared with the broker. At least 1s; 30s if unset.
                 type: string
-                pattern: '^([0-9]+(\.[0-9]+)?(h|m|s))+$'
+                maxLength: 16
+                x-kubernetes-validations:
+                  - rule: self.matches('^([0-9]+([.][0-9]+)?[hms])+$')
+                    message: must be in hours, minutes or seconds, such as 720h or 1m30s
               verifyLogin:
                 description: >-
                   Whether a credential is published only after a real login with it. True if unset; set

@@ -166,13 +166,19 @@ spec:
                   every:
                     description: The age at which a credential is replaced, such as 720h. Never if unset.
                     type: string
-                    pattern: '^([0-9]+(\.[0-9]+)?(h|m|s))+$'
+                    maxLength: 16
+                    x-kubernetes-validations:
+                      - rule: self.matches('^([0-9]+([.][0-9]+)?[hms])+$')
+                        message: must be in hours, minutes or seconds, such as 720h or 1m30s
                   deadline:
                     description: >-
                       This long after its successor's proof, an old user is deleted even if it is in
                       use. Never if unset.
                     type: string
-                    pattern: '^([0-9]+(\.[0-9]+)?(h|m|s))+$'
+                    maxLength: 16
+                    x-kubernetes-validations:
+                      - rule: self.matches('^([0-9]+([.][0-9]+)?[hms])+$')
+                        message: must be in hours, minutes or seconds, such as 720h or 1m30s
               copyToSecret:
                 description: Also keep the current credential in a mutable Secret of this name.
                 type: string

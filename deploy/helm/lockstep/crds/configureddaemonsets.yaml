@@ -173,12 +173,16 @@ spec:
                         description: The age at which a node waits for its turn to rotate, such as 720h.
                         type: string
                         maxLength: 16
-                        pattern: '^([0-9]+(\.[0-9]+)?(h|m|s))+$'
+                        x-kubernetes-validations:
+                          - rule: self.matches('^([0-9]+([.][0-9]+)?[hms])+$')
+                            message: must be in hours, minutes or seconds, such as 720h or 1m30s
                       deadline:
                         description: This long after its successor's proof, an old user goes regardless.
                         type: string
                         maxLength: 16
-                        pattern: '^([0-9]+(\.[0-9]+)?(h|m|s))+$'
+                        x-kubernetes-validations:
+                          - rule: self.matches('^([0-9]+([.][0-9]+)?[hms])+$')
+                            message: must be in hours, minutes or seconds, such as 720h or 1m30s
                   adopt:
                     description: Take over existing broker users that the server's allow.adopt lists.
                     type: boolean
@@ -370,7 +374,9 @@ spec:
                         description: For how long, such as 10m. No time if unset.
                         type: string
                         maxLength: 16
-                        pattern: '^([0-9]+(\.[0-9]+)?(h|m|s))+$'
+                        x-kubernetes-validations:
+                          - rule: self.matches('^([0-9]+([.][0-9]+)?[hms])+$')
+                            message: must be in hours, minutes or seconds, such as 720h or 1m30s
               drain:
                 description: A Job that must succeed before a node's pod goes.
                 type: object
@@ -384,7 +390,9 @@ spec:
                     description: After this, or a failure, the node waits for approval. 1h if unset.
                     type: string
                     maxLength: 16
-                    pattern: '^([0-9]+(\.[0-9]+)?(h|m|s))+$'
+                    x-kubernetes-validations:
+                      - rule: self.matches('^([0-9]+([.][0-9]+)?[hms])+$')
+                        message: must be in hours, minutes or seconds, such as 720h or 1m30s
                   before:
                     description: When it runs. Before a removal only, if unset.
                     type: array
