@@ -169,13 +169,18 @@ absl::Status CurlHandle::ToStatus(CURLcode code) const {
   const std::string_view message = curl_easy_strerror(code);
   switch (code) {
     case CURLE_URL_MALFORMAT:
-    case CURLE_UNSUPPORTED_PROTOCOL:
       return InvalidAddress(message);
+    // Aim() has checked the scheme, so this is about the answer.
+    case CURLE_UNSUPPORTED_PROTOCOL:
+      return InvalidAddress("the answer is not HTTP; check the port, and whether it needs https");
     case CURLE_COULDNT_RESOLVE_HOST:
     case CURLE_COULDNT_RESOLVE_PROXY:
     case CURLE_COULDNT_CONNECT:
       return WithReason(absl::UnavailableError(message), kUnreachable);
     case CURLE_SSL_CONNECT_ERROR:
+      return WithReason(
+          absl::UnavailableError("the TLS handshake failed; check that this port speaks TLS"),
+          kTlsFailed);
     case CURLE_SSL_CERTPROBLEM:
     case CURLE_SSL_CACERT_BADFILE:
     case CURLE_PEER_FAILED_VERIFICATION:

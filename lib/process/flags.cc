@@ -79,6 +79,12 @@ std::optional<int> Flags::Parse(int argc, const char* const* argv) {
     app_->parse(argc, argv);
     return std::nullopt;
   } catch (const CLI::ParseError& error) {
+    if (const std::vector<std::string> unknown = app_->remaining();
+        error.get_exit_code() != 0 && !commands_.empty() && !unknown.empty() &&
+        app_->get_subcommands().empty()) {
+      app_->exit(CLI::ParseError("There is no command \"" + unknown.front() + "\"", 2));
+      return 2;
+    }
     return app_->exit(error) == 0 ? 0 : 2;
   }
 }

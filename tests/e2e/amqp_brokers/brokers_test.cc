@@ -206,6 +206,14 @@ TEST_F(BrokerFaultTest, ARedirectIsNotFollowed) {
   EXPECT_THAT(elsewhere.Requests(), IsEmpty());
 }
 
+TEST_F(BrokerFaultTest, AManagementUrlWithTheWrongPortOrSchemeIsNamed) {
+  AddRabbit(absl::StrCat("management: {url: 'http://", rabbit().address, "'}"));
+  EXPECT_THAT(AwaitReason("AMQPServer", "rabbit", "InvalidAddress"), HasSubstr("check the port"));
+  const std::string http_port = rabbit().management_url.substr(std::string("http://").size());
+  AddRabbit(absl::StrCat("management: {url: 'https://", http_port, "'}"));
+  EXPECT_THAT(AwaitReason("AMQPServer", "rabbit", "TLSFailed"), HasSubstr("speaks TLS"));
+}
+
 TEST_F(BrokerFaultTest, AWrongAmqpPortIsNamedUnlessTheProofIsOff) {
   const std::string http_port = rabbit().management_url.substr(std::string("http://").size());
   AddRabbit(absl::StrCat("amqp: {hosts: ['", http_port, "']}"));
