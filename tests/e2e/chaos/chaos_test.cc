@@ -110,7 +110,18 @@ class ChaosTest : public FaultTest {
     ExpectRest([=](const Objects& objects) { return HeldUsers(objects).size() == pods; });
   }
 
-  const unsigned seed_ = Setting("LOCKSTEP_CHAOS_SEED", std::random_device()());
+  std::map<std::string, Footprint> Rest() {
+    Settle();
+    std::map<std::string, Footprint> footprints = FootprintsAtRest(kServers);
+    for (const auto& [name, footprint] : footprints) {
+      std::cout << "after " << injected_ << " faults, " << name << ": " << footprint << "\n";
+    }
+    return footprints;
+  }
+
+  const unsigned faults_ = Setting("LOCKSTEP_CHAOS_FAULTS", 0);
+  // The short run is the same test each time, and only a soak explores.
+  const unsigned seed_ = Setting("LOCKSTEP_CHAOS_SEED", faults_ == 0 ? 1 : std::random_device()());
   std::mt19937 random_{seed_};
 
  private:
@@ -249,7 +260,7 @@ class ChaosTest : public FaultTest {
     };
     sandbox().Kill("gateway");
     Cluster("lockstep-system").Delete("Lease", "lockstep-gateway");
-    Start("gateway", {"--leader-elect=true", "--lease-seconds=5"});
+    Start("gateway", {"--leader-elect=true", "--lease-seconds=10"});
     Eventually("the first gateway leads", [&] { return leads("gateway"); });
     Start("gateway-2", {"--leader-elect=true"});
     Churn();
@@ -265,7 +276,7 @@ class ChaosTest : public FaultTest {
     Restart("gateway");
   }
 
-  HttpProxy api_ = HttpProxy::ToApiServer(StringAt(sandbox().State(), "gateway_kubeconfig"));
+  HttpProxy api_ = HttpProxy::ForGateway();
   std::vector<Cluster> sites_;
   bool wanderer_matches_ = true;
   int changes_ = 1;
@@ -273,8 +284,7 @@ class ChaosTest : public FaultTest {
 };
 
 TEST_F(ChaosTest, RandomFaultsUnderChurnBreakNoRule) {
-  const unsigned faults = Setting("LOCKSTEP_CHAOS_FAULTS", 0);
-  if (faults == 0) {
+  if (faults_ == 0) {
     std::vector<Kind> kinds = Kinds();
     std::ranges::shuffle(kinds, random_);
     for (const Kind& kind : kinds) Inject(kind);
@@ -282,20 +292,18 @@ TEST_F(ChaosTest, RandomFaultsUnderChurnBreakNoRule) {
     return;
   }
 
-  // A restart would hide a leak, so the servers live through the second half. Its first quarter
-  // fills their pools.
-  InjectRandom(faults / 2, /*may_end_servers=*/true);
-  InjectRandom(faults / 8, /*may_end_servers=*/false);
-  Settle();
-  std::map<std::string, Footprint> before;
-  for (const std::string& name : kServers) before[name] = Footprint::Of(name);
-  InjectRandom(faults - faults / 2 - faults / 8, /*may_end_servers=*/false);
-  Settle();
-  for (const std::string& name : kServers) {
-    const Footprint after = Footprint::Of(name);
-    std::cout << name << ": from " << before[name] << " to " << after << "\n";
-    EXPECT_EQ(after.pid, before[name].pid) << name;
-    EXPECT_FALSE(after.HasGrownFrom(before[name])) << name;
+  // A restart would hide a leak, so the servers live through all but the first three eighths.
+  const unsigned with_kills = faults_ * 3 / 8;
+  const unsigned warming_up = faults_ / 8;
+  InjectRandom(with_kills, /*may_end_servers=*/true);
+  InjectRandom(warming_up, /*may_end_servers=*/false);
+  const std::map<std::string, Footprint> before = Rest();
+  InjectRandom(faults_ / 4, /*may_end_servers=*/false);
+  Rest();
+  InjectRandom(faults_ - with_kills - warming_up - faults_ / 4, /*may_end_servers=*/false);
+  for (const auto& [name, after] : Rest()) {
+    EXPECT_EQ(after.pid, before.at(name).pid) << name;
+    EXPECT_FALSE(after.HasGrownFrom(before.at(name))) << name;
   }
 }
 

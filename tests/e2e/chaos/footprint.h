@@ -1,43 +1,30 @@
-// What one of the sandbox's processes holds.
+// What the sandbox's processes hold while they rest.
 #pragma once
 
 #include <cstdint>
-#include <filesystem>
+#include <map>
 #include <ostream>
 #include <string>
-
-#include "tests/e2e/harness/sandbox.h"
+#include <vector>
 
 namespace lockstep::e2e {
 
 struct Footprint {
-  static Footprint Of(const std::string& process) {
-    const int64_t pid = IntAt(Sandbox::Get().Process(process), "pid").value();
-    const std::filesystem::path folder = "/proc/" + std::to_string(pid);
-    const auto count = [&](const char* name) {
-      return std::distance(std::filesystem::directory_iterator(folder / name), {});
-    };
-    const std::string status = ReadText(folder / "status");
-    const std::string field = "RssAnon:";
-    return {pid, std::stoll(status.substr(status.find(field) + field.size())), count("task"),
-            count("fd")};
-  }
-
-  // Pools of threads, connections and memory follow the busiest moment so far, hence the margins.
-  bool HasGrownFrom(const Footprint& before) const {
-    return kibibytes > before.kibibytes + 4096 || threads > before.threads + 8 ||
-           descriptors > before.descriptors + 16;
-  }
-
-  friend std::ostream& operator<<(std::ostream& stream, const Footprint& footprint) {
-    return stream << footprint.kibibytes << " KiB, " << footprint.threads << " threads and "
-                  << footprint.descriptors << " descriptors";
-  }
+  // Any further thread or descriptor is growth. Memory has a margin, for what is bounded and still
+  // filling: metrics of a status code that was not seen before, and the allocator's caches.
+  bool HasGrownFrom(const Footprint& before) const;
 
   int64_t pid = 0;
-  int64_t kibibytes = 0;
+  int64_t heap_kibibytes = 0;
+  int64_t resident_kibibytes = 0;
   int64_t threads = 0;
   int64_t descriptors = 0;
 };
+
+std::ostream& operator<<(std::ostream& stream, const Footprint& footprint);
+
+// The least of each figure over long enough for idle connections and threads to end, so that a
+// burst does not count, and a leak does. By process.
+std::map<std::string, Footprint> FootprintsAtRest(const std::vector<std::string>& processes);
 
 }  // namespace lockstep::e2e

@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "lib/base/marks.h"
 #include "tests/e2e/faults_fixture/fixture.h"
@@ -89,6 +90,15 @@ TEST_F(CheckerTest, NoticesEachRuleThatIsBrokenForAMoment) {
                                     Breaks(kOverBudget, "node-0 and node-1"),
                                     Breaks(kRefusedLogin, username),
                                 }));
+}
+
+// Metrics name servers, so a password that is also a server's name shows in one.
+TEST_F(CheckerTest, NoticesASecretInAMetric) {
+  const std::string password = SecretData(StringAt(UserStatus("node-0"), "secretName"))["password"];
+  AddServer(password);
+  Eventually("a metric has it",
+             [&] { return absl::StrContains(sandbox().Metrics("gateway"), password); });
+  EXPECT_THAT(TakeViolations(), ::testing::Contains(Breaks(kSecretShown, "a metric of gateway")));
 }
 
 TEST_F(CheckerTest, NoticesWhatIsLeftOverOrNeverRests) {
