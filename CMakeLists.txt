@@ -7,7 +7,7 @@ include(cmake/targets.cmake)
 lockstep_proto(common)
 lockstep_library(base lib/base absl::strings absl::str_format absl::time absl::clock_interface
                  absl::synchronization absl::flat_hash_map absl::flat_hash_set absl::btree
-                 absl::random_random OpenSSL::Crypto spdlog::spdlog)
+                 absl::random_random OpenSSL::Crypto spdlog::spdlog utf8_range::utf8_validity)
 lockstep_library(http lib/http base CURL::libcurl)
 lockstep_library(process lib/process base prometheus-cpp::core)
 lockstep_library(rpc lib/rpc process common_proto gRPC::grpc++ gRPC::grpc++_reflection
@@ -16,8 +16,7 @@ lockstep_library(manifest lib/manifest base ${LIBYAML})
 lockstep_library(kube lib/kube http manifest process)
 
 lockstep_proto(amqp common_proto)
-lockstep_library(amqp_service services/amqp amqp_proto http rpc ${LIBPCRE2}
-                 utf8_range::utf8_validity)
+lockstep_library(amqp_service services/amqp amqp_proto http rpc ${LIBPCRE2})
 lockstep_program(lockstep-amqp services/amqp amqp_service)
 
 lockstep_proto(naming common_proto)
@@ -32,7 +31,7 @@ lockstep_library(nodes services/nodes nodes_proto rpc)
 lockstep_program(lockstep-nodes services/nodes nodes)
 
 lockstep_library(gateway_core gateway/core kube rpc)
-lockstep_library(gateway_amqp gateway/amqp gateway_core amqp_proto utf8_range::utf8_validity)
+lockstep_library(gateway_amqp gateway/amqp gateway_core amqp_proto)
 lockstep_library(gateway_daemonset gateway/daemonset gateway_core naming_proto nodes_proto)
 lockstep_library(gateway_manifestset gateway/manifestset gateway_core apply)
 lockstep_program(lockstep-gateway gateway gateway_amqp gateway_daemonset gateway_manifestset)
@@ -49,8 +48,8 @@ lockstep_unit_test(golden gateway_daemonset naming nodes)
 lockstep_unit_test(kube kube)
 lockstep_unit_test(nodes nodes gateway_daemonset)
 lockstep_unit_test(manifest kube)
-lockstep_unit_test(manifestset gateway_manifestset)
 lockstep_unit_test(naming naming)
+lockstep_unit_test(rpc rpc amqp_proto)
 
 lockstep_test_library(harness tests/e2e/harness http manifest)
 include(cmake/sanitizers.cmake)

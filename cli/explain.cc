@@ -105,6 +105,20 @@ absl::StatusOr<Assessment> Assess(const Inputs& inputs, const Children& children
   return std::move(assessed.nodes.front());
 }
 
+// What the pod refers to and the cluster lacks, which would keep the pod from starting.
+absl::StatusOr<std::vector<std::string>> FindMissing(const Cluster& cluster,
+                                                     const Children& children) {
+  std::vector<std::string> missing;
+  if (children.pod == nullptr || children.pod->ready_since) return missing;
+  for (const manifest::Reference& reference : children.pod->references) {
+    ASSIGN_OR_RETURN(const Json object,
+                     cluster.client.Find(gateway::daemonset::ConfigResource(reference.kind),
+                                         {cluster.ns, reference.name}));
+    if (object.is_null()) missing.push_back(absl::StrCat(reference.kind, "/", reference.name));
+  }
+  return missing;
+}
+
 // Secrets are masked before rendering, not after, so no template function can carry one through.
 void Mask(Inputs& inputs, Children& children) {
   for (nodes::v1::ValueSource& source : inputs.sources) {
@@ -146,8 +160,9 @@ Json Describe(const Inputs& inputs, const Assessment& real, const Assessment& ma
       {"renderError", masked.successor.error.message()}};
   // Only the gateway knows how its last write went.
   for (const Json& problem : At(inputs.set->status(), "problems")) {
-    if (StringAt(problem, "node") == children.node)
+    if (StringAt(problem, "node") == children.node) {
       result["problem"] = StringAt(problem, "message");
+    }
   }
   for (const nodes::v1::ValueOrigin& origin : masked.placement.origins()) {
     result["values"].push_back({{"path", origin.path()},
@@ -178,6 +193,7 @@ void Print(const Json& result) {
       {"Broker user:", text("username")},
       {"Waiting for:", text("waitingFor").empty() ? "nothing" : text("waitingFor")},
       {"Problem:", text("problem")},
+      {"Missing:", absl::StrJoin(AsStrings(result["missing"]), ", ")},
       {"Set:", text("setStatus")}};
   std::erase_if(facts, [](const Row& row) { return row[1].empty(); });
   PrintTable(facts);
@@ -218,7 +234,8 @@ absl::StatusOr<int> Run(const Options& options) {
   ASSIGN_OR_RETURN(const Assessment real, Assess(inputs, children, node));
   Mask(inputs, children);
   ASSIGN_OR_RETURN(const Assessment masked, Assess(inputs, children, node));
-  const Json result = Describe(inputs, real, masked);
+  Json result = Describe(inputs, real, masked);
+  ASSIGN_OR_RETURN(result["missing"], FindMissing(cluster, children));
   options.common.json() ? PrintJson(result) : Print(result);
   return 0;
 }

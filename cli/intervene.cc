@@ -120,8 +120,9 @@ absl::StatusOr<Json> RevokedNodesPatch(const Cluster& cluster, const Options& op
     ASSIGN_OR_RETURN(const Json user,
                      cluster.client.Find(kube::kAmqpUsers,
                                          gateway::daemonset::ChildKey(set.key(), options.node)));
-    if (user.is_null())
+    if (user.is_null()) {
       RETURN_IF_ERROR(cluster.client.Get(kube::kNodes, {.name = options.node}).status());
+    }
     nodes.push_back(options.node);
   }
   return Json{{"spec", {{"revokedNodes", nodes.empty() ? Json() : Json(nodes)}}}};

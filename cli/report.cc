@@ -1,7 +1,6 @@
 #include "cli/report.h"
 
 #include "absl/strings/str_cat.h"
-#include "lib/base/blank.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 

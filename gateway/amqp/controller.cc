@@ -97,8 +97,9 @@ class Controller {
       if (user == nullptr) return;
       const bool has_outdated =
           runtime_.secrets().Find(OwnedBy(kube::kAmqpUsers, user->key)).size() > 1;
-      if (user->deleting || has_outdated || !At(user->status(), "retiring").empty())
+      if (user->deleting || has_outdated || !At(user->status(), "retiring").empty()) {
         WakeUser(*user);
+      }
     };
     for (const auto& [name, username] : pod.Held()) release(name);
     for (const manifest::Reference& reference : pod.references) {

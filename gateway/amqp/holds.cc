@@ -2,11 +2,16 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "lib/base/marks.h"
 #include "lib/base/parallel.h"
 #include "lib/kube/error.h"
+#include "lib/manifest/references.h"
+#include "lib/manifest/state.h"
+#include "lib/rpc/convert.h"
 
 namespace lockstep::gateway::identities {
 namespace {
@@ -26,61 +31,103 @@ const std::array<kube::Resource, 8> kWorkloads = {{
     kube::kConfiguredDaemonSets,
 }};
 
+v1::Reference ToProto(const manifest::Reference& reference) {
+  v1::Reference proto;
+  proto.set_kind(reference.kind);
+  proto.set_name(reference.name);
+  return proto;
+}
+
+// The terms that find whatever mentions the query's user, or any object in its hold.
+std::vector<std::string> TermsOf(const HoldQuery& query) {
+  const std::string& ns = query.user.ns;
+  std::vector<std::string> terms = {Holds(query.user)};
+  for (const std::string& name : query.hold.secret_names()) {
+    terms.push_back(RefersTo(kube::kSecrets, {ns, name}));
+  }
+  for (const v1::Hold::Copy& copy : query.hold.copies()) {
+    terms.push_back(RefersTo(kube::kSecrets, {ns, copy.secret_name()}));
+  }
+  for (const v1::Hold::Config& config : query.hold.configs()) {
+    terms.push_back(RefersTo({config.reference().kind(), config.reference().name()}, ns));
+  }
+  return terms;
+}
+
+// A pod or a template, as far as it can hold anything.
 struct Consumer {
+  static Consumer Of(const Pod& pod) {
+    return {"Pod/" + pod.key.name, pod.Held(), pod.references, pod.created};
+  }
+
+  void AddTo(v1::Hold& hold, const kube::Key& user) const {
+    v1::Consumer& consumer = *hold.add_consumers();
+    consumer.set_name(name);
+    if (const auto found = held.find(user.name); found != held.end()) {
+      consumer.set_username(found->second);
+    }
+    for (const manifest::Reference& reference : references) {
+      *consumer.add_references() = ToProto(reference);
+    }
+    if (created.has_value()) *consumer.mutable_create_time() = rpc::ToProto(*created);
+  }
+
   std::string name;
   StringMap held;
   std::vector<manifest::Reference> references;
-  // For a template, whose pods are yet to come, the infinite future.
-  absl::Time created;
+  // Empty for a template.
+  std::optional<absl::Time> created;
 };
 
-Consumer ConsumerOf(const Pod& pod) {
-  return {"Pod/" + pod.key.name, pod.Held(), pod.references, pod.created};
-}
+// The consumers of one namespace, under the terms that the cache would find them by.
+class Consumers {
+ public:
+  explicit Consumers(std::string ns) : ns_(std::move(ns)) {}
 
-bool IsHolder(const Consumer& consumer, const Hold& hold) {
-  const auto held = consumer.held.find(hold.user.name);
-  if (!hold.username.empty() && held != consumer.held.end() && held->second == hold.username) {
-    return true;
+  void Add(Consumer consumer) {
+    for (const auto& [user, username] : consumer.held) {
+      index_.emplace(Holds({ns_, user}), all_.size());
+    }
+    for (const manifest::Reference& reference : consumer.references) {
+      index_.emplace(RefersTo(reference, ns_), all_.size());
+    }
+    all_.push_back(std::move(consumer));
   }
-  return std::ranges::any_of(consumer.references, [&](const manifest::Reference& reference) {
-    const auto copy = hold.earlier_copies.find(reference);
-    return hold.references.contains(reference) ||
-           (copy != hold.earlier_copies.end() && consumer.created < copy->second);
-  });
-}
 
-// Whether it may still make a pod. A Deployment's old revisions are not current templates.
-bool IsCurrent(const Json& workload) {
-  if (!At(workload, "metadata", "deletionTimestamp").is_null()) return false;
-  const std::string& kind = StringAt(workload, "kind");
-  if (kind == "ReplicaSet") {
-    return IntAt(workload, "spec", "replicas") != 0 || Marked(workload).controller_uid.empty();
+  v1::Hold Answer(const HoldQuery& query) const {
+    std::set<size_t> found;
+    for (const std::string& term : TermsOf(query)) {
+      for (auto [each, end] = index_.equal_range(term); each != end; ++each) {
+        found.insert(each->second);
+      }
+    }
+    v1::Hold hold = query.hold;
+    for (const size_t i : found) all_[i].AddTo(hold, query.user);
+    return hold;
   }
-  const auto has_ended = [](const Json& condition) {
-    const std::string& type = StringAt(condition, "type");
-    return (type == "Complete" || type == "Failed") && StringAt(condition, "status") == "True";
-  };
-  return kind != "Job" || std::ranges::none_of(At(workload, "status", "conditions"), has_ended);
-}
+
+ private:
+  std::string ns_;
+  std::vector<Consumer> all_;
+  std::multimap<std::string, size_t> index_;
+};
 
 absl::Status ListPods(const kube::Client& client, const kube::ListOptions& options,
-                      std::vector<Consumer>& consumers) {
+                      Consumers& consumers) {
   const auto visit = [&](const Json& item) {
-    if (const Pod pod(item); !pod.finished) consumers.push_back(ConsumerOf(pod));
+    if (const Pod pod(item); !pod.finished) consumers.Add(Consumer::Of(pod));
   };
   return WithContext(client.ForEach(kube::kPods, options, visit).status(), "listing pods");
 }
 
 absl::Status ListTemplates(const kube::Client& client, const std::string& ns,
-                           std::vector<Consumer>& consumers) {
+                           Consumers& consumers) {
   for (const kube::Resource& resource : kWorkloads) {
     const auto visit = [&](const Json& item) {
       const Json* pod = manifest::PodTemplate(item);
-      if (pod == nullptr || !IsCurrent(item)) return;
-      consumers.push_back({absl::StrCat(resource.kind, "/", StringAt(item, "metadata", "name")),
-                           Marked(*pod).Held(), manifest::References(item),
-                           absl::InfiniteFuture()});
+      if (pod == nullptr || manifest::IsDeleting(item) || manifest::IsHistory(item)) return;
+      consumers.Add({absl::StrCat(resource.kind, "/", StringAt(item, "metadata", "name")),
+                     Marked(*pod).Held(), manifest::References(item), std::nullopt});
     };
     const absl::Status status = client.ForEach(resource, {.ns = ns}, visit).status();
     const bool not_installed =
@@ -102,8 +149,8 @@ struct Scope {
 std::vector<Scope> ScopesFor(const std::vector<HoldQuery>& queries) {
   std::map<std::string, Scope> by_namespace;
   for (size_t i = 0; i < queries.size(); ++i) {
-    Scope& scope = by_namespace[queries[i].hold.user.ns];
-    scope.ns = queries[i].hold.user.ns;
+    Scope& scope = by_namespace[queries[i].user.ns];
+    scope.ns = queries[i].user.ns;
     scope.with_templates = scope.with_templates || queries[i].node.empty();
     scope.queries.push_back(i);
   }
@@ -118,9 +165,8 @@ std::vector<Scope> ScopesFor(const std::vector<HoldQuery>& queries) {
   return scopes;
 }
 
-absl::StatusOr<std::vector<Consumer>> ListConsumers(const kube::Client& client,
-                                                    const Scope& scope) {
-  std::vector<Consumer> consumers;
+absl::StatusOr<Consumers> ListConsumers(const kube::Client& client, const Scope& scope) {
+  Consumers consumers(scope.ns);
   // Templates first: a pod that one of them makes meanwhile is then in the second list.
   if (scope.with_templates) RETURN_IF_ERROR(ListTemplates(client, scope.ns, consumers));
   const std::string selector = scope.node.empty() ? "" : "spec.nodeName=" + scope.node;
@@ -128,75 +174,101 @@ absl::StatusOr<std::vector<Consumer>> ListConsumers(const kube::Client& client,
   return consumers;
 }
 
-}  // namespace
-
-Hold HoldOnSecrets(const kube::Key& user, const std::vector<std::string>& secret_names) {
-  Hold hold{.user = user};
-  for (const std::string& name : secret_names) hold.references.insert({kube::kSecrets.kind, name});
-  return hold;
+// A hold that nothing mentions has no holder, and needs no call.
+std::vector<absl::StatusOr<Holders>> Ask(const Service& service,
+                                         std::vector<absl::StatusOr<v1::Hold>> holds) {
+  std::vector<absl::StatusOr<Holders>> results(holds.size(), Holders());
+  v1::FindHoldersRequest request;
+  std::vector<size_t> asked;
+  for (size_t i = 0; i < holds.size(); ++i) {
+    if (!holds[i].ok()) {
+      results[i] = holds[i].status();
+    } else if (!holds[i]->consumers().empty()) {
+      *request.add_holds() = *std::move(holds[i]);
+      asked.push_back(i);
+    }
+  }
+  if (asked.empty()) return results;
+  absl::StatusOr<v1::FindHoldersResponse> response =
+      service.Call(&v1::Identities::Stub::FindHolders, request);
+  if (response.ok() && response->results_size() != request.holds_size()) {
+    response = absl::InternalError("the amqp service left out a result");
+  }
+  for (int i = 0; i < request.holds_size(); ++i) {
+    if (response.ok()) {
+      const auto& holders = response->results(i).holders();
+      results[asked[i]] = Holders(holders.begin(), holders.end());
+    } else {
+      results[asked[i]] = response.status();
+    }
+  }
+  return results;
 }
 
-Hold HoldOnUser(Runtime& runtime, const kube::Key& user, const OwnSecrets& secrets,
-                const std::string& username, const std::vector<std::string>& secret_names,
-                absl::Time replaced) {
-  Hold hold = HoldOnSecrets(user, secret_names);
-  hold.username = username;
-  for (const SecretPtr& copy : secrets.copies) {
-    const manifest::Reference reference{kube::kSecrets.kind, copy->key.name};
-    if (UsernameIn(*copy) == username) {
-      hold.references.insert(reference);
-    } else {
-      hold.earlier_copies[reference] = std::min(ChangedAt(*copy), replaced);
+}  // namespace
+
+HoldQuery HoldOnSecrets(const Custom& user, const std::vector<std::string>& secret_names) {
+  HoldQuery query{.user = user.key, .node = NodeOf(user)};
+  query.hold.mutable_secret_names()->Assign(secret_names.begin(), secret_names.end());
+  return query;
+}
+
+HoldQuery HoldOnUser(Runtime& runtime, const Custom& user, const OwnSecrets& secrets,
+                     const std::string& username, const std::vector<std::string>& secret_names,
+                     std::optional<absl::Time> replaced) {
+  HoldQuery query = HoldOnSecrets(user, secret_names);
+  v1::Hold& hold = query.hold;
+  hold.set_username(username);
+  if (replaced.has_value()) *hold.mutable_replace_time() = rpc::ToProto(*replaced);
+  for (const SecretPtr& secret : secrets.copies) {
+    v1::Hold::Copy& copy = *hold.add_copies();
+    copy.set_secret_name(secret->key.name);
+    copy.set_username(UsernameIn(*secret));
+    if (const auto changed = ChangedAt(*secret)) {
+      *copy.mutable_change_time() = rpc::ToProto(*changed);
     }
   }
   for (kube::Cache<Config>* cache : {&runtime.secrets(), &runtime.config_maps()}) {
-    for (const auto& config : cache->Find(Holds(user))) {
-      if (config->Held()[user.name] != username) continue;
-      hold.references.insert({cache->resource().kind, config->key.name});
+    for (const auto& rendered : cache->Find(Holds(user.key))) {
+      v1::Hold::Config& config = *hold.add_configs();
+      *config.mutable_reference() = ToProto({cache->resource().kind, rendered->key.name});
+      config.set_username(rendered->Held()[user.key.name]);
     }
   }
-  return hold;
+  return query;
 }
 
-Holders CachedHolders(Runtime& runtime, const Hold& hold) {
-  std::vector<std::string> terms = {Holds(hold.user)};
-  const auto add_term = [&](const manifest::Reference& reference) {
-    const bool is_secret = reference.kind == kube::kSecrets.kind;
-    terms.push_back(
-        RefersTo(is_secret ? kube::kSecrets : kube::kConfigMaps, {hold.user.ns, reference.name}));
-  };
-  for (const manifest::Reference& reference : hold.references) add_term(reference);
-  for (const auto& [reference, changed] : hold.earlier_copies) add_term(reference);
-
-  std::set<std::string> holders;
-  for (const std::string& term : terms) {
-    for (const auto& pod : runtime.pods().Find(term)) {
-      Consumer consumer = ConsumerOf(*pod);
-      if (!pod->finished && IsHolder(consumer, hold)) holders.insert(std::move(consumer.name));
+std::vector<absl::StatusOr<Holders>> CachedHolders(Runtime& runtime, const Service& service,
+                                                   const std::vector<HoldQuery>& queries) {
+  std::vector<absl::StatusOr<v1::Hold>> holds;
+  for (const HoldQuery& query : queries) {
+    std::set<std::shared_ptr<const Pod>> pods;
+    for (const std::string& term : TermsOf(query)) {
+      std::ranges::copy(runtime.pods().Find(term), std::inserter(pods, pods.end()));
+    }
+    v1::Hold& hold = *holds.emplace_back(query.hold);
+    for (const auto& pod : pods) {
+      if (!pod->finished) Consumer::Of(*pod).AddTo(hold, query.user);
     }
   }
-  return {holders.begin(), holders.end()};
+  return Ask(service, std::move(holds));
 }
 
-std::vector<absl::StatusOr<Holders>> LiveHolders(const kube::Client& client,
+std::vector<absl::StatusOr<Holders>> LiveHolders(const kube::Client& client, const Service& service,
                                                  const std::vector<HoldQuery>& queries) {
-  std::vector<absl::StatusOr<Holders>> results(queries.size());
+  std::vector<absl::StatusOr<v1::Hold>> holds(queries.size());
   const std::vector<Scope> scopes = ScopesFor(queries);
   ParallelFor(scopes.size(), kReadWidth, [&](size_t s) {
-    const absl::StatusOr<std::vector<Consumer>> consumers = ListConsumers(client, scopes[s]);
+    const absl::StatusOr<Consumers> consumers = ListConsumers(client, scopes[s]);
     for (const size_t i : scopes[s].queries) {
-      if (!consumers.ok()) {
-        results[i] = consumers.status();
-        continue;
+      if (consumers.ok()) {
+        holds[i] = consumers->Answer(queries[i]);
+      } else {
+        holds[i] = consumers.status();
       }
-      Holders& holders = results[i].emplace();
-      for (const Consumer& consumer : *consumers) {
-        if (IsHolder(consumer, queries[i].hold)) holders.push_back(consumer.name);
-      }
-      std::ranges::sort(holders);
     }
   });
-  return results;
+  return Ask(service, std::move(holds));
 }
 
 std::string NodeOf(const Custom& user) {

@@ -5,6 +5,7 @@
 #include "gateway/core/conditions.h"
 #include "lib/base/marks.h"
 #include "lib/base/time.h"
+#include "lib/manifest/state.h"
 #include "lib/rpc/convert.h"
 
 namespace lockstep::gateway::identities {
@@ -117,22 +118,14 @@ v1::Identity ToIdentity(Runtime& runtime, const Custom& user, const OwnSecrets& 
   for (const SecretPtr& secret : secrets.credentials) {
     *identity.add_credentials() = ToCredential(*secret);
   }
-  v1::Progress& progress = *identity.mutable_progress() = ProgressOf(user);
+  const v1::Progress& progress = *identity.mutable_progress() = ProgressOf(user);
   if (progress.username() != identity.user()) {
     identity.set_claimed_by(RivalFor(runtime, user, identity.user()));
-  }
-  // It matters only to a change of spec, so a fleet at rest is spared the search.
-  if (!progress.username().empty() && !IsUpToDate(user)) {
-    const Hold hold = HoldOnUser(runtime, user.key, secrets, progress.username(),
-                                 {progress.secret_name()}, absl::InfinitePast());
-    progress.set_held(!CachedHolders(runtime, hold).empty());
   }
   return identity;
 }
 
-bool IsReady(const Custom& user) {
-  return StringAt(FindCondition(user.status(), "Ready"), "status") == "True";
-}
+bool IsReady(const Custom& user) { return manifest::IsTrue(user.status(), "Ready"); }
 
 bool IsUpToDate(const Custom& user) {
   return IsReady(user) && IntAt(user.status(), "observedGeneration") == user.generation;

@@ -30,6 +30,11 @@ struct Leaving {
             problem.ok());
   }
 
+  void Note(const absl::StatusOr<Holders>& answer) {
+    problem.Update(answer.status());
+    holders = answer.value_or(Holders());
+  }
+
   v1::Retirement plan;
   Holders holders;
   absl::Status problem;

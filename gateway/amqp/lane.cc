@@ -19,8 +19,9 @@
 namespace lockstep::gateway::identities {
 namespace {
 
-// The most that the amqp service plans in one call.
-constexpr size_t kLargestCheck = 20'000;
+// A check of more users takes several calls. This many, each in mid-rotation and with a CA, fit the
+// memory that the amqp service gives a call.
+constexpr size_t kLargestCheck = 6000;
 // Reading a user by name costs the broker about as much as listing this many.
 constexpr size_t kUsersPerRead = 16;
 constexpr absl::Duration kFirstRetry = absl::Milliseconds(500);
@@ -104,15 +105,18 @@ absl::StatusOr<absl::Duration> Lane::Reconcile() {
     if (status.ok()) status = CheckServer(server.get());
     outage_ = absl::OkStatus();
     for (const auto& user : Users()) dirty_.Add(user->key);
+    unchecked_ = dirty_.size();
     if (!status.ok()) NoteOutage(std::move(status));
   }
 
+  const bool in_check = unchecked_ > 0;
+  unchecked_ -= std::min(unchecked_, kLargestCheck);
   std::vector<kube::WorkQueue::Ticket> tickets =
-      dirty_.TakeDue(checks ? kLargestCheck : kBatchSize);
+      dirty_.TakeDue(in_check ? kLargestCheck : kBatchSize);
   const bool is_large = tickets.size() >= kUsersPerRead &&
                         tickets.size() * kUsersPerRead >= static_cast<size_t>(user_count_);
   const bool is_fleet = tickets.size() > kBatchSize;
-  RunBatch(server.get(), std::move(tickets), checks || is_large);
+  RunBatch(server.get(), std::move(tickets), in_check || is_large);
   // Each worker's allocator would otherwise keep what its largest check needed.
   if (is_fleet) malloc_trim(0);
 
@@ -152,7 +156,7 @@ absl::Status Lane::CheckServer(const Custom* server) {
   if (target.ok()) {
     target_ = *std::move(target);
   } else if (!absl::IsNotFound(target.status()) || !target_.has_value() ||
-             !IsTerminating(runtime_.client(), key_.ns)) {
+             !runtime_.IsTerminating(key_.ns).value_or(false)) {
     // A namespace's Secrets go first, so only its clean-up uses the account that was read last.
     return target.status();
   }
@@ -191,7 +195,7 @@ void Lane::RunBatch(const Custom* server, std::vector<kube::WorkQueue::Ticket> t
     group.tickets.push_back(&ticket);
   }
   ParallelFor(abandoned.items.size(), kWriteWidth,
-              [&](size_t i) { Abandon(runtime_, abandoned.items[i]); });
+              [&](size_t i) { Abandon(runtime_, service_, abandoned.items[i]); });
 
   if (outage_.ok()) {
     absl::Status status = RunPass(runtime_, service_, *target_, read_all, others.items);
@@ -202,7 +206,7 @@ void Lane::RunBatch(const Custom* server, std::vector<kube::WorkQueue::Ticket> t
     // One failed request is not worth two status writes for each of thousands of users, and a
     // service that is away says nothing about the broker.
     const bool certain = failures_ > 1 && ReasonOf(outage_) != rpc::kServiceUnavailable;
-    RunOffline(runtime_, WithContext(outage_, "AMQPServer " + key_.ToString()), certain,
+    RunOffline(runtime_, service_, WithContext(outage_, "AMQPServer " + key_.ToString()), certain,
                others.items);
   }
 

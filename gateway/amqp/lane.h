@@ -64,6 +64,8 @@ class Lane {
   absl::Status outage_;
   int failures_ = 0;
   absl::Time next_check_ = absl::InfinitePast();
+  // How many of those that the last check marked have not been in a batch since.
+  size_t unchecked_ = 0;
   absl::flat_hash_map<kube::Key, IdleTimes> idle_;
 };
 

@@ -11,6 +11,7 @@
 #include "lib/base/parallel.h"
 #include "lib/base/text.h"
 #include "lib/base/time.h"
+#include "lib/manifest/state.h"
 
 namespace lockstep::gateway::identities {
 namespace {
@@ -27,22 +28,25 @@ std::set<std::string> UsernamesOf(const Custom& user, const OwnSecrets& secrets)
 }
 
 // Deletes the Secrets that nothing holds, and returns what holds the others.
-absl::StatusOr<Holders> DeleteUnheldSecrets(Runtime& runtime, const Custom& user) {
+absl::StatusOr<Holders> DeleteUnheldSecrets(Runtime& runtime, const Service& service,
+                                            const Custom& user) {
   if (IsRetained(user)) return Holders();
   const OwnSecrets own = OwnSecrets::Of(runtime, user.key);
   const std::vector<SecretPtr> secrets = own.All();
   std::vector<HoldQuery> queries;
   queries.reserve(secrets.size());
   for (const SecretPtr& secret : secrets) {
-    queries.push_back({HoldOnUser(runtime, user.key, own, UsernameIn(*secret), {secret->key.name},
-                                  absl::InfiniteFuture()),
-                       NodeOf(user)});
+    queries.push_back(
+        HoldOnUser(runtime, user, own, UsernameIn(*secret), {secret->key.name}, std::nullopt));
   }
-  std::vector<absl::StatusOr<Holders>> answers = LiveHolders(runtime.client(), queries);
+  const auto live = LiveHolders(runtime.client(), service, queries);
+  const auto cached = CachedHolders(runtime, service, queries);
   std::set<std::string> all;
   for (size_t i = 0; i < secrets.size(); ++i) {
-    ASSIGN_OR_RETURN(Holders holders, std::move(answers[i]));
-    if (holders.empty()) holders = CachedHolders(runtime, queries[i].hold);
+    ASSIGN_OR_RETURN(Holders holders, live[i]);
+    if (holders.empty()) {
+      ASSIGN_OR_RETURN(holders, cached[i]);
+    }
     if (holders.empty()) RETURN_IF_ERROR(runtime.secrets().Delete(*secrets[i]));
     all.insert(holders.begin(), holders.end());
   }
@@ -64,21 +68,23 @@ absl::Status Release(Runtime& runtime, const Custom& user, const std::set<std::s
   return absl::OkStatus();
 }
 
-absl::Status GiveUp(Runtime& runtime, const Custom& user, std::string_view why) {
+absl::Status GiveUp(Runtime& runtime, const Service& service, const Custom& user,
+                    std::string_view why) {
   const std::set<std::string> usernames = UsernamesOf(user, OwnSecrets::Of(runtime, user.key));
   // Nothing may hold this up. What cannot be deleted is named in the Event.
-  DeleteUnheldSecrets(runtime, user).IgnoreError();
+  DeleteUnheldSecrets(runtime, service, user).IgnoreError();
   return Release(runtime, user, usernames, why);
 }
 
-absl::Status Delete(Runtime& runtime, const absl::Status& outage, Item& item) {
+absl::Status Delete(Runtime& runtime, const Service& service, const absl::Status& outage,
+                    Item& item) {
   const Custom& user = *item.user;
   const std::set<std::string> usernames = UsernamesOf(user, OwnSecrets::Of(runtime, user.key));
-  if (usernames.empty()) return GiveUp(runtime, user, "it never had a broker user");
+  if (usernames.empty()) return GiveUp(runtime, service, user, "it never had a broker user");
   if (ReasonOf(outage) == kServerNotFound) {
     ASSIGN_OR_RETURN(const Json server, runtime.client().Find(kube::kAmqpServers, ServerOf(user)));
     if (server.is_null()) {
-      ASSIGN_OR_RETURN(const Holders holders, DeleteUnheldSecrets(runtime, user));
+      ASSIGN_OR_RETURN(const Holders holders, DeleteUnheldSecrets(runtime, service, user));
       if (holders.empty()) return Release(runtime, user, usernames, "its AMQPServer is gone");
       item.next = Item::Next::kBackOff;
       return ReportHealth(runtime, user, HeldHealth(holders));
@@ -89,8 +95,9 @@ absl::Status Delete(Runtime& runtime, const absl::Status& outage, Item& item) {
                         .value_or(absl::UnixEpoch());
   if (waited < kNamespacePatience) {
     item.again = kNamespacePatience - waited;
-  } else if (IsTerminating(runtime.client(), user.key.ns)) {
-    return GiveUp(runtime, user, "its namespace is being deleted and the broker cannot be used");
+  } else if (runtime.IsTerminating(user.key.ns).value_or(false)) {
+    return GiveUp(runtime, service, user,
+                  "its namespace is being deleted and the broker cannot be used");
   }
   return ReportHealth(runtime, user, StuckHealth(outage));
 }
@@ -101,20 +108,23 @@ bool IsAbandoned(const Custom& object) {
   return object.deleting && object.Mark(marks::kAbandon) == "true";
 }
 
-void Abandon(Runtime& runtime, Item& item) {
-  if (!GiveUp(runtime, *item.user, "it was abandoned").ok()) item.next = Item::Next::kBackOff;
+void Abandon(Runtime& runtime, const Service& service, Item& item) {
+  if (!GiveUp(runtime, service, *item.user, "it was abandoned").ok()) {
+    item.next = Item::Next::kBackOff;
+  }
 }
 
-void RunOffline(Runtime& runtime, const absl::Status& outage, bool certain,
+void RunOffline(Runtime& runtime, const Service& service, const absl::Status& outage, bool certain,
                 std::vector<Item>& items) {
   ParallelFor(items.size(), kWriteWidth, [&](size_t i) {
     Item& item = items[i];
     const Custom& user = *item.user;
     item.idle.clear();
     const bool unchanged = IntAt(user.status(), "observedGeneration") == user.generation;
-    const bool revoked = StringAt(FindCondition(user.status(), "Ready"), "reason") == "Revoked";
+    const bool revoked =
+        StringAt(manifest::FindCondition(user.status(), "Ready"), "reason") == "Revoked";
     if (!user.deleting && unchanged && (revoked || (IsReady(user) && !certain))) return;
-    const absl::Status status = user.deleting ? Delete(runtime, outage, item)
+    const absl::Status status = user.deleting ? Delete(runtime, service, outage, item)
                                               : ReportHealth(runtime, user, Health::Of(outage));
     if (!status.ok()) item.next = Item::Next::kBackOff;
   });

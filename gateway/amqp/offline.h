@@ -13,11 +13,11 @@ inline constexpr const char* kServerNotFound = "ServerNotFound";
 bool IsAbandoned(const Custom& object);
 
 // Lets a deleted user go, leaving its broker users and whichever Secrets are held.
-void Abandon(Runtime& runtime, Item& item);
+void Abandon(Runtime& runtime, const Service& service, Item& item);
 
 // Reports `outage` on each user, and lets deleted ones go where waiting has no point. Users that
 // are Ready and unchanged stay so, unless the outage is `certain`.
-void RunOffline(Runtime& runtime, const absl::Status& outage, bool certain,
+void RunOffline(Runtime& runtime, const Service& service, const absl::Status& outage, bool certain,
                 std::vector<Item>& items);
 
 }  // namespace lockstep::gateway::identities

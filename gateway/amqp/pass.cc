@@ -28,6 +28,12 @@ bool HasWork(const v1::Plan& plan) {
          });
 }
 
+// Its published user only has to be put back. Workloads may be refused until then.
+bool IsRepair(const v1::Plan& plan, const Custom& user) {
+  return !plan.drift().empty() && !plan.rights_changed() && plan.has_current() &&
+         plan.current().secret_name() == StringAt(user.status(), "secretName");
+}
+
 // Copies under a name that the spec no longer has are retired like outdated credentials.
 void AddRetirements(Item& item) {
   for (v1::Retirement& retirement : *item.plan.mutable_retirements()) {
@@ -44,12 +50,12 @@ void AddRetirements(Item& item) {
   }
 }
 
-absl::Time ReplacedAt(const Custom& user, std::string_view username) {
+std::optional<absl::Time> ReplacedAt(const Custom& user, std::string_view username) {
   for (const Json& entry : At(user.status(), "retiring")) {
     if (StringAt(entry, "username") != username) continue;
-    return ParseTimestamp(StringAt(entry, "since")).value_or(absl::InfiniteFuture());
+    return ParseTimestamp(StringAt(entry, "since"));
   }
-  return absl::InfiniteFuture();
+  return std::nullopt;
 }
 
 // Hands each result of a batch call to the status that its item points at.
@@ -152,9 +158,10 @@ class Pass {
       identity.mutable_progress()->mutable_idle_since()->swap(item.idle);
       if (identity.fate() != v1::Identity::FATE_DELETED) continue;
       const auto [known, is_new] = terminating.try_emplace(item.user->key.ns);
-      if (is_new) known->second = IsTerminating(runtime_.client(), known->first);
+      if (is_new) known->second = runtime_.IsTerminating(known->first).value_or(false);
       if (known->second) identity.set_fate(v1::Identity::FATE_DELETED_WITH_NAMESPACE);
     }
+    RETURN_IF_ERROR(NoteWhichAreHeld(items, request));
     ASSIGN_OR_RETURN(v1::PlanCredentialsResponse response,
                      service_.Call(&Stub::PlanCredentials, request, kBatchTimeout));
     if (response.plans_size() != request.identities_size()) {
@@ -163,7 +170,8 @@ class Pass {
     size_t busy = 0;
     for (int i = 0; i < response.plans_size(); ++i) {
       Item& item = items[i];
-      if (HasWork(response.plans(i)) && ++busy > kBatchSize) {
+      const v1::Plan& plan = response.plans(i);
+      if (HasWork(plan) && !IsRepair(plan, *item.user) && ++busy > kBatchSize) {
         item.idle = request.identities(i).progress().idle_since();
         item.next = Item::Next::kRepeat;
         continue;
@@ -175,6 +183,25 @@ class Pass {
       } else {
         items_.push_back(&item);
       }
+    }
+    return absl::OkStatus();
+  }
+
+  // It matters only to a change of spec, so a fleet at rest is spared the search.
+  absl::Status NoteWhichAreHeld(const std::vector<Item>& items,
+                                v1::PlanCredentialsRequest& request) const {
+    std::vector<HoldQuery> queries;
+    std::vector<v1::Progress*> asking;
+    for (int i = 0; const Item& item : items) {
+      v1::Progress& progress = *request.mutable_identities(i++)->mutable_progress();
+      if (progress.username().empty() || IsUpToDate(*item.user)) continue;
+      queries.push_back(HoldOnUser(runtime_, *item.user, item.secrets, progress.username(),
+                                   {progress.secret_name()}, absl::UnixEpoch()));
+      asking.push_back(&progress);
+    }
+    for (size_t i = 0; const auto& holders : CachedHolders(runtime_, service_, queries)) {
+      RETURN_IF_ERROR(holders.status());
+      asking[i++]->set_held(!holders->empty());
     }
     return absl::OkStatus();
   }
@@ -213,32 +240,39 @@ class Pass {
     return stored == nullptr ? absl::OkStatus() : RecordRights(runtime_, *stored, plan.current());
   }
 
-  Hold HoldOn(const Item& item, const v1::Retirement& retirement) const {
+  HoldQuery HoldOn(const Item& item, const v1::Retirement& retirement) const {
     const std::vector<std::string> names(retirement.secret_names().begin(),
                                          retirement.secret_names().end());
-    if (retirement.user_stays()) return HoldOnSecrets(item.user->key, names);
-    return HoldOnUser(runtime_, item.user->key, item.secrets, retirement.username(), names,
+    if (retirement.user_stays()) return HoldOnSecrets(*item.user, names);
+    return HoldOnUser(runtime_, *item.user, item.secrets, retirement.username(), names,
                       ReplacedAt(*item.user, retirement.username()));
   }
 
+  // The cache settles most. Only where it shows no holder, and that matters, is the server asked.
   void FindHolders() {
     std::vector<HoldQuery> queries;
-    std::vector<Leaving*> asking;
+    std::vector<Leaving*> all;
     for (Item* item : items_) {
       for (Leaving& leaving : item->leaving) {
-        Hold hold = HoldOn(*item, leaving.plan);
-        leaving.holders = CachedHolders(runtime_, hold);
-        const bool depends_on_it = leaving.plan.has_restore() ||
-                                   leaving.plan.step() == v1::Retirement::STEP_REMOVE_UNLESS_HELD;
-        if (!leaving.holders.empty() || !depends_on_it) continue;
-        queries.push_back({std::move(hold), NodeOf(*item->user)});
-        asking.push_back(&leaving);
+        queries.push_back(HoldOn(*item, leaving.plan));
+        all.push_back(&leaving);
       }
     }
-    std::vector<absl::StatusOr<Holders>> answers = LiveHolders(runtime_.client(), queries);
-    for (size_t i = 0; i < asking.size(); ++i) {
-      asking[i]->problem.Update(answers[i].status());
-      asking[i]->holders = std::move(answers[i]).value_or(Holders());
+    std::vector<HoldQuery> in_doubt;
+    std::vector<Leaving*> asking;
+    for (size_t i = 0; const auto& holders : CachedHolders(runtime_, service_, queries)) {
+      Leaving& leaving = *all[i];
+      leaving.Note(holders);
+      const bool depends_on_it = leaving.plan.has_restore() ||
+                                 leaving.plan.step() == v1::Retirement::STEP_REMOVE_UNLESS_HELD;
+      if (depends_on_it && holders.ok() && holders->empty()) {
+        in_doubt.push_back(std::move(queries[i]));
+        asking.push_back(&leaving);
+      }
+      ++i;
+    }
+    for (size_t i = 0; const auto& holders : LiveHolders(runtime_.client(), service_, in_doubt)) {
+      asking[i++]->Note(holders);
     }
   }
 
@@ -276,8 +310,9 @@ class Pass {
       }
     }
     *request.mutable_broker() = target_.request.broker();
-    if (!sinks.empty())
+    if (!sinks.empty()) {
       Distribute(service_.Call(&Stub::RemoveUsers, request, kBatchTimeout), sinks);
+    }
     for (Leaving* leaving : due) leaving->user_gone = leaving->problem.ok();
   }
 

@@ -12,9 +12,8 @@
 
 namespace lockstep::gateway::identities {
 
-using Service = rpc::Client<v1::Identities>;
-
-// How many users one pass changes. The rest wait for the next, behind whatever is urgent.
+// How many users one pass changes, beside those that it only repairs. The rest wait for the next,
+// behind whatever is urgent.
 inline constexpr size_t kBatchSize = 250;
 
 // Sets each item's `next`. An error means that there was no plan, and that nothing was done.

@@ -80,15 +80,16 @@ std::string UsernameIn(const Config& secret) {
   return entry == data->end() ? "" : entry->second;
 }
 
-absl::Time ChangedAt(const Config& copy) {
-  return ParseTimestamp(copy.Mark(kChangedAt)).value_or(absl::InfiniteFuture());
+std::optional<absl::Time> ChangedAt(const Config& copy) {
+  return ParseTimestamp(copy.Mark(kChangedAt));
 }
 
 v1::Credential ToCredential(const Config& secret) {
   v1::Credential credential;
   credential.set_secret_name(secret.key.name);
-  if (int serial = 0; absl::SimpleAtoi(secret.Mark(kSerial), &serial))
+  if (int serial = 0; absl::SimpleAtoi(secret.Mark(kSerial), &serial)) {
     credential.set_serial(serial);
+  }
   const std::shared_ptr<const StringMap> data = secret.data.load();
   credential.mutable_data()->insert(data->begin(), data->end());
   *credential.mutable_issued_at() =

@@ -31,7 +31,7 @@ struct OwnSecrets {
 // Empty if it has none.
 std::string UsernameIn(const Config& secret);
 // When the copy last got another username, in whole seconds.
-absl::Time ChangedAt(const Config& copy);
+std::optional<absl::Time> ChangedAt(const Config& copy);
 
 v1::Credential ToCredential(const Config& secret);
 

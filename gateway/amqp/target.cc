@@ -1,9 +1,8 @@
 #include "gateway/amqp/target.h"
 
-#include <utf8_validity.h>
-
 #include "absl/strings/str_cat.h"
 #include "gateway/core/config_data.h"
+#include "lib/base/text.h"
 #include "lib/base/time.h"
 
 namespace lockstep::gateway::identities {
@@ -16,7 +15,7 @@ absl::Status InvalidSpec(std::string_view message) {
 absl::StatusOr<std::string> ReadText(Runtime& runtime, const kube::Key& secret,
                                      const std::string& key) {
   ASSIGN_OR_RETURN(std::string text, ReadSecretKey(runtime, secret, key));
-  if (text.empty() || !utf8_range::IsStructurallyValid(text)) {
+  if (text.empty() || !IsUtf8(text)) {
     return InvalidSpec(
         absl::StrCat("key ", key, " of Secret ", secret.ToString(), " is empty or not text"));
   }
@@ -97,11 +96,6 @@ absl::StatusOr<std::string> ReadSecretKey(Runtime& runtime, const kube::Key& sec
 kube::Key ServerOf(const Custom& user) {
   const std::string& ns = StringAt(user.spec(), "serverRef", "namespace");
   return {ns.empty() ? user.key.ns : ns, StringAt(user.spec(), "serverRef", "name")};
-}
-
-bool IsTerminating(const kube::Client& client, const std::string& ns) {
-  const Json found = client.Find(kube::kNamespaces, {"", ns}).value_or(Json());
-  return !At(found, "metadata", "deletionTimestamp").is_null();
 }
 
 }  // namespace lockstep::gateway::identities

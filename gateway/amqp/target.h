@@ -6,11 +6,14 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "gateway/core/runtime.h"
-#include "lockstep/amqp/v1/identities.pb.h"
+#include "lib/rpc/client.h"
+#include "lockstep/amqp/v1/identities.grpc.pb.h"
 
 namespace lockstep::gateway::identities {
 
 namespace v1 = ::lockstep::amqp::v1;
+
+using Service = rpc::Client<v1::Identities>;
 
 inline constexpr absl::Duration kDefaultCheckInterval = absl::Seconds(30);
 
@@ -29,8 +32,5 @@ absl::StatusOr<std::string> ReadSecretKey(Runtime& runtime, const kube::Key& sec
                                           const std::string& key);
 
 kube::Key ServerOf(const Custom& user);
-
-// False also where that cannot be found out.
-bool IsTerminating(const kube::Client& client, const std::string& ns);
 
 }  // namespace lockstep::gateway::identities

@@ -68,8 +68,9 @@ Json RetiringList(const Item& item, const std::string& published, bool succeeded
     if (username == published && !item.user->deleting) continue;
     const Json& previous = RetiringEntry(*item.user, username);
     Json entry = {{"username", username}, {"heldBy", HeldBy(leaving, previous)}};
-    for (const std::string& name : leaving.plan.secret_names())
+    for (const std::string& name : leaving.plan.secret_names()) {
       entry["secretNames"].push_back(name);
+    }
     if (const std::string& since = StringAt(previous, "since"); !since.empty()) {
       entry["since"] = since;
     } else if (succeeded) {

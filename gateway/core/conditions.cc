@@ -3,6 +3,7 @@
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/base/time.h"
+#include "lib/manifest/state.h"
 
 namespace lockstep::gateway {
 namespace {
@@ -34,7 +35,7 @@ Json BuildStatus(Json fields, const Health& health, int64_t generation, const Js
   Json& list = fields["conditions"] = Json::array();
   for (const Condition& condition : conditions) {
     const char* const status = condition.status ? "True" : "False";
-    const Json& old = FindCondition(previous, condition.type);
+    const Json& old = manifest::FindCondition(previous, condition.type);
     list.push_back({{"type", condition.type},
                     {"status", status},
                     {"reason", condition.reason},
@@ -49,24 +50,16 @@ Json BuildStatus(Json fields, const Health& health, int64_t generation, const Js
 
 Health ReadHealth(const Json& status) {
   using enum Health::State;
-  const Json& ready = FindCondition(status, "Ready");
+  const Json& ready = manifest::FindCondition(status, "Ready");
   Health health{.reason = StringAt(ready, "reason"), .message = StringAt(ready, "message")};
   if (StringAt(ready, "status") == "True") {
     health.state = kReady;
-  } else if (StringAt(FindCondition(status, "Stalled"), "status") == "True") {
+  } else if (manifest::IsTrue(status, "Stalled")) {
     health.state = kStalled;
-  } else if (StringAt(FindCondition(status, "Reconciling"), "reason") == kRetryReason) {
+  } else if (StringAt(manifest::FindCondition(status, "Reconciling"), "reason") == kRetryReason) {
     health.state = kRetrying;
   }
   return health;
-}
-
-const Json& FindCondition(const Json& status, std::string_view type) {
-  static const Json none;
-  for (const Json& condition : At(status, "conditions")) {
-    if (StringAt(condition, "type") == type) return condition;
-  }
-  return none;
 }
 
 }  // namespace lockstep::gateway

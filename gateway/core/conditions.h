@@ -50,7 +50,4 @@ Json BuildStatus(Json fields, const Health& health, int64_t generation, const Js
 // The inverse of BuildStatus(), without `others`. A status with no conditions is progressing.
 Health ReadHealth(const Json& status);
 
-// Null if there is none.
-const Json& FindCondition(const Json& status, std::string_view type);
-
 }  // namespace lockstep::gateway

@@ -8,6 +8,7 @@
 #include "lib/base/marks.h"
 #include "lib/base/time.h"
 #include "lib/manifest/digest.h"
+#include "lib/manifest/state.h"
 
 namespace lockstep::gateway {
 namespace {
@@ -78,6 +79,10 @@ std::string RefersTo(const kube::Resource& resource, const kube::Key& target) {
   return ReferenceTerm(resource.kind, target.ns, target.name);
 }
 
+std::string RefersTo(const manifest::Reference& reference, std::string_view ns) {
+  return ReferenceTerm(reference.kind, ns, reference.name);
+}
+
 std::string Holds(const kube::Key& amqp_user) { return "h " + amqp_user.ToString(); }
 
 std::string Publishes(std::string_view username) { return absl::StrCat("u ", username); }
@@ -131,12 +136,10 @@ Pod::Pod(const Json& manifest)
       references(manifest::References(manifest)) {
   const Json& status = At(manifest, "status");
   const std::string& phase = StringAt(status, "phase");
-  finished = phase == "Succeeded" || phase == "Failed";
-  for (const Json& condition : At(status, "conditions")) {
-    if (!finished && StringAt(condition, "type") == "Ready" &&
-        StringAt(condition, "status") == "True") {
-      ready_since = ParseTimestamp(StringAt(condition, "lastTransitionTime")).value_or(created);
-    }
+  finished = manifest::HasEnded(manifest);
+  if (!finished && manifest::IsTrue(status, "Ready")) {
+    const Json& ready = manifest::FindCondition(status, "Ready");
+    ready_since = ParseTimestamp(StringAt(ready, "lastTransitionTime")).value_or(created);
   }
   if (finished) {
     trouble = StringAt(status, "reason").empty() ? phase : StringAt(status, "reason");
@@ -148,7 +151,7 @@ Pod::Pod(const Json& manifest)
 std::vector<std::string> Pod::IndexTerms() const {
   std::vector<std::string> terms = Marked::IndexTerms();
   for (const manifest::Reference& reference : references) {
-    terms.push_back(ReferenceTerm(reference.kind, key.ns, reference.name));
+    terms.push_back(RefersTo(reference, key.ns));
   }
   return terms;
 }

@@ -26,6 +26,7 @@ std::string OwnedByOnNode(const kube::Resource& resource, const kube::Key& owner
                           std::string_view node);
 // Finds the objects that refer to this Secret, ConfigMap or AMQPServer.
 std::string RefersTo(const kube::Resource& resource, const kube::Key& target);
+std::string RefersTo(const manifest::Reference& reference, std::string_view ns);
 // Finds the objects whose holds annotation names this AMQPUser.
 std::string Holds(const kube::Key& amqp_user);
 // Finds the AMQPUsers whose status has this username, on any server.

@@ -8,6 +8,7 @@
 #include "lib/base/text.h"
 #include "lib/base/time.h"
 #include "lib/kube/error.h"
+#include "lib/manifest/state.h"
 
 namespace lockstep::gateway {
 namespace {
@@ -48,7 +49,7 @@ absl::Status WriteStatus(const kube::Client& client, kube::Informer& cache, cons
   if (absl::IsNotFound(written)) return absl::OkStatus();
   RETURN_IF_ERROR(WithContext(written, "writing status"));
 
-  if (health.reason != StringAt(FindCondition(object.status(), "Ready"), "reason") &&
+  if (health.reason != StringAt(manifest::FindCondition(object.status(), "Ready"), "reason") &&
       !object.Owner(kube::kConfiguredDaemonSets)) {
     const bool bad =
         health.state == Health::State::kRetrying || health.state == Health::State::kStalled;

@@ -7,6 +7,7 @@
 #include "lib/base/crypto.h"
 #include "lib/base/log.h"
 #include "lib/base/time.h"
+#include "lib/manifest/state.h"
 #include "lib/process/metrics.h"
 
 namespace lockstep::gateway {
@@ -61,6 +62,11 @@ kube::WorkQueue& Runtime::Control(std::string name, int workers, Reconcile recon
                 [&queue, name = std::move(name), reconcile = std::move(reconcile)](
                     std::stop_token stop) { Work(name, queue, reconcile, stop); });
   return queue;
+}
+
+absl::StatusOr<bool> Runtime::IsTerminating(const std::string& ns) const {
+  ASSIGN_OR_RETURN(const Json found, client_.Get(kube::kNamespaces, {.name = ns}));
+  return manifest::IsDeleting(found);
 }
 
 void Runtime::Run(std::stop_token stop) {

@@ -44,6 +44,9 @@ class Runtime {
   // Starts work once every cache has synced. After `stop`, returns when all threads have ended.
   void Run(std::stop_token stop);
 
+  // A live read of whether the namespace is being deleted.
+  absl::StatusOr<bool> IsTerminating(const std::string& ns) const;
+
   const kube::Client& client() const { return client_; }
   const std::vector<std::string>& namespaces() const { return namespaces_; }
   const kube::WatchOptions& watching() const { return watching_; }

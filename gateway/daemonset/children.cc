@@ -6,16 +6,15 @@
 #include "lib/base/crypto.h"
 #include "lib/base/marks.h"
 #include "lib/base/text.h"
+#include "lib/manifest/state.h"
 
 namespace lockstep::gateway::daemonset {
 
 Job::Job(const Json& manifest) : Marked(manifest) {
   using nodes::v1::DrainState;
-  for (const Json& condition : At(manifest, "status", "conditions")) {
-    if (StringAt(condition, "status") != "True") continue;
-    if (StringAt(condition, "type") == "Complete") outcome = DrainState::OUTCOME_SUCCEEDED;
-    if (StringAt(condition, "type") == "Failed") outcome = DrainState::OUTCOME_FAILED;
-  }
+  const Json& status = At(manifest, "status");
+  if (manifest::IsTrue(status, "Complete")) outcome = DrainState::OUTCOME_SUCCEEDED;
+  if (manifest::IsTrue(status, "Failed")) outcome = DrainState::OUTCOME_FAILED;
 }
 
 std::vector<const Marked*> Children::All() const {

@@ -6,6 +6,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/time/clock.h"
 #include "lib/base/log.h"
+#include "lib/base/stop.h"
 #include "lib/base/time.h"
 #include "lockstep/nodes/v1/inventory.grpc.pb.h"
 
@@ -127,8 +128,7 @@ absl::Status Feed::Stream(const std::string& replica, std::stop_token stop) {
 
 nodes::v1::Revision Feed::TakeUnsent(const std::string& replica, std::stop_token stop,
                                      Names& names) {
-  // Releasing the lock makes the waiter look again.
-  const std::stop_callback wake(stop, [this] { const absl::MutexLock lock(mu_); });
+  const auto wake = WakeOnStop(mu_, stop);
   const auto has_news = [&]() ABSL_SHARED_LOCKS_REQUIRED(mu_) {
     return !unsent_.at(replica).empty() || stop.stop_requested();
   };

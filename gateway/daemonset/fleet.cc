@@ -75,8 +75,9 @@ absl::StatusOr<absl::Duration> Fleet::Pass(const std::shared_ptr<const Custom>& 
     return kUntilChanged;
   }
   ASSIGN_OR_RETURN(const absl::Duration again, Steer(inputs));
-  if (IsWorthRetrying(inputs.source_error))
+  if (IsWorthRetrying(inputs.source_error)) {
     return std::min({again, backlog_.UntilNext(), absl::Seconds(5)});
+  }
   return std::min(again, backlog_.UntilNext());
 }
 

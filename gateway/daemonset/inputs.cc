@@ -7,7 +7,9 @@
 #include "lib/base/crypto.h"
 #include "lib/base/marks.h"
 #include "lib/base/status.h"
+#include "lib/base/text.h"
 #include "lib/rpc/convert.h"
+#include "lib/rpc/weight.h"
 
 namespace lockstep::gateway::daemonset {
 namespace {
@@ -17,10 +19,6 @@ constexpr size_t kBytesPerBatch = size_t{8} << 20;
 
 // The parts of a spec that steer a rollout, and change no node's pod.
 constexpr std::array kPolicyFields = {"rollout", "drain", "removalLimit"};
-
-bool IsText(const std::string& bytes) {
-  return ParseJson(DumpJson(bytes)).value_or(Json()) == bytes;
-}
 
 absl::StatusOr<nodes::v1::ValueSource> ReadSource(const Json& entry, const std::string& ns,
                                                   Inputs::Reader read) {
@@ -34,7 +32,7 @@ absl::StatusOr<nodes::v1::ValueSource> ReadSource(const Json& entry, const std::
       WithContext(_, "valuesFrom"));
   // A binary value is left out rather than mangled, so a template that uses it fails.
   for (const auto& [key, value] : *data) {
-    if (IsText(value)) (*source.mutable_data())[key] = value;
+    if (IsUtf8(value)) (*source.mutable_data())[key] = value;
   }
   return source;
 }
@@ -98,8 +96,10 @@ std::string Inputs::Fingerprint() const {
 }
 
 size_t Inputs::BatchSize() const {
-  size_t bytes = DumpJson(set->spec()).size();
-  for (const nodes::v1::ValueSource& source : sources) bytes += source.ByteSizeLong();
+  size_t bytes = rpc::WeightOfText(DumpJson(set->spec()));
+  for (const nodes::v1::ValueSource& source : sources) {
+    bytes += rpc::WeightOfText(source.SerializeAsString());
+  }
   return std::clamp<size_t>(kBytesPerBatch / bytes, 1, kLargestBatch);
 }
 

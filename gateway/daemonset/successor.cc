@@ -31,8 +31,9 @@ void Render(const Deciders& deciders, naming::v1::RenderRequest request, std::ve
   if (drafts.empty() || request.templates().empty()) return;
   for (const Draft& draft : drafts) request.add_contexts(context(draft));
   absl::StatusOr<naming::v1::RenderResponse> response = deciders.render(request);
-  if (response.ok() && response->renderings_size() != request.contexts_size())
+  if (response.ok() && response->renderings_size() != request.contexts_size()) {
     response = WrongCount();
+  }
   for (int i = 0; Draft& draft : drafts) {
     draft.successor->error =
         response.ok() ? rpc::FromProto(response->renderings(i).error()) : response.status();
@@ -127,8 +128,9 @@ void RenderConfigs(const Deciders& deciders, const Custom& set, const kube::Reso
             const std::string& text = rendering.outputs(i++);
             manifest[secret ? "stringData" : "data"][file] = text;
             // By content, since a version outlives a rotation that leaves its content alone.
-            if (!password.empty() && absl::StrContains(text, password))
+            if (!password.empty() && absl::StrContains(text, password)) {
               MarkAsHolding(manifest, draft);
+            }
           }
         }
       });

@@ -87,9 +87,7 @@ absl::StatusOr<Inputs> World::ReadInputs(std::shared_ptr<const Custom> set) cons
                   return ReadData(runtime, resource, key);
                 });
   if (inputs.set->deleting && inputs.set->spec().contains("drain")) {
-    ASSIGN_OR_RETURN(const Json ns,
-                     runtime.client().Get(kube::kNamespaces, {.name = inputs.set->key.ns}));
-    inputs.namespace_terminating = kube::Object(ns).deleting;
+    ASSIGN_OR_RETURN(inputs.namespace_terminating, runtime.IsTerminating(inputs.set->key.ns));
   }
   return inputs;
 }

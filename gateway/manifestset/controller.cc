@@ -2,48 +2,23 @@
 
 #include "absl/strings/str_cat.h"
 #include "gateway/core/report.h"
-#include "gateway/manifestset/contests.h"
 #include "gateway/manifestset/status.h"
 #include "lib/base/marks.h"
 #include "lib/base/text.h"
+#include "lib/manifest/state.h"
 #include "lib/rpc/convert.h"
-#include "lockstep/naming/v1/naming.grpc.pb.h"
 
 namespace lockstep::gateway::manifestset {
 namespace {
 
-namespace v1 = naming::v1;
-
 constexpr const char* kFieldManager = "lockstep-manifestset";
-constexpr int kWorkers = 4;
+// A replacement whose writes keep failing takes up one of them for half a minute.
+constexpr int kWorkers = 32;
 // A worker waits this long for a deleted object. After that its watch brings the set back.
 constexpr absl::Duration kDeletionTimeout = absl::Seconds(10);
 // For what no watch reports, such as a right that was granted or a kind that we may not watch.
 constexpr absl::Duration kPoll = absl::Minutes(1);
 constexpr absl::Duration kResync = absl::Minutes(10);
-
-class RemoteNaming final : public apply::Naming {
- public:
-  explicit RemoteNaming(rpc::Client<v1::Naming> client) : client_(std::move(client)) {}
-
-  absl::StatusOr<v1::PrepareResponse> Call(const v1::PrepareRequest& request) const override {
-    return client_.Call(&v1::Naming::Stub::Prepare, request);
-  }
-  absl::StatusOr<v1::NameVersionsResponse> Call(
-      const v1::NameVersionsRequest& request) const override {
-    return client_.Call(&v1::Naming::Stub::NameVersions, request);
-  }
-  absl::StatusOr<v1::DecideResponse> Call(const v1::DecideRequest& request) const override {
-    return client_.Call(&v1::Naming::Stub::Decide, request);
-  }
-  absl::StatusOr<v1::CollectVersionsResponse> Call(
-      const v1::CollectVersionsRequest& request) const override {
-    return client_.Call(&v1::Naming::Stub::CollectVersions, request);
-  }
-
- private:
-  const rpc::Client<v1::Naming> client_;
-};
 
 std::string AccountOf(const ManifestSet& set) {
   return absl::StrCat("system:serviceaccount:", set.key.ns, ":",
@@ -83,6 +58,28 @@ std::vector<manifest::Document> ManifestsOf(const ManifestSet& set) {
   return manifests;
 }
 
+v1::TallyContestsRequest TallyOf(const ManifestSet& set, const apply::Record& record, bool second) {
+  v1::TallyContestsRequest request;
+  if (!record.notes.is_null()) request.set_tally(DumpJson(record.notes));
+  request.set_generation(set.generation);
+  *request.mutable_now() = rpc::ToProto(absl::Now());
+  request.set_field_manager(kFieldManager);
+  request.set_second_pass(second);
+  return request;
+}
+
+void AddApplied(const apply::Report& report, v1::TallyContestsRequest& request) {
+  for (const apply::Result& object : report.objects) {
+    if (!object.ok() || object.origin.empty()) continue;
+    v1::TallyContestsRequest::Applied& applied = *request.add_objects();
+    applied.set_object(object.Label());
+    *applied.mutable_unmet() = object.decision.unmet();
+    if (object.outcome == apply::Outcome::kUpdated || object.outcome == apply::Outcome::kReplaced) {
+      *applied.mutable_corrected() = object.decision.differences();
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> ManifestSet::IndexTerms() const {
@@ -101,12 +98,10 @@ struct Controller::Pass {
 absl::StatusOr<std::unique_ptr<Controller>> Controller::Make(Runtime& runtime,
                                                              const rpc::Target& naming) {
   ASSIGN_OR_RETURN(auto client, rpc::Client<v1::Naming>::Make(naming));
-  return absl::WrapUnique(
-      new Controller(runtime, std::make_unique<RemoteNaming>(std::move(client)), naming.stop));
+  return absl::WrapUnique(new Controller(runtime, RemoteNaming(std::move(client)), naming.stop));
 }
 
-Controller::Controller(Runtime& runtime, std::unique_ptr<apply::Naming> naming,
-                       std::stop_token stop)
+Controller::Controller(Runtime& runtime, RemoteNaming naming, std::stop_token stop)
     : runtime_(runtime),
       naming_(std::move(naming)),
       stop_(std::move(stop)),
@@ -182,9 +177,12 @@ absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
 
 absl::StatusOr<Controller::Pass> Controller::ApplyOnce(const ManifestSet& set, bool second) {
   ASSIGN_OR_RETURN(apply::Record record, LoadRecord(set));
-  Contests contests(record.notes, set.generation, absl::Now());
+  v1::TallyContestsRequest tally = TallyOf(set, record, second);
+  ASSIGN_OR_RETURN(const v1::TallyContestsResponse before, naming_.Call(tally));
   apply::Options options = OptionsOf(set, stop_);
-  options.yielded = contests.Yielded();
+  for (const auto& field : before.yielded()) {
+    options.yielded[field.object()].push_back(field.pointer());
+  }
   for (const Json& user : At(set.spec(), "amqpUsers")) {
     v1::Credential& credential = options.credentials[StringAt(user, "as")];
     credential.set_amqp_user(StringAt(user, "name"));
@@ -196,10 +194,11 @@ absl::StatusOr<Controller::Pass> Controller::ApplyOnce(const ManifestSet& set, b
     }
   }
   ASSIGN_OR_RETURN(apply::Report report, Run(set, options, ManifestsOf(set), record));
-  contests.Note(report, kFieldManager, second);
-  record.notes = contests.ToJson();
+  AddApplied(report, tally);
+  ASSIGN_OR_RETURN(const v1::TallyContestsResponse after, naming_.Call(tally));
+  record.notes = ParseJson(after.tally()).value_or(Json());
   RETURN_IF_ERROR(record.Save());
-  return Pass{std::move(report), contests.Describe()};
+  return Pass{std::move(report), {after.contested().begin(), after.contested().end()}};
 }
 
 absl::StatusOr<absl::Duration> Controller::Finalize(const ManifestSet& set) {
@@ -245,7 +244,7 @@ absl::StatusOr<apply::Report> Controller::Run(const ManifestSet& set, const appl
   const kube::Client account = runtime_.client().As(AccountOf(set));
   apply::Catalog catalog(runtime_.client());
   ASSIGN_OR_RETURN(apply::Report report,
-                   apply::Apply({*naming_, account, runtime_.client(), catalog, options},
+                   apply::Apply({naming_, account, runtime_.client(), catalog, options},
                                 std::move(manifests), &record));
   EmitEvents(set, report);
   return report;
@@ -260,7 +259,7 @@ absl::StatusOr<apply::Record> Controller::LoadRecord(const ManifestSet& set) con
 absl::StatusOr<StringMap> Controller::ReadCredential(const ManifestSet& set,
                                                      const std::string& amqp_user) {
   const auto user = runtime_.amqp_users().Get({set.key.ns, amqp_user});
-  if (user == nullptr || StringAt(FindCondition(user->status(), "Ready"), "status") != "True") {
+  if (user == nullptr || !manifest::IsTrue(user->status(), "Ready")) {
     return WithReason(
         absl::FailedPreconditionError(absl::StrCat(
             "AMQPUser ", amqp_user, user == nullptr ? " does not exist" : " is not Ready")),

@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "gateway/core/runtime.h"
+#include "gateway/manifestset/naming.h"
 #include "gateway/manifestset/watches.h"
 #include "lib/apply/apply.h"
 #include "lib/rpc/client.h"
@@ -27,7 +28,7 @@ class Controller {
  private:
   struct Pass;
 
-  Controller(Runtime& runtime, std::unique_ptr<apply::Naming> naming, std::stop_token stop);
+  Controller(Runtime& runtime, RemoteNaming naming, std::stop_token stop);
 
   void WakeOwner(const Marked& object);
   void WakeOwnersOfConfig(const Pod& pod);
@@ -49,7 +50,7 @@ class Controller {
   absl::Status Fail(const ManifestSet& set, const absl::Status& error);
 
   Runtime& runtime_;
-  const std::unique_ptr<apply::Naming> naming_;
+  const RemoteNaming naming_;
   const std::stop_token stop_;
   kube::Cache<ManifestSet>& sets_;
   kube::WorkQueue& queue_;

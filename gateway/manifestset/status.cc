@@ -40,8 +40,9 @@ Health HealthOf(const Result& object) {
     return health;
   }
   const Progress& progress = object.decision.progress();
-  if (progress.state() == Progress::STATE_FAILED)
+  if (progress.state() == Progress::STATE_FAILED) {
     return {.state = kStalled, .reason = "Unhealthy", .message = progress.message()};
+  }
   if (progress.state() == Progress::STATE_READY || object.outcome == Outcome::kPruned) {
     return {.state = kReady};
   }

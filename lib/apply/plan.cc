@@ -5,6 +5,7 @@
 #include "lib/base/status.h"
 #include "lib/kube/error.h"
 #include "lib/manifest/digest.h"
+#include "lib/manifest/state.h"
 #include "lib/rpc/convert.h"
 
 namespace lockstep::apply {
@@ -52,8 +53,8 @@ absl::StatusOr<Json> FindPlain(const Context& context, const Step& step) {
   const v1::Policy& policy = context.options.policy;
   const bool ours =
       !policy.only_owned() || OwnerOf(plain) == policy.owner() || step.prepared.adopt();
-  const bool usable = ours && BoolAt(plain, "immutable").value_or(false) &&
-                      At(plain, "metadata", "deletionTimestamp").is_null();
+  const bool usable =
+      ours && BoolAt(plain, "immutable").value_or(false) && !manifest::IsDeleting(plain);
   return usable ? std::move(plain) : Json();
 }
 
@@ -88,8 +89,9 @@ absl::Status NameVersions(const Context& context, const Secret& key, Shelf& shel
   std::map<std::string, std::pair<v1::Bundle, std::vector<Step*>>> groups;
   for (size_t i = 0; i < steps.size(); ++i) {
     Step& step = steps[i];
-    if (!step.result.ok() || (!step.prepared.versioned() && step.prepared.needs().empty()))
+    if (!step.result.ok() || (!step.prepared.versioned() && step.prepared.needs().empty())) {
       continue;
+    }
     auto& [bundle, members] = groups[step.result.key.ns];
     if (is_versioned_config(step)) {
       if (absl::Status offered = OfferVersions(plain[i], shelf, step, bundle); !offered.ok()) {

@@ -9,6 +9,7 @@
 #include "lib/base/status.h"
 #include "lib/base/time.h"
 #include "lib/kube/error.h"
+#include "lib/manifest/state.h"
 #include "lib/rpc/convert.h"
 
 namespace lockstep::apply {
@@ -102,12 +103,13 @@ class Collector {
   void AddFamily(const Result& current, const std::vector<const Json*>& versions) {
     bool listed = false;
     for (const Json* version : versions) {
-      if (!OwnerOf(*version).empty() && OwnerOf(*version) != context_.options.policy.owner())
+      if (!OwnerOf(*version).empty() && OwnerOf(*version) != context_.options.policy.owner()) {
         continue;
+      }
       const std::string& name = StringAt(*version, "metadata", "name");
       const auto created = ParseTimestamp(StringAt(*version, "metadata", "creationTimestamp"));
       Add(current, name, created.value_or(now_))
-          .set_in_use(!IsConfig(current.resource) && !HasEnded(*version));
+          .set_in_use(!IsConfig(current.resource) && !manifest::HasEnded(*version));
       objects_[{current.resource.kind, name}] = {current.resource, version};
       listed = listed || name == current.key.name;
     }

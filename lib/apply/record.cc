@@ -69,8 +69,9 @@ absl::Status Record::Save() {
   const Json data = {
       {"key", absl::Base64Escape(key_.Reveal())},
       {"record", absl::Base64Escape(DumpJson({{"members", entries}, {"notes", notes}}))}};
-  if (At(stored_, "data") == data || (stored_.is_null() && members.empty()))
+  if (At(stored_, "data") == data || (stored_.is_null() && members.empty())) {
     return absl::OkStatus();
+  }
 
   const Json creation = {{"apiVersion", "v1"},
                          {"kind", "Secret"},

@@ -5,6 +5,7 @@
 #include "lib/base/status.h"
 #include "lib/base/time.h"
 #include "lib/kube/error.h"
+#include "lib/manifest/state.h"
 #include "lib/rpc/convert.h"
 
 namespace lockstep::apply {
@@ -238,7 +239,7 @@ absl::Status AwaitDeletion(const Context& context, const Result& object, absl::D
   absl::Time next_word = start + absl::Seconds(1);
   for (int polls = 1;; ++polls) {
     const absl::StatusOr<Json> live = context.client.Find(object.resource, object.key);
-    if (live.ok() && At(*live, "metadata", "deletionTimestamp").is_null()) return absl::OkStatus();
+    if (live.ok() && !manifest::IsDeleting(*live)) return absl::OkStatus();
     if (!live.ok() && !MayPass(live.status())) return live.status();
 
     const auto finalizers = AsStrings(At(live.value_or(Json()), "metadata", "finalizers"));

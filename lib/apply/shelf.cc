@@ -4,6 +4,7 @@
 
 #include "lib/base/marks.h"
 #include "lib/base/status.h"
+#include "lib/manifest/state.h"
 
 namespace lockstep::apply {
 
@@ -20,7 +21,7 @@ absl::StatusOr<std::vector<const Json*>> Shelf::VersionsOf(const kube::Resource&
   std::vector<const Json*> versions;
   for (const Json& version : *entry->second) {
     if (StringAt(version, "metadata", "annotations", marks::kVersionOf) == family.name &&
-        At(version, "metadata", "deletionTimestamp").is_null() &&
+        !manifest::IsDeleting(version) &&
         (!policy.only_owned() || OwnerOf(version) == policy.owner())) {
       versions.push_back(&version);
     }

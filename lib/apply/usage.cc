@@ -3,6 +3,7 @@
 #include "lib/base/status.h"
 #include "lib/base/time.h"
 #include "lib/kube/error.h"
+#include "lib/manifest/state.h"
 
 namespace lockstep::apply {
 namespace {
@@ -23,13 +24,6 @@ const kube::Resource kReferrers[] = {
     kube::kAmqpUsers,
     kube::kConfiguredDaemonSets,
 };
-
-bool IsHistory(const Json& object) {
-  const std::string& kind = StringAt(object, "kind");
-  return kind == "ControllerRevision" || HasEnded(object) ||
-         (kind == "ReplicaSet" && IntAt(object, "spec", "replicas") == 0 &&
-          !At(object, "metadata", "ownerReferences").empty());
-}
 
 }  // namespace
 
@@ -57,11 +51,11 @@ absl::Status Usage::ReadPods() {
 absl::Status Usage::Read(const kube::Resource& resource) {
   const bool pods = resource.kind == kube::kPods.kind;
   const auto visit = [&](const Json& object) {
-    if (pods && HasEnded(object)) return;
+    if (pods && manifest::HasEnded(object)) return;
     const std::string& name = StringAt(object, "metadata", "name");
     for (const manifest::Reference& reference : manifest::References(object)) {
       std::string& user = users_[reference];
-      if (user.empty() && !IsHistory(object)) user = resource.kind + "/" + name;
+      if (user.empty() && !manifest::IsHistory(object)) user = resource.kind + "/" + name;
       if (!pods) continue;
       const auto created = ParseTimestamp(StringAt(object, "metadata", "creationTimestamp"));
       pods_.emplace(reference, std::pair(name, created.value_or(absl::UnixEpoch())));
@@ -83,16 +77,6 @@ std::vector<std::string> Usage::PodsBefore(const manifest::Reference& config,
     if (pod->second.second < time) names.push_back(pod->second.first);
   }
   return names;
-}
-
-bool HasEnded(const Json& object) {
-  const std::string& phase = StringAt(object, "status", "phase");
-  return phase == "Succeeded" || phase == "Failed" ||
-         std::ranges::any_of(At(object, "status", "conditions"), [](const Json& condition) {
-           const std::string& type = StringAt(condition, "type");
-           return (type == "Complete" || type == "Failed") &&
-                  StringAt(condition, "status") == "True";
-         });
 }
 
 }  // namespace lockstep::apply

@@ -38,7 +38,4 @@ class Usage {
   std::multimap<manifest::Reference, std::pair<std::string, absl::Time>> pods_;
 };
 
-// A Job or Pod whose containers have ended for good.
-bool HasEnded(const Json& object);
-
 }  // namespace lockstep::apply

@@ -22,6 +22,10 @@ const std::string& AsString(const Json& value) {
   return value.is_string() ? value.get_ref<const std::string&>() : empty;
 }
 
+bool IsBlank(const Json& value) {
+  return value.is_string() ? AsString(value).empty() : value.empty();
+}
+
 StringMap AsStringMap(const Json& value) {
   StringMap result;
   if (!value.is_object()) return result;

@@ -30,6 +30,9 @@ std::string DumpJson(const Json& value);
 // Null where the path leads nowhere. Iterating over null visits nothing.
 const Json& AtPath(const Json& root, std::initializer_list<std::string_view> path);
 const std::string& AsString(const Json& value);
+// Null, or an empty string, list or map. Json::empty() is false for every string.
+bool IsBlank(const Json& value);
+
 // The string members of an object, and the string items of an array.
 StringMap AsStringMap(const Json& value);
 std::vector<std::string> AsStrings(const Json& value);

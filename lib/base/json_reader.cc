@@ -11,6 +11,9 @@
 namespace lockstep {
 namespace {
 
+// The margin is for the levels around a value: a list, its item, and a spec that embeds manifests.
+constexpr int kCutDepth = kMaxJsonDepth + 16;
+
 // Builds a Json from the library's stream of events. The lower-case names are its interface.
 class Builder {
  public:
@@ -82,7 +85,9 @@ class Builder {
   }
 
   bool Open(Json::value_t type) {
-    if (std::ssize(open_) + skipped_depth_ >= kMaxJsonDepth) {
+    if (filter_.cuts_deep_values) {
+      skipping_ = skipping_ || std::ssize(open_) >= kCutDepth;
+    } else if (std::ssize(open_) + skipped_depth_ >= kMaxJsonDepth) {
       status_ = absl::InvalidArgumentError(
           absl::StrCat("JSON nests deeper than ", kMaxJsonDepth, " levels"));
       return false;

@@ -20,6 +20,10 @@ struct JsonFilter {
   // If set, each item of the subject goes here once it is complete, and is not kept. After an
   // error, discard the items that were visited.
   std::function<void(Json item)> visit;
+  // Keeps going when something nests too deeply, so that one bad object cannot hide all others of
+  // a list or a watch. Its innermost levels are lost, but what is kept still passes kMaxJsonDepth,
+  // so whoever parses it again refuses it.
+  bool cuts_deep_values = false;
 };
 
 // Errors are those of ParseJson().

@@ -3,11 +3,30 @@
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
+#include "utf8_validity.h"
 
 namespace lockstep {
+
+bool IsUtf8(std::string_view bytes) { return utf8_range::IsStructurallyValid(bytes); }
+
+std::optional<std::string> DecodeBase64(std::string_view text) {
+  const std::string digits = absl::StrReplaceAll(text, {{"\r", ""}, {"\n", ""}});
+  const auto is_allowed = [](char c) {
+    return absl::ascii_isalnum(c) || absl::StrContains("+/=", c);
+  };
+  std::string bytes;
+  if (digits.size() % 4 != 0 || !std::ranges::all_of(digits, is_allowed) ||
+      !absl::Base64Unescape(digits, &bytes)) {
+    return std::nullopt;
+  }
+  return bytes;
+}
 
 std::string UrlEncode(std::string_view text) {
   std::string encoded;

@@ -2,11 +2,19 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace lockstep {
+
+// Whether it can go into JSON, or a proto's string field, unchanged.
+bool IsUtf8(std::string_view bytes);
+
+// As strict as the API server: padded, and with no space but line breaks. A lenient decoder would
+// turn a password that someone forgot to encode into other bytes.
+std::optional<std::string> DecodeBase64(std::string_view text);
 
 // Percent-encodes all but RFC 3986's unreserved characters. Servers still resolve "." and ".."
 // as path segments, so callers refuse those.

@@ -7,6 +7,7 @@
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/kube/error.h"
+#include "lib/manifest/state.h"
 
 namespace lockstep::kube {
 namespace {
@@ -205,7 +206,7 @@ absl::StatusOr<Json> Client::Delete(const Resource& resource, const Key& key,
     ASSIGN_OR_RETURN(const Json live, Find(resource, key));
     if (StringAt(live, "metadata", "uid") != options.uid) return Json();
   }
-  if (answer.ok() && At(*answer, "metadata", "deletionTimestamp").is_null()) return Json();
+  if (answer.ok() && !manifest::IsDeleting(*answer)) return Json();
   return answer;
 }
 

@@ -80,6 +80,9 @@ std::string UnknownField(std::string_view message) {
 
 std::string ScrubbedMessage(int http_status, std::string_view reason, const Json& body) {
   std::string message = absl::StrCat("the API server answered ", http_status, " ", reason);
+  if (const Json& absent = At(body, "details"); http_status == 404 && absent.contains("name")) {
+    absl::StrAppend(&message, " for ", StringAt(absent, "kind"), "/", StringAt(absent, "name"));
+  }
   for (const Json& cause : At(body, "details", "causes")) {
     if (const std::string& field = StringAt(cause, "field"); !field.empty()) {
       absl::StrAppend(&message, "; ", field, ": ", StringAt(cause, "reason"));

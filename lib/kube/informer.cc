@@ -3,6 +3,7 @@
 #include <array>
 
 #include "lib/base/status.h"
+#include "lib/base/stop.h"
 
 namespace lockstep::kube {
 namespace {
@@ -44,8 +45,7 @@ void Informer::Start(const std::vector<std::string>& namespaces, const WatchOpti
 }
 
 bool Informer::AwaitSync(std::stop_token stop) {
-  // Releasing the lock makes the waiter look again.
-  const std::stop_callback wake(stop, [this] { const absl::MutexLock lock(mu_); });
+  const auto wake = WakeOnStop(mu_, stop);
   const auto done = [&]() ABSL_SHARED_LOCKS_REQUIRED(mu_) {
     return unlisted_.empty() || stop.stop_requested();
   };

@@ -9,9 +9,9 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "lib/base/blank.h"
 #include "lib/base/file.h"
 #include "lib/base/status.h"
+#include "lib/base/text.h"
 #include "lib/kube/exec_plugin.h"
 #include "lib/kube/no_proxy.h"
 #include "lib/manifest/yaml.h"
@@ -132,13 +132,13 @@ absl::StatusOr<Choice> Choose(const Kubeconfig& config, const std::string& name)
 
 // The PEM text in `key`-data, or else in the file that `key` names. Empty if neither is set.
 absl::StatusOr<std::string> Pem(const Json& settings, const std::string& key) {
-  std::string pem;
-  if (!absl::Base64Unescape(StringAt(settings, key + "-data"), &pem)) {
+  std::optional<std::string> pem = DecodeBase64(StringAt(settings, key + "-data"));
+  if (!pem) {
     return absl::InvalidArgumentError(
         absl::StrCat("the kubeconfig's ", key, "-data is not base64"));
   }
   const std::string& path = StringAt(settings, key);
-  if (!pem.empty() || path.empty()) return pem;
+  if (!pem->empty() || path.empty()) return *std::move(pem);
   return ReadFile(path);
 }
 
@@ -207,8 +207,9 @@ absl::StatusOr<Connection> LoadConnection(const ConnectOptions& options) {
     const bool tls = connection.server.starts_with("https://");
     const std::string proxy =
         tls ? Variable("HTTPS_PROXY", "https_proxy") : Variable("HTTP_PROXY", "http_proxy");
-    if (!BypassesProxy(connection.server, Variable("NO_PROXY", "no_proxy")))
+    if (!BypassesProxy(connection.server, Variable("NO_PROXY", "no_proxy"))) {
       connection.proxy_url = proxy;
+    }
   }
   choice.cluster["server"] = connection.server;
   if (!choice.default_namespace.empty()) connection.default_namespace = choice.default_namespace;

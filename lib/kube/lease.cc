@@ -36,8 +36,9 @@ bool Elector::Acquire(std::stop_token stop) {
   do {
     const absl::StatusOr<bool> leading = TryToLead();
     if (leading.value_or(false)) return true;
-    if (!leading.ok())
+    if (!leading.ok()) {
       log::Warning("cannot take the lease", {{"error", leading.status().message()}});
+    }
   } while (SleepFor(Jittered(options_.retry / 2, 1.0), stop, *options_.clock));
   return false;
 }

@@ -1,6 +1,7 @@
 #include "lib/kube/object.h"
 
 #include "lib/base/time.h"
+#include "lib/manifest/state.h"
 
 namespace lockstep::kube {
 
@@ -10,7 +11,7 @@ Object::Object(const Json& manifest)
       resource_version(StringAt(manifest, "metadata", "resourceVersion")),
       created(ParseTimestamp(StringAt(manifest, "metadata", "creationTimestamp"))
                   .value_or(absl::UnixEpoch())),
-      deleting(!At(manifest, "metadata", "deletionTimestamp").is_null()) {}
+      deleting(manifest::IsDeleting(manifest)) {}
 
 bool IsOlder(std::string_view version, std::string_view than) {
   return std::pair(version.size(), version) < std::pair(than.size(), than);

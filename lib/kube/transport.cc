@@ -30,7 +30,11 @@ std::string Url(const std::string& server, const Call& call) {
 
 absl::Status ErrorOf(const Call& call, const http::Response& response) {
   if (response.status / 100 == 2) return absl::OkStatus();
-  return DecodeError(response.status, ParseJson(response.body).value_or(Json()), call.confidential);
+  absl::Status error =
+      DecodeError(response.status, ParseJson(response.body).value_or(Json()), call.confidential);
+  // The server's own message would name the account.
+  const bool unnamed = call.confidential && !call.impersonate.empty();
+  return unnamed && response.status == 403 ? WithContext(error, "as " + call.impersonate) : error;
 }
 
 // How long to wait before trying again, if that is safe and may help.
@@ -56,7 +60,8 @@ Transport::Transport(Connection connection, ClientOptions options)
       options_(std::move(options)),
       turns_(options_.max_in_flight) {}
 
-absl::StatusOr<Json> Transport::Send(const Call& call, const JsonFilter& filter) {
+absl::StatusOr<Json> Transport::Send(const Call& call, JsonFilter filter) {
+  filter.cuts_deep_values = true;
   for (int tries = 1;; ++tries) {
     const absl::StatusOr<http::Response> response = AttemptInTurn(call);
     const std::optional<absl::Duration> delay = RetryDelay(call, tries, response);

@@ -51,7 +51,8 @@ class Transport {
  public:
   Transport(Connection connection, ClientOptions options);
 
-  absl::StatusOr<Json> Send(const Call& call, const JsonFilter& filter = {});
+  // Always with JsonFilter::cuts_deep_values.
+  absl::StatusOr<Json> Send(const Call& call, JsonFilter filter = {});
 
   // Passes on the body as it arrives, until the server ends it or `on_body` returns false.
   absl::Status Stream(const Call& call, absl::Duration timeout, std::stop_token stop,

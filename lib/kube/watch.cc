@@ -10,8 +10,8 @@ namespace {
 
 absl::StatusOr<WatchEvent> Decode(std::string_view line,
                                   std::span<const std::string_view> dropped) {
-  ASSIGN_OR_RETURN(Json event, ParseJson(line, {.subject = "object", .dropped = dropped}),
-                   WithContext(_, "a watch event"));
+  const JsonFilter filter{.subject = "object", .dropped = dropped, .cuts_deep_values = true};
+  ASSIGN_OR_RETURN(Json event, ParseJson(line, filter), WithContext(_, "a watch event"));
   const std::string& type = StringAt(event, "type");
   if (type == "ERROR") {
     const Json& error = At(event, "object");
@@ -22,8 +22,9 @@ absl::StatusOr<WatchEvent> Decode(std::string_view line,
     return absl::InvalidArgumentError("a watch event has no resource version");
   }
   using enum WatchEvent::Type;
-  if (type == "ADDED" || type == "MODIFIED")
+  if (type == "ADDED" || type == "MODIFIED") {
     return WatchEvent{kUpdated, std::move(event["object"])};
+  }
   if (type == "DELETED") return WatchEvent{kDeleted, std::move(event["object"])};
   if (type == "BOOKMARK") return WatchEvent{kBookmark, std::move(event["object"])};
   return absl::InvalidArgumentError("a watch event has an unknown type");

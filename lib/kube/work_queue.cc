@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "lib/base/stop.h"
+
 namespace lockstep::kube {
 
 WorkQueue::Ticket::~Ticket() {
@@ -31,8 +33,7 @@ void WorkQueue::AddAfter(const Key& key, absl::Duration delay) {
 }
 
 std::optional<WorkQueue::Ticket> WorkQueue::Take(std::stop_token stop) {
-  // Releasing the lock makes the waiter look again.
-  const std::stop_callback wake(stop, [this] { const absl::MutexLock lock(mu_); });
+  const auto wake = WakeOnStop(mu_, stop);
   const absl::MutexLock lock(mu_);
   while (!stop.stop_requested()) {
     FireTimers();

@@ -5,81 +5,39 @@
 #include <algorithm>
 #include <map>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/manifest/scalar.h"
+#include "lib/manifest/source.h"
 
 namespace lockstep::manifest {
 namespace {
 
-absl::Status ErrorAt(std::string_view source, size_t line, std::string_view message) {
-  return absl::InvalidArgumentError(absl::StrCat(source, ":", line, ": ", message));
-}
-
-size_t LineAt(std::string_view text, size_t offset) {
-  return 1 + std::ranges::count(text.substr(0, offset), '\n');
-}
-
-void AppendUtf8(char32_t point, std::string& text) {
-  const int extra = point < 0x80 ? 0 : point < 0x800 ? 1 : point < 0x10000 ? 2 : 3;
-  text += static_cast<char>(extra == 0 ? point : (0xFF80 >> extra) | (point >> (6 * extra)));
-  for (int i = extra - 1; i >= 0; --i)
-    text += static_cast<char>(0x80 | ((point >> (6 * i)) & 0x3F));
-}
-
-// Without a byte-order mark, UTF-16 shows in the zero byte of its first character.
-absl::StatusOr<std::string> ToUtf8(std::string_view bytes, std::string_view source) {
-  if (bytes.size() < 2) return std::string(bytes);
-  const bool big_endian = absl::ConsumePrefix(&bytes, "\xFE\xFF") || bytes[0] == '\0';
-  if (!big_endian && !absl::ConsumePrefix(&bytes, "\xFF\xFE") && bytes[1] != '\0') {
-    return std::string(absl::StripPrefix(bytes, "\xEF\xBB\xBF"));
-  }
-  const auto next_unit = [&]() -> char32_t {
-    const auto high = static_cast<unsigned char>(bytes[big_endian ? 0 : 1]);
-    const auto low = static_cast<unsigned char>(bytes[big_endian ? 1 : 0]);
-    bytes.remove_prefix(2);
-    return high << 8 | low;
-  };
-  std::string text;
-  while (bytes.size() >= 2) {
-    char32_t point = next_unit();
-    if (point >= 0xD800 && point < 0xE000) {
-      const char32_t low = bytes.size() >= 2 ? next_unit() : 0;
-      if (point >= 0xDC00 || low < 0xDC00 || low >= 0xE000) {
-        return ErrorAt(source, LineAt(text, text.size()), "invalid UTF-16");
-      }
-      point = 0x10000 + ((point - 0xD800) << 10) + (low - 0xDC00);
-    }
-    AppendUtf8(point, text);
-  }
-  if (!bytes.empty()) return ErrorAt(source, LineAt(text, text.size()), "truncated UTF-16");
-  return text;
-}
-
-// Files that were joined with `cat` keep their byte-order marks, at the start of a line.
-void DropInnerByteOrderMarks(std::string& text) {
-  if (!absl::StrContains(text, "\n\xEF\xBB\xBF")) return;
-  text = absl::StrReplaceAll(text, {{"\n\xEF\xBB\xBF", "\n"}});
+absl::Status TooManyValues(std::string_view source, size_t line) {
+  return ErrorAt(source, line, absl::StrCat("more than ", kMaxValues, " values; split the input"));
 }
 
 // JSON is not quite YAML: it may be indented with tabs, escape surrogate pairs, and follow one
 // value with another. Returns nothing for other text, which the YAML reader then reads or explains.
-std::optional<std::vector<Document>> ParseJsonRun(std::string_view text, std::string_view source) {
+absl::StatusOr<std::optional<std::vector<Document>>> ParseJsonRun(std::string_view text,
+                                                                  std::string_view source) {
   std::vector<Document> documents;
   size_t start = 0;
   size_t line = 1;
   size_t start_line = 1;
   size_t depth = 0;
+  size_t values = 0;
   bool in_string = false;
   for (size_t i = 0; i < text.size(); ++i) {
     const char c = text[i];
     if (c == '\n') ++line;
+    if (!in_string && (c == ',' || c == '{' || c == '[') && ++values > kMaxValues) {
+      return TooManyValues(source, line);
+    }
     if (in_string) {
       if (c == '\\') ++i;
       in_string = c != '"';
@@ -184,6 +142,7 @@ class YamlReader {
   // Reads the node that the current event starts, and stops on its last event.
   absl::StatusOr<Node> ReadNode(size_t depth) {
     if (depth > kMaxNesting) return TooDeep();
+    if (++values_ > kMaxValues) return TooManyValues(source_, line());
     switch (event_.type) {
       case YAML_SCALAR_EVENT:
         return Remember(std::string(Text(event_.data.scalar.anchor)), ReadScalar());
@@ -234,9 +193,9 @@ class YamlReader {
     const std::string_view tag = Text(scalar.tag);
     Node node{.value = text, .bytes = 64 + text.size()};
     if (tag == "tag:yaml.org,2002:binary") {
-      std::string bytes;
-      if (!absl::Base64Unescape(text, &bytes)) return Error("!!binary needs base64");
-      node.value = std::move(bytes);
+      std::optional<std::string> bytes = DecodeBase64(text);
+      if (!bytes) return Error("!!binary needs base64");
+      node.value = *std::move(bytes);
     } else if (tag.empty() ? scalar.style == YAML_PLAIN_SCALAR_STYLE
                            : tag == YAML_INT_TAG || tag == YAML_FLOAT_TAG || tag == YAML_BOOL_TAG ||
                                  tag == YAML_NULL_TAG) {
@@ -268,6 +227,7 @@ class YamlReader {
       const size_t key_line = line();
       const bool plain =
           event_.type == YAML_SCALAR_EVENT && event_.data.scalar.style == YAML_PLAIN_SCALAR_STYLE;
+      --values_;  // A key is part of its value.
       ASSIGN_OR_RETURN(const Node key, ReadNode(depth + 1));
       if (key.value.is_structured() || key.value.is_null()) {
         return ErrorAt(source_, key_line, "a key must be text; quote a value that starts with {{");
@@ -302,6 +262,7 @@ class YamlReader {
   yaml_event_t event_{};
   std::map<std::string, Node, std::less<>> anchors_;
   size_t copied_bytes_ = 0;
+  size_t values_ = 0;
 };
 
 absl::Status AppendObjects(Json value, const std::string& origin, std::vector<Document>& objects) {
@@ -340,11 +301,9 @@ absl::StatusOr<std::vector<Document>> ParseDocuments(std::string_view text,
   if (text.size() > kMaxInputBytes) {
     return ErrorAt(source, 1, absl::StrCat("larger than ", kMaxInputBytes >> 20, " MiB"));
   }
-  ASSIGN_OR_RETURN(std::string utf8, ToUtf8(text, source));
-  DropInnerByteOrderMarks(utf8);
-  if (std::optional<std::vector<Document>> json = ParseJsonRun(utf8, source)) {
-    return *std::move(json);
-  }
+  ASSIGN_OR_RETURN(const std::string utf8, DecodeText(text, source));
+  ASSIGN_OR_RETURN(std::optional<std::vector<Document>> json, ParseJsonRun(utf8, source));
+  if (json.has_value()) return *std::move(json);
   return YamlReader(utf8, source).ReadAll();
 }
 

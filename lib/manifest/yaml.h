@@ -15,6 +15,8 @@ namespace lockstep::manifest {
 
 inline constexpr size_t kMaxInputBytes = size_t{64} << 20;
 inline constexpr size_t kMaxNesting = 100;
+// Parsed, a value takes about a hundred bytes, however short its text.
+inline constexpr size_t kMaxValues = 1'000'000;
 // What the anchors and aliases of one input may copy, counting 64 bytes a value plus its text.
 inline constexpr size_t kMaxAliasBytes = size_t{64} << 20;
 

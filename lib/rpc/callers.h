@@ -25,7 +25,7 @@ struct CallerPolicy {
 // For the whole process. Call it before serving.
 void SetCallerPolicy(CallerPolicy policy);
 
-// Handle() checks this for every call.
+// Service checks this for every call.
 absl::Status RequireAllowedCaller(const grpc::ServerContext& context);
 
 // For handlers that only the gateway may call.

@@ -1,36 +1,46 @@
 #include "lib/rpc/load.h"
 
 #include <atomic>
-#include <optional>
 
+#include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
 
 namespace lockstep::rpc {
 namespace {
 
 std::atomic<size_t> held_by_all = 0;
-// Empty outside a call.
-thread_local std::optional<size_t> held_by_this_call;
+// Null outside a call.
+thread_local CallLoad* this_call = nullptr;
 
 }  // namespace
 
 absl::Status Hold(size_t bytes) {
-  if (!held_by_this_call.has_value()) return absl::OkStatus();
-  size_t held = held_by_all;
-  while (held + bytes <= kMaxHeldBytes) {
-    if (!held_by_all.compare_exchange_weak(held, held + bytes)) continue;
-    *held_by_this_call += bytes;
+  if (this_call == nullptr) return absl::OkStatus();
+  if (this_call->refusal_.ok()) this_call->refusal_ = this_call->Add(bytes);
+  return this_call->refusal_;
+}
+
+CallLoad::CallLoad() { this_call = this; }
+
+CallLoad::~CallLoad() {
+  held_by_all -= held_;
+  this_call = nullptr;
+}
+
+absl::Status CallLoad::Add(size_t bytes) {
+  if (held_ + bytes > kMaxHeldBytes) {
+    return WithReason(
+        absl::ResourceExhaustedError(absl::StrCat("the call needs more than ", kMaxHeldBytes >> 20,
+                                                  " MiB of memory; send fewer or smaller items")),
+        kCallTooLarge);
+  }
+  for (size_t all = held_by_all; all + bytes <= kMaxHeldBytes;) {
+    if (!held_by_all.compare_exchange_weak(all, all + bytes)) continue;
+    held_ += bytes;
     return absl::OkStatus();
   }
   return WithReason(absl::ResourceExhaustedError("the running calls hold too much; try again"),
                     kOverloaded);
-}
-
-CallLoad::CallLoad() { held_by_this_call = 0; }
-
-CallLoad::~CallLoad() {
-  held_by_all -= held_by_this_call.value_or(0);
-  held_by_this_call.reset();
 }
 
 }  // namespace lockstep::rpc

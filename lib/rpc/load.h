@@ -1,4 +1,4 @@
-// Keeps calls that are each within their limits from exhausting a server's memory together.
+// Bounds the memory of a server's calls, each alone and all together.
 #pragma once
 
 #include <cstddef>
@@ -7,13 +7,15 @@
 
 namespace lockstep::rpc {
 
+// The reasons of RESOURCE_EXHAUSTED: other calls hold too much, or this one would on its own.
 inline constexpr const char* kOverloaded = "Overloaded";
+inline constexpr const char* kCallTooLarge = "CallTooLarge";
 
-// The largest request and the largest rendering fit together, so a call on its own always passes.
-inline constexpr size_t kMaxHeldBytes = size_t{112} << 20;
+inline constexpr size_t kMaxHeldBytes = size_t{160} << 20;
 
-// Counts `bytes` until this thread's call ends. RESOURCE_EXHAUSTED (kOverloaded) if the running
-// calls would hold more than kMaxHeldBytes. Outside a call, as in the CLI, it does nothing.
+// Counts `bytes` until this thread's call ends. The request is held already; hold whatever can
+// grow larger than it. A refusal fails the call, whatever its handler goes on to return. Outside a
+// call, as in the CLI, it does nothing.
 absl::Status Hold(size_t bytes);
 
 // The span of one call, on its thread.
@@ -23,6 +25,17 @@ class CallLoad {
   ~CallLoad();
   CallLoad(const CallLoad&) = delete;
   CallLoad& operator=(const CallLoad&) = delete;
+
+  // The first that Hold() gave.
+  const absl::Status& refusal() const { return refusal_; }
+
+ private:
+  friend absl::Status Hold(size_t bytes);
+
+  absl::Status Add(size_t bytes);
+
+  size_t held_ = 0;
+  absl::Status refusal_;
 };
 
 }  // namespace lockstep::rpc

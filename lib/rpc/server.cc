@@ -5,16 +5,14 @@
 #include <malloc.h>
 
 #include "absl/time/clock.h"
-#include "lib/base/crypto.h"
 #include "lib/base/log.h"
+#include "lib/base/status.h"
 #include "lib/base/time.h"
 #include "lib/base/version.h"
 #include "lib/process/address.h"
 #include "lib/process/daemon.h"
-#include "lib/process/metrics.h"
 #include "lib/rpc/callers.h"
 #include "lib/rpc/credentials.h"
-#include "lib/rpc/load.h"
 #include "lib/rpc/wire.h"
 
 namespace lockstep::rpc {
@@ -29,9 +27,6 @@ constexpr absl::Duration kShutdownGrace = absl::Seconds(3);
 // A client looks for new replicas, and shows its current certificate, only when it reconnects.
 // Calls that are running, streams too, keep their old connection.
 constexpr int kMaxConnectionAgeMs = 30'000;
-
-const metrics::Counter kCalls("lockstep_rpc_served_total", "gRPC calls served.");
-const metrics::Timer kDuration("lockstep_rpc_served_seconds", "Time spent serving gRPC calls.");
 
 struct ServerOptions {
   DaemonOptions daemon;
@@ -74,14 +69,15 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(const ServerOptions& option
   return server;
 }
 
-absl::Status Serve(const ServerOptions& options, const Program& program, grpc::Service& service) {
+absl::Status Serve(const ServerOptions& options, Service& service) {
+  if (!service.complete()) return absl::InternalError("a method has no handler");
   // Otherwise malloc keeps the blocks of a large call for its thread, and they add up over threads.
   mallopt(M_MMAP_THRESHOLD, kReturnedBlockBytes);
   // Setting the above would also fix this one at a size that costs every call a system call.
   mallopt(M_TRIM_THRESHOLD, 8 * kReturnedBlockBytes);
   ASSIGN_OR_RETURN(const auto daemon, Daemon::Start(options.daemon));
   ASSIGN_OR_RETURN(const auto server, Listen(options, service));
-  server->GetHealthCheckService()->SetServingStatus(program.service_name, true);
+  server->GetHealthCheckService()->SetServingStatus(service.name(), true);
   daemon->SetReady(true);
   SleepFor(absl::InfiniteDuration(), daemon->stop());
   log::Info("shutting down");
@@ -90,23 +86,9 @@ absl::Status Serve(const ServerOptions& options, const Program& program, grpc::S
   return absl::OkStatus();
 }
 
-std::string RequestIdOf(const grpc::ServerContext& context) {
-  const auto entry = context.client_metadata().find(kRequestIdKey);
-  if (entry == context.client_metadata().end()) return RandomSuffix();
-  return {entry->second.data(), std::min<size_t>(entry->second.size(), 64)};
-}
-
-absl::Status RunCatching(absl::FunctionRef<absl::Status()> body) {
-  try {
-    return body();
-  } catch (const std::exception&) {
-    return absl::InternalError("the request has a shape that the service cannot handle");
-  }
-}
-
 }  // namespace
 
-int Main(int argc, const char* const* argv, const Program& program, grpc::Service& service) {
+int Main(int argc, const char* const* argv, const Program& program, Service& service) {
   ServerOptions options{.listen = program.default_listen};
   Flags flags(program.name, program.description, /*from_environment=*/true);
   flags.Add("--listen", options.listen, "HOST:PORT for gRPC")
@@ -117,34 +99,7 @@ int Main(int argc, const char* const* argv, const Program& program, grpc::Servic
       .CommaSeparated();
   options.daemon.AddTo(flags);
   if (const std::optional<int> code = flags.Parse(argc, argv)) return *code;
-  return ExitCode(Serve(options, program, service));
-}
-
-grpc::Status Handle(grpc::ServerContext* context, std::string_view method,
-                    absl::FunctionRef<absl::Status()> body) {
-  const log::ScopedRequestId scope(RequestIdOf(*context));
-  const CallLoad load;
-  const absl::Time start = MonotonicClock().TimeNow();
-  absl::Status status = RequireAllowedCaller(*context);
-  if (status.ok()) status = RunCatching(body);
-  const absl::Duration took = MonotonicClock().TimeNow() - start;
-
-  const std::string code = absl::StatusCodeToString(status.code());
-  kCalls.Add({{"method", std::string(method)}, {"code", code}});
-  kDuration.Observe({{"method", std::string(method)}}, took);
-  if (status.ok()) {
-    log::Debug("served", {{"method", method}, {"took", absl::FormatDuration(took)}});
-    return grpc::Status::OK;
-  }
-  log::Warning("call failed", {{"method", method}, {"code", code}, {"error", status.message()}});
-  if (const std::string reason = ReasonOf(status); !reason.empty()) {
-    context->AddTrailingMetadata(kReasonKey, reason);
-  }
-  return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
-}
-
-absl::Time DeadlineOf(const grpc::ServerContext& context) {
-  return std::min(absl::FromChrono(context.deadline()), absl::Now() + absl::Minutes(2));
+  return ExitCode(Serve(options, service));
 }
 
 }  // namespace lockstep::rpc

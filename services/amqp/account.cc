@@ -73,8 +73,9 @@ Ownership OwnershipOf(const Account& account, const v1::Owner& owner) {
     return std::ranges::any_of(account.tags, [&](auto& tag) { return tag.starts_with(prefix); });
   };
   if (account.tags.contains(OwnerTag(owner))) return Ownership::kOurs;
-  if (has_tag_under(absl::StrCat(kOwned, InstallationPart(owner))))
+  if (has_tag_under(absl::StrCat(kOwned, InstallationPart(owner)))) {
     return Ownership::kOtherIdentity;
+  }
   if (has_tag_under(kOwned)) return Ownership::kOtherInstallation;
   return account.tags.contains(ReleasedTag(owner)) ? Ownership::kReleased : Ownership::kNobody;
 }

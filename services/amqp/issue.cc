@@ -35,8 +35,9 @@ std::string NextSuffix(const IssueInputs& in) {
 
 // Removing the request for a rotation is not a new request.
 const std::string& WantedRotation(const IssueInputs& in) {
-  if (!in.identity.rotate().empty() || in.history.credentials().empty())
+  if (!in.identity.rotate().empty() || in.history.credentials().empty()) {
     return in.identity.rotate();
+  }
   return in.history.credentials().back()->rotated_for();
 }
 

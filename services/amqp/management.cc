@@ -12,6 +12,8 @@
 #include "lib/base/text.h"
 #include "lib/base/time.h"
 #include "lib/process/metrics.h"
+#include "lib/rpc/load.h"
+#include "lib/rpc/weight.h"
 #include "services/amqp/reasons.h"
 #include "services/amqp/validate.h"
 
@@ -26,6 +28,9 @@ constexpr absl::Duration kLinkLifetime = absl::Minutes(10);
 // From this many users on, one list of all connections is cheaper than one for each.
 constexpr size_t kListAllConnectionsFrom = 64;
 
+// The size, and the weight, of a reply about one user. Many of those are read at once.
+constexpr size_t kMaxSingleReply = size_t{8} << 20;
+
 const metrics::Counter kRequests("lockstep_broker_requests_total",
                                  "Management API requests, by HTTP status or transport error.");
 const metrics::Timer kDuration("lockstep_broker_request_seconds",
@@ -34,6 +39,14 @@ const metrics::Timer kDuration("lockstep_broker_request_seconds",
 absl::Status NotManagementApi(std::string_view what) {
   return Refused(kNotManagementApi, "the management URL ", what,
                  "; it should be the address of RabbitMQ's management UI, without /api");
+}
+
+absl::Status MakeRoomFor(const http::Response& response, bool whole_broker) {
+  const size_t weight = rpc::WeightOfText(response.body);
+  if (whole_broker) return rpc::Hold(weight);
+  if (weight <= kMaxSingleReply) return absl::OkStatus();
+  return WithReason(absl::OutOfRangeError("management API: the reply has too many values"),
+                    http::kResponseTooLarge);
 }
 
 // The error that a reply other than the expected ones stands for.
@@ -121,15 +134,14 @@ Management::Management(std::shared_ptr<Link> link, std::string url, const v1::Ma
       route_(RouteFor(config.trust())),
       budget_(std::move(budget)) {}
 
-absl::StatusOr<std::unique_ptr<Management>> Management::Open(Links& links,
-                                                             const v1::Management& config,
-                                                             Budget budget) {
+absl::StatusOr<std::unique_ptr<Management>> Management::Open(const v1::Management& config,
+                                                             const Access& access) {
   ASSIGN_OR_RETURN(const std::string url, ApiUrl(config));
   if (config.username().empty() || absl::StrContains(config.username(), ':')) {
     return Invalid(kInvalidRequest, "the management account needs a username without a colon");
   }
   std::unique_ptr<Management> management(
-      new Management(links.To(url), url, config, std::move(budget)));
+      new Management(access.links.To(url), url, config, access.budget));
   RETURN_IF_ERROR(management->CheckAccount());
   return management;
 }
@@ -169,6 +181,7 @@ absl::StatusOr<http::Response> Management::Send(const Call& call) {
       .body = call.body,
       .timeout =
           std::min(call.prompt_within.value_or(kRequestTimeout), budget_.deadline - absl::Now())};
+  if (!call.whole_broker) request.max_response_bytes = kMaxSingleReply;
   if (call.precondition != Write::Precondition::kNone) {
     request.headers.emplace_back(
         call.precondition == Write::Precondition::kAbsent ? "If-None-Match" : "If-Match", "*");
@@ -182,7 +195,10 @@ absl::StatusOr<http::Response> Management::Send(const Call& call) {
   labels["code"] =
       response.ok() ? absl::StrCat(response->status) : ReasonOf(response.status(), "Error");
   kRequests.Add(labels);
-  if (response.ok()) return response;
+  if (response.ok()) {
+    RETURN_IF_ERROR(MakeRoomFor(*response, call.whole_broker));
+    return response;
+  }
 
   absl::Status error = WithContext(response.status(), "management API");
   const absl::MutexLock lock(mu_);
@@ -215,13 +231,15 @@ absl::StatusOr<std::string> Management::Version() {
 }
 
 absl::Status Management::ReadRights(const std::string& prefix, Accounts& accounts) {
-  ASSIGN_OR_RETURN(const Json permissions, GetList({.path = prefix + "permissions"}));
+  ASSIGN_OR_RETURN(const Json permissions,
+                   GetList({.path = prefix + "permissions", .whole_broker = prefix.empty()}));
   for (const Json& entry : permissions) {
     if (const auto account = accounts.find(StringAt(entry, "user")); account != accounts.end()) {
       account->second.permissions[StringAt(entry, "vhost")] = ParsePatterns(entry);
     }
   }
-  ASSIGN_OR_RETURN(const Json topics, GetList({.path = prefix + "topic-permissions"}));
+  ASSIGN_OR_RETURN(const Json topics,
+                   GetList({.path = prefix + "topic-permissions", .whole_broker = prefix.empty()}));
   for (const Json& entry : topics) {
     if (const auto account = accounts.find(StringAt(entry, "user")); account != accounts.end()) {
       account->second.topics[{StringAt(entry, "vhost"), StringAt(entry, "exchange")}] =
@@ -232,7 +250,7 @@ absl::Status Management::ReadRights(const std::string& prefix, Accounts& account
 }
 
 absl::StatusOr<Accounts> Management::ReadAll() {
-  ASSIGN_OR_RETURN(const Json users, GetList({.path = "users"}));
+  ASSIGN_OR_RETURN(const Json users, GetList({.path = "users", .whole_broker = true}));
   Accounts accounts;
   accounts.reserve(users.size());
   for (const Json& user : users) accounts.emplace(StringAt(user, "name"), ParseAccount(user));
@@ -268,7 +286,8 @@ std::vector<absl::StatusOr<ConnectionList>> Management::Connections(
   std::vector<absl::StatusOr<ConnectionList>> results(usernames.size());
   // These two paths show a new connection at once. The others lag by seconds.
   const auto read = [&](const std::string& path, size_t first, size_t count) {
-    const absl::StatusOr<Json> list = GetList({.path = path, .prompt_within = kPrompt});
+    const absl::StatusOr<Json> list =
+        GetList({.path = path, .prompt_within = kPrompt, .whole_broker = count > 1});
     if (!list.ok()) {
       std::fill_n(&results[first], count, WithContext(list.status(), "listing connections"));
       return;

@@ -54,6 +54,12 @@ struct Budget {
   std::function<bool()> cancelled;
 };
 
+// What one RPC needs to reach brokers.
+struct Access {
+  Links& links;
+  Budget budget;
+};
+
 http::Route RouteFor(const v1::Trust& trust);
 
 using ConnectionList = std::vector<v1::Connection>;
@@ -64,9 +70,8 @@ class Management {
  public:
   // Checks that the URL is a management API and the account an administrator. Only then does a
   // 404 mean that something is absent.
-  static absl::StatusOr<std::unique_ptr<Management>> Open(Links& links,
-                                                          const v1::Management& config,
-                                                          Budget budget);
+  static absl::StatusOr<std::unique_ptr<Management>> Open(const v1::Management& config,
+                                                          const Access& access);
 
   absl::StatusOr<std::string> Version();
 
@@ -98,6 +103,9 @@ class Management {
     Write::Precondition precondition = Write::Precondition::kNone;
     // If set, a timeout says nothing about the broker's other answers.
     std::optional<absl::Duration> prompt_within;
+    // It lists something for the whole broker, so the reply may be large. Only the RPC's own
+    // thread may send it, since the reply counts towards that RPC's memory.
+    bool whole_broker = false;
   };
 
   Management(std::shared_ptr<Link> link, std::string url, const v1::Management& config,

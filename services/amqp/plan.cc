@@ -9,6 +9,7 @@
 #include "google/protobuf/util/message_differencer.h"
 #include "lib/base/crypto.h"
 #include "lib/rpc/convert.h"
+#include "lib/rpc/load.h"
 #include "services/amqp/credential.h"
 #include "services/amqp/issue.h"
 #include "services/amqp/reasons.h"
@@ -373,7 +374,9 @@ absl::StatusOr<v1::PlanCredentialsResponse> PlanCredentials(
     if (identity.name().empty() || identity.uid().empty()) {
       return Invalid(kInvalidRequest, "every identity needs a name and a uid");
     }
-    Planner(fleet, identity, *response.add_plans()).Run();
+    v1::Plan& plan = *response.add_plans();
+    Planner(fleet, identity, plan).Run();
+    RETURN_IF_ERROR(rpc::Hold(plan.ByteSizeLong()));
   }
   return response;
 }

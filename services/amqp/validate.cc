@@ -2,7 +2,6 @@
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
-#include <utf8_validity.h>
 
 #include <algorithm>
 #include <array>
@@ -27,6 +26,9 @@ constexpr size_t kMaxUsername = 1000;
 // RabbitMQ stores longer passwords, but then refuses the login.
 constexpr size_t kMaxPassword = 1000;
 constexpr size_t kMaxPattern = 8192;
+// Each is repeated, with the login, in every credential.
+constexpr int kMaxHosts = 64;
+constexpr int kMaxBatch = 20'000;
 
 // Why `name` cannot be one segment of a management URL, or empty if it can.
 std::string SegmentProblem(std::string_view name, size_t max_bytes) {
@@ -34,7 +36,7 @@ std::string SegmentProblem(std::string_view name, size_t max_bytes) {
   if (name.size() > max_bytes) return absl::StrCat("it is longer than ", max_bytes, " bytes");
   if (name == "." || name == "..") return "RabbitMQ takes it for a step in a path";
   if (absl::StrContains(name, '\0')) return "it holds a NUL character";
-  if (!utf8_range::IsStructurallyValid(name)) return "it is not UTF-8";
+  if (!IsUtf8(name)) return "it is not UTF-8";
   return "";
 }
 
@@ -103,6 +105,11 @@ std::string Quoted(std::string_view name) {
   return absl::StrCat("\"", absl::Utf8SafeCEscape(Abbreviate(name, 100)), "\"");
 }
 
+absl::Status CheckBatchSize(int items) {
+  if (items <= kMaxBatch) return absl::OkStatus();
+  return Invalid(kInvalidRequest, "a batch may have at most ", kMaxBatch, " items");
+}
+
 absl::Status ValidateUsername(std::string_view username) {
   std::string problem = SegmentProblem(username, kMaxUsername);
   if (username == "bulk-delete" || username == "without-permissions") {
@@ -114,7 +121,7 @@ absl::Status ValidateUsername(std::string_view username) {
 
 absl::Status ValidatePassword(std::string_view password) {
   if (password.empty() || password.size() > kMaxPassword || absl::StrContains(password, '\0') ||
-      !utf8_range::IsStructurallyValid(password)) {
+      !IsUtf8(password)) {
     return Invalid(kInvalidPassword, "the password must be 1 to ", kMaxPassword,
                    " bytes of UTF-8, without NUL characters");
   }
@@ -175,6 +182,9 @@ absl::StatusOr<std::vector<HostPort>> ParseHosts(const v1::Listeners& listeners)
   const auto in_host = [](char c) {
     return absl::ascii_isalnum(c) || absl::StrContains(".-_:", c);
   };
+  if (listeners.hosts_size() > kMaxHosts) {
+    return Invalid(http::kInvalidAddress, "there may be at most ", kMaxHosts, " AMQP hosts");
+  }
   std::vector<HostPort> hosts;
   for (const std::string& text : listeners.hosts()) {
     const absl::StatusOr<HostPort> host = ParseHostPort(text);

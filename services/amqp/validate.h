@@ -15,6 +15,8 @@ namespace lockstep::amqp {
 // A name in quotes, cut short if need be, for messages.
 std::string Quoted(std::string_view name);
 
+absl::Status CheckBatchSize(int items);
+
 absl::Status ValidateUsername(std::string_view username);
 absl::Status ValidatePassword(std::string_view password);
 absl::Status ValidateOwner(const v1::Owner& owner);

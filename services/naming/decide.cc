@@ -9,6 +9,7 @@
 #include "lib/base/marks.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
+#include "lib/manifest/state.h"
 #include "lib/rpc/convert.h"
 #include "services/naming/difference.h"
 #include "services/naming/input.h"
@@ -27,8 +28,6 @@ constexpr std::string_view kFailedRun = " failed";
 absl::StatusOr<Json> ParseOptional(std::string_view text) {
   return text.empty() ? Json() : ParseJson(text);
 }
-
-bool IsDeleting(const Json& live) { return !At(live, "metadata", "deletionTimestamp").is_null(); }
 
 // A full quota refuses the successor while the old object counts. That is harmless if the object
 // counts as one whatever it holds, and no quota is overdrawn.
@@ -51,7 +50,7 @@ class Decider {
 
   Decision Departed() && {
     if (live_.is_null() || Annotation(live_, marks::kOwner) != policy_.owner()) return Keep();
-    if (IsDeleting(live_)) return Do(Decision::ACTION_WAIT);
+    if (manifest::IsDeleting(live_)) return Do(Decision::ACTION_WAIT);
     const bool orphaned =
         !policy_.owner_reference().empty() && At(live_, "metadata", "ownerReferences").empty();
     if (policy_.retain() || orphaned || IsNeverPruned(live_)) {
@@ -71,7 +70,7 @@ class Decider {
     if (const absl::Status foreign = CheckOwner(); !foreign.ok()) {
       return Refuse(Decision::ACTION_BLOCK, foreign);
     }
-    if (IsDeleting(live_)) return Do(Decision::ACTION_WAIT);
+    if (manifest::IsDeleting(live_)) return Do(Decision::ACTION_WAIT);
     if (!live_.is_null()) Survey();
 
     Stamped stamped = Stamp(std::move(wanted_), live_, policy_, std::move(left));
@@ -129,7 +128,8 @@ class Decider {
     Json run = wanted_["spec"];
     run.erase("ttlSecondsAfterFinished");
     decision_.set_memo(ShortHash(DumpJson(run)));
-    if (!request_.memo().starts_with(decision_.memo()) || !(live_.is_null() || IsDeleting(live_))) {
+    if (!request_.memo().starts_with(decision_.memo()) ||
+        !(live_.is_null() || manifest::IsDeleting(live_))) {
       return false;
     }
     const bool failed = request_.memo().ends_with(kFailedRun);
@@ -229,8 +229,9 @@ class Decider {
     }
     if (taken.empty() || policy_.force_conflicts()) return Do(Decision::ACTION_UPDATE, AsUpdate());
     // Only the server knows the schema, and so whether these are conflicts.
-    if (!request_.has_unforced_update())
+    if (!request_.has_unforced_update()) {
       return Do(Decision::ACTION_TRY_UNFORCED_UPDATE, AsUpdate());
+    }
     const absl::Status unforced = rpc::FromProto(request_.unforced_update().error());
     if (unforced.ok()) return Do(Decision::ACTION_UPDATE, AsUpdate());
     if (!absl::IsAborted(unforced)) return Fail(request_.unforced_update());

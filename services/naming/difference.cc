@@ -9,7 +9,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
-#include "lib/base/blank.h"
+#include "lib/rpc/load.h"
 #include "services/naming/input.h"
 #include "services/naming/ownership.h"
 
@@ -81,7 +81,8 @@ class Walker {
  private:
   // Null stands for absent.
   void Walk(const Json& wanted, const Json& live, const Place& place) {
-    if (wanted == live) return;
+    // Paths repeat their keys, so they can outgrow both objects. A refusal fails the call.
+    if (wanted == live || !rpc::Hold(2 * place.path.size()).ok()) return;
     const auto either = [&](Json::value_t type) {
       return (wanted.type() == type || wanted.is_null()) && (live.type() == type || live.is_null());
     };

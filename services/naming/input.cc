@@ -8,6 +8,7 @@
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "lib/base/status.h"
+#include "lib/base/text.h"
 
 namespace lockstep::naming {
 namespace {
@@ -71,11 +72,11 @@ absl::Status NormaliseValues(Json& config, const char* section, bool base64) {
   for (const auto& [key, value] : config[section].items()) {
     if (value.is_null()) value = "";
     if (!base64) continue;
-    std::string bytes;
-    if (!absl::Base64Unescape(AsString(value), &bytes)) {
+    const std::optional<std::string> bytes = DecodeBase64(AsString(value));
+    if (!bytes) {
       return InvalidManifest(absl::StrCat(section, ".", key, " is not base64"));
     }
-    value = absl::Base64Escape(bytes);
+    value = absl::Base64Escape(*bytes);
   }
   return absl::OkStatus();
 }
@@ -115,8 +116,9 @@ absl::StatusOr<Json> ReadManifest(std::string_view text) {
   if (!At(*manifest, "metadata").is_object()) return InvalidManifest("metadata must be a map");
   RETURN_IF_ERROR(CheckStrings(At(*manifest, "metadata", "labels"), "metadata.labels"));
   RETURN_IF_ERROR(CheckAnnotations(*manifest));
-  if (IsVersioned(*manifest))
+  if (IsVersioned(*manifest)) {
     RETURN_IF_ERROR(CheckVersionName(StringAt(*manifest, "metadata", "name")));
+  }
   if (IsConfig(*manifest)) RETURN_IF_ERROR(NormaliseConfig(*manifest));
   return manifest;
 }

@@ -6,22 +6,14 @@
 
 #include "absl/strings/str_cat.h"
 #include "lib/manifest/references.h"
+#include "lib/manifest/state.h"
 #include "services/naming/input.h"
 
 namespace lockstep::naming {
 namespace {
 
-const Json& FindCondition(const Json& object, std::string_view type) {
-  static const Json none;
-  for (const Json& condition : At(object, "status", "conditions")) {
-    if (StringAt(condition, "type") == type) return condition;
-  }
-  return none;
-}
-
-bool Holds(const Json& object, std::string_view type) {
-  return StringAt(FindCondition(object, type), "status") == "True";
-}
+using manifest::FindCondition;
+using manifest::IsTrue;
 
 v1::Progress Make(v1::Progress::State state, std::string_view message = "") {
   v1::Progress progress;
@@ -62,7 +54,7 @@ v1::Progress WorkloadProgress(const Json& live, std::string_view kind) {
     return RolloutProgress(live, IntAt(live, "status", "desiredNumberScheduled").value_or(0),
                            "currentNumberScheduled", "updatedNumberScheduled", "numberAvailable");
   }
-  const Json& progressing = FindCondition(live, "Progressing");
+  const Json& progressing = FindCondition(At(live, "status"), "Progressing");
   if (StringAt(progressing, "reason") == "ProgressDeadlineExceeded") {
     return Failed(Explain(progressing));
   }
@@ -157,18 +149,13 @@ Json WithoutHeldAllocations(Json successor, const Json& live) {
 
 Json Restorable(Json live) {
   const std::string kind = GroupKind(live);
-  const std::string& phase = StringAt(live, "status", "phase");
-  if (kind == "Pod" && (phase == "Succeeded" || phase == "Failed")) return {};
-  if (kind == "Job.batch") {
-    if (Holds(live, "Complete") || Holds(live, "Failed")) return {};
-    // The server derived these from the old UID.
-    if (!BoolAt(live, "spec", "manualSelector").value_or(false)) {
-      const Json labels = {
-          {"labels",
-           {{"controller-uid", nullptr}, {"batch.kubernetes.io/controller-uid", nullptr}}}};
-      live.merge_patch({{"metadata", labels},
-                        {"spec", {{"selector", nullptr}, {"template", {{"metadata", labels}}}}}});
-    }
+  if ((kind == "Pod" || kind == "Job.batch") && manifest::HasEnded(live)) return {};
+  // The server derived these from the old UID.
+  if (kind == "Job.batch" && !BoolAt(live, "spec", "manualSelector").value_or(false)) {
+    const Json labels = {
+        {"labels", {{"controller-uid", nullptr}, {"batch.kubernetes.io/controller-uid", nullptr}}}};
+    live.merge_patch({{"metadata", labels},
+                      {"spec", {{"selector", nullptr}, {"template", {{"metadata", labels}}}}}});
   }
   StripServerFields(live);
   return live;
@@ -176,30 +163,31 @@ Json Restorable(Json live) {
 
 v1::Progress ProgressOf(const Json& live) {
   const std::string kind = GroupKind(live);
+  const Json& status = At(live, "status");
   const bool workload = kind == "Deployment.apps" || kind == "StatefulSet.apps" ||
                         kind == "DaemonSet.apps" || kind == "ReplicaSet.apps";
-  const std::optional<int64_t> observed = IntAt(live, "status", "observedGeneration");
+  const std::optional<int64_t> observed = IntAt(status, "observedGeneration");
   if ((observed || workload || kind.ends_with(".lockstep.dev")) &&
       observed < IntAt(live, "metadata", "generation")) {
     return Pending("its controller has not seen the change yet");
   }
   if (workload) return WorkloadProgress(live, kind);
   if (kind == "Job.batch") {
-    if (Holds(live, "Failed")) return Failed(Explain(FindCondition(live, "Failed")));
+    if (IsTrue(status, "Failed")) return Failed(Explain(FindCondition(status, "Failed")));
     const bool suspended = BoolAt(live, "spec", "suspend").value_or(false);
-    return suspended || Holds(live, "Complete") ? Ready() : Pending("it has not finished");
+    return suspended || IsTrue(status, "Complete") ? Ready() : Pending("it has not finished");
   }
-  const std::string& phase = StringAt(live, "status", "phase");
+  const std::string& phase = StringAt(status, "phase");
   if (kind == "PersistentVolumeClaim") {
     return phase == "Bound" ? Ready() : Pending("it is not bound");
   }
   if (kind == "Pod") {
     if (phase == "Failed") return Failed("it has failed");
-    return phase == "Succeeded" || Holds(live, "Ready") ? Ready() : Pending("it is not ready");
+    return phase == "Succeeded" || IsTrue(status, "Ready") ? Ready() : Pending("it is not ready");
   }
-  if (Holds(live, "Stalled")) return Failed(Explain(FindCondition(live, "Stalled")));
-  const Json& ready = FindCondition(live, "Ready");
-  return ready.is_null() || Holds(live, "Ready") ? Ready() : Pending(Explain(ready));
+  if (IsTrue(status, "Stalled")) return Failed(Explain(FindCondition(status, "Stalled")));
+  const Json& ready = FindCondition(status, "Ready");
+  return ready.is_null() || IsTrue(status, "Ready") ? Ready() : Pending(Explain(ready));
 }
 
 }  // namespace lockstep::naming

@@ -21,4 +21,6 @@ absl::StatusOr<v1::PrepareResponse> Prepare(const v1::PrepareRequest& request);
 
 absl::StatusOr<v1::DecideResponse> Decide(const v1::DecideRequest& request);
 
+absl::StatusOr<v1::TallyContestsResponse> TallyContests(const v1::TallyContestsRequest& request);
+
 }  // namespace lockstep::naming

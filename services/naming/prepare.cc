@@ -5,8 +5,10 @@
 #include "absl/strings/str_cat.h"
 #include "lib/base/marks.h"
 #include "lib/base/status.h"
+#include "lib/base/text.h"
 #include "lib/manifest/references.h"
 #include "lib/rpc/convert.h"
+#include "lib/rpc/load.h"
 #include "services/naming/input.h"
 #include "services/naming/kinds.h"
 #include "services/naming/naming.h"
@@ -53,15 +55,16 @@ absl::Status RenderValues(Json& config, const v1::PrepareRequest& request) {
   int64_t budget = kRenderBudget;
   for (auto [key, text] : AsStringMap(At(config, "data"))) {
     // ReadManifest() has checked the encoding.
-    if (secret) absl::Base64Unescape(std::string(text), &text);
+    if (secret) text = *DecodeBase64(text);
     // Binary values, such as a keytab beside the config file, are no templates.
-    if (ParseJson(DumpJson(text)).value_or(Json()) != text) continue;
+    if (!IsUtf8(text)) continue;
     const absl::StatusOr<Template> source = Template::Parse(key, text);
     if (!source.ok()) return WithReason(source.status(), "RenderFailed");
     Json context = Json::object();
     RETURN_IF_ERROR(Provide(*source, secret, request, context, holds));
     const absl::StatusOr<std::string> output = source->Render(context, budget);
     if (!output.ok()) return WithReason(output.status(), "RenderFailed");
+    RETURN_IF_ERROR(rpc::Hold(output->size()));
     config["data"][key] = secret ? absl::Base64Escape(*output) : *output;
   }
   if (!holds.is_null()) config["metadata"]["annotations"][marks::kHolds] = DumpJson(holds);
@@ -133,6 +136,7 @@ absl::StatusOr<v1::PrepareResponse> Prepare(const v1::PrepareRequest& request) {
                                                  : IsVersioned(object));
     prepared.set_adopt(Annotation(object, kAdopt) == "true");
     prepared.set_manifest(DumpJson(object));
+    RETURN_IF_ERROR(rpc::Hold(prepared.ByteSizeLong()));
   }
   return response;
 }

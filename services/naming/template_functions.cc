@@ -12,7 +12,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "lib/base/blank.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 
@@ -96,8 +95,9 @@ Result Compare(Arguments a) {
 Result Contains(Arguments a) {
   if (a[1]->is_array()) return Json(std::find(a[1]->begin(), a[1]->end(), *a[0]) != a[1]->end());
   if (a[0]->is_string() && a[1]->is_object()) return Json(a[1]->contains(Text(a[0])));
-  if (a[0]->is_string() && a[1]->is_string())
+  if (a[0]->is_string() && a[1]->is_string()) {
     return Json(absl::StrContains(Text(a[1]), Text(a[0])));
+  }
   return Refuse("looks for an item in a list, a key in a map, or a string in a string");
 }
 
@@ -186,13 +186,16 @@ Result Capitalize(Arguments a) {
   return Json(std::move(text));
 }
 
-Result DecodeBase64(Arguments a) {
-  std::string bytes;
-  if (!absl::Base64Unescape(Text(a[0]), &bytes)) return Refuse("the value is not base64");
-  Json text = std::move(bytes);
-  // Only valid UTF-8 comes through JSON unchanged.
-  if (ParseJson(DumpJson(text)).value_or(Json()) != text) return Refuse("the result is not text");
-  return text;
+Result FromBase64(Arguments a) {
+  const std::optional<std::string> bytes = DecodeBase64(Text(a[0]));
+  if (!bytes) return Refuse("the value is not base64");
+  if (!IsUtf8(*bytes)) return Refuse("the result is not text");
+  return Json(*bytes);
+}
+
+Result FromJson(Arguments a) {
+  if (Text(a[0]).size() > kMaxOutputBytes) return TooLarge();
+  return ParseJson(Text(a[0]));
 }
 
 Result ShellQuote(Arguments a) {
@@ -229,9 +232,9 @@ constexpr Function kFunctions[] = {
     {"quote", "*", [](Arguments a) -> Result { return Json(DumpJson(ToText(*a[0]))); }},
     {"shellQuote", "*", ShellQuote},
     {"toJson", "*", [](Arguments a) -> Result { return Json(DumpJson(*a[0])); }},
-    {"fromJson", "s", [](Arguments a) { return ParseJson(Text(a[0])); }},
+    {"fromJson", "s", FromJson},
     {"b64enc", "*", [](Arguments a) -> Result { return Json(absl::Base64Escape(ToText(*a[0]))); }},
-    {"b64dec", "s", DecodeBase64},
+    {"b64dec", "s", FromBase64},
     {"urlEncode", "*", [](Arguments a) -> Result { return Json(UrlEncode(ToText(*a[0]))); }},
 
     {"upper", "s", [](Arguments a) -> Result { return Json(absl::AsciiStrToUpper(Text(a[0]))); }},

@@ -3,6 +3,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "lib/rpc/load.h"
 #include "services/naming/template.h"
 #include "services/naming/template_functions.h"
 
@@ -15,6 +16,8 @@ using Token = inja::Token::Kind;
 // These two bound the depth of the tree, and so of every recursion over it.
 constexpr size_t kMaxTokensInTag = 500;
 constexpr size_t kMaxNesting = 200;
+// The memory that a token comes to take, in inja's tree and then in ours.
+constexpr size_t kTokenWeight = 320;
 
 struct Problem {
   size_t offset;
@@ -56,6 +59,9 @@ class Screen {
     if (token.text == "'") return "strings need double quotes";
     if (token.kind == Token::Pipe && (brackets_ > 0 || !EndsOperand(before))) {
       return "| needs a value before it";
+    }
+    if (token.kind == Token::Dot && brackets_ == 0 && !EndsOperand(before)) {
+      return "write a variable without a leading dot, as in values.workers";
     }
     if (token.kind == Token::LeftBracket && EndsOperand(before)) {
       return "use at(x, \"key\") in place of x[\"key\"]";
@@ -109,7 +115,9 @@ std::optional<Problem> FindProblem(std::string_view text, const inja::LexerConfi
   lexer.start(text);
   Screen screen;
   for (inja::Token token = lexer.scan(); token.kind != Token::Eof; token = lexer.scan()) {
-    if (std::string message = screen.Check(token); !message.empty()) {
+    std::string message(rpc::Hold(kTokenWeight).message());
+    if (message.empty()) message = screen.Check(token);
+    if (!message.empty()) {
       return Problem{static_cast<size_t>(token.text.data() - text.data()), std::move(message)};
     }
   }

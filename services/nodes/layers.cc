@@ -137,8 +137,9 @@ std::vector<v1::ValueOrigin> Layers::OriginsFor(const v1::Node& node) const {
     origin.set_path(absl::StrJoin(path, "."));
     origin.set_value(DumpJson(ValueAt(values, path)));
     for (const Layer& layer : layers_) {
-      if (layer.AppliesTo(node) && !ValueAt(layer.values, path).is_null())
+      if (layer.AppliesTo(node) && !ValueAt(layer.values, path).is_null()) {
         origin.set_layer(layer.name);
+      }
     }
   }
   return origins;

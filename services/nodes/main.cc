@@ -1,5 +1,6 @@
 // lockstep-nodes: holds the node inventory, and decides placement, rollouts and removals.
 
+#include "lib/base/status.h"
 #include "lib/rpc/callers.h"
 #include "lib/rpc/server.h"
 #include "lockstep/nodes/v1/inventory.grpc.pb.h"
@@ -11,6 +12,8 @@
 namespace lockstep::nodes {
 namespace {
 
+using rpc::Call;
+
 constexpr int kLargestBatch = 10'000;
 constexpr absl::Duration kPatience = absl::Milliseconds(500);
 
@@ -20,69 +23,43 @@ absl::Status CheckBatch(int size) {
                     "BatchTooLarge");
 }
 
-class Service final : public v1::Inventory::Service {
-  grpc::Status Feed(grpc::ServerContext* context, grpc::ServerReader<v1::FeedRequest>* reader,
-                    v1::FeedResponse* /*response*/) override {
-    return rpc::Handle(context, "Feed", [&]() -> absl::Status {
-      RETURN_IF_ERROR(rpc::RequireGateway(*context));
-      Inventory::Stream stream;
-      for (v1::FeedRequest message; reader->Read(&message);) {
-        RETURN_IF_ERROR(inventory_.Apply(stream, std::exchange(message, {})));
-      }
-      return absl::OkStatus();
-    });
-  }
+absl::StatusOr<v1::PlaceNodesResponse> Place(const Inventory& inventory,
+                                             const v1::PlaceNodesRequest& request) {
+  RETURN_IF_ERROR(CheckBatch(request.nodes_size()));
+  ASSIGN_OR_RETURN(const std::vector<NodePtr> found,
+                   inventory.Find(request.nodes(), request.revision(), kPatience));
+  return PlaceNodes(request, found);
+}
 
-  grpc::Status GetNode(grpc::ServerContext* context, const v1::GetNodeRequest* request,
-                       v1::GetNodeResponse* response) override {
-    return rpc::Handle(context, "GetNode", request, response,
-                       [&] { return inventory_.Get(*request); });
-  }
+absl::StatusOr<v1::PlanNodesResponse> Plan(const v1::PlanNodesRequest& request) {
+  RETURN_IF_ERROR(CheckBatch(request.instances_size()));
+  return PlanNodes(request);
+}
 
-  grpc::Status ListNodes(grpc::ServerContext* context, const v1::ListNodesRequest* request,
-                         v1::ListNodesResponse* response) override {
-    return rpc::Handle(context, "ListNodes", request, response,
-                       [&] { return inventory_.List(*request); });
-  }
-
-  grpc::Status PlaceNodes(grpc::ServerContext* context, const v1::PlaceNodesRequest* request,
-                          v1::PlaceNodesResponse* response) override {
-    return rpc::Handle(
-        context, "PlaceNodes", request, response, [&]() -> absl::StatusOr<v1::PlaceNodesResponse> {
-          RETURN_IF_ERROR(CheckBatch(request->nodes_size()));
-          ASSIGN_OR_RETURN(const std::vector<NodePtr> found,
-                           inventory_.Find(request->nodes(), request->revision(), kPatience));
-          return nodes::PlaceNodes(*request, found);
-        });
-  }
-
-  grpc::Status PlanNodes(grpc::ServerContext* context, const v1::PlanNodesRequest* request,
-                         v1::PlanNodesResponse* response) override {
-    return rpc::Handle(context, "PlanNodes", request, response,
-                       [&]() -> absl::StatusOr<v1::PlanNodesResponse> {
-                         RETURN_IF_ERROR(CheckBatch(request->instances_size()));
-                         return nodes::PlanNodes(*request);
-                       });
-  }
-
-  grpc::Status PlanFleet(grpc::ServerContext* context, const v1::PlanFleetRequest* request,
-                         v1::PlanFleetResponse* response) override {
-    return rpc::Handle(context, "PlanFleet", request, response,
-                       [&] { return nodes::PlanFleet(*request); });
-  }
-
-  Inventory inventory_;
-};
+int Main(int argc, const char* const* argv) {
+  Inventory inventory;
+  rpc::Service service(v1::Inventory::service_full_name());
+  service.AddStream<v1::FeedRequest>([&](const Call& call, const auto& read) -> absl::Status {
+    RETURN_IF_ERROR(rpc::RequireGateway(call.context));
+    Inventory::Stream stream;
+    return read([&](v1::FeedRequest each) { return inventory.Apply(stream, std::move(each)); });
+  });
+  service.Add<v1::GetNodeRequest>(
+      [&](const auto& request, const Call&) { return inventory.Get(request); });
+  service.Add<v1::ListNodesRequest>(
+      [&](const auto& request, const Call&) { return inventory.List(request); });
+  service.Add<v1::PlaceNodesRequest>(
+      [&](const auto& request, const Call&) { return Place(inventory, request); });
+  service.Add(Plan);
+  service.Add(PlanFleet);
+  return rpc::Main(argc, argv,
+                   {.name = "lockstep-nodes",
+                    .description = "Holds the node inventory, and plans rollouts.",
+                    .default_listen = "127.0.0.1:7703"},
+                   service);
+}
 
 }  // namespace
 }  // namespace lockstep::nodes
 
-int main(int argc, char** argv) {
-  lockstep::nodes::Service service;
-  return lockstep::rpc::Main(argc, argv,
-                             {.name = "lockstep-nodes",
-                              .description = "Holds the node inventory, and plans rollouts.",
-                              .default_listen = "127.0.0.1:7703",
-                              .service_name = lockstep::nodes::v1::Inventory::service_full_name()},
-                             service);
-}
+int main(int argc, char** argv) { return lockstep::nodes::Main(argc, argv); }

@@ -5,6 +5,7 @@
 #include "lib/base/json.h"
 #include "lib/base/status.h"
 #include "lib/rpc/convert.h"
+#include "lib/rpc/load.h"
 #include "services/nodes/layers.h"
 #include "services/nodes/policy.h"
 #include "services/nodes/scheduling.h"
@@ -20,9 +21,20 @@ struct Blueprint {
   Layers layers;
 };
 
+// Only a template that mentions `node` in a tag can differ from one node to the next.
+bool NamesTheNode(std::string_view text) {
+  return text.find("node", text.find('{')) != std::string_view::npos;
+}
+
 absl::StatusOr<Blueprint> Prepare(const Json& spec, const v1::PlaceNodesRequest& request) {
   Json pod = At(spec, "template");
   RETURN_IF_ERROR(WithContext(CheckPodTemplate(pod), "template"));
+  if (const Json& user = At(spec, "amqpUser", "user");
+      user.is_string() && !NamesTheNode(AsString(user))) {
+    return absl::InvalidArgumentError(
+        "amqpUser.user would be the same on every node; put {{ node.name }} in it, or leave it "
+        "out");
+  }
   AddDefaultTolerations(pod["spec"]);
   ASSIGN_OR_RETURN(Constraints constraints, Constraints::Of(pod["spec"]),
                    WithContext(_, "template.spec"));
@@ -94,8 +106,10 @@ Json ChildUserSpec(Json user) {
 
 absl::StatusOr<v1::PlaceNodesResponse> PlaceNodes(const v1::PlaceNodesRequest& request,
                                                   const std::vector<NodePtr>& nodes) {
-  ASSIGN_OR_RETURN(const Json spec, ParseJson(request.spec()), WithContext(_, "spec"));
-  const absl::StatusOr<Blueprint> blueprint = Prepare(spec, request);
+  const absl::StatusOr<Json> parsed = ParseJson(request.spec());
+  const Json spec = parsed.value_or(Json());
+  const absl::StatusOr<Blueprint> blueprint =
+      parsed.ok() ? Prepare(spec, request) : WithContext(parsed.status(), "spec");
   v1::PlaceNodesResponse response;
   if (!blueprint.ok()) {
     *response.mutable_error() = rpc::ToProto(WithReason(blueprint.status(), kInvalidSpec));
@@ -109,6 +123,7 @@ absl::StatusOr<v1::PlaceNodesResponse> PlaceNodes(const v1::PlaceNodesRequest& r
     if (blueprint.ok() && placement.fit().may_keep()) {
       Furnish(*blueprint, *node, request.explain(), placement);
     }
+    RETURN_IF_ERROR(rpc::Hold(placement.ByteSizeLong()));
   }
   return response;
 }

@@ -103,8 +103,9 @@ Verdict DescribeProgress(const Policy& policy, const v1::SetState& set, const Ce
     return progressing("Starting", tally);
   }
   if (counts.leaving() > 0) return progressing("Removing", DescribeRemoval(census));
-  if (counts.desired() == 0)
+  if (counts.desired() == 0) {
     return Say(Verdict::STATE_READY, "NoNodes", "No node fits the template");
+  }
   if (census.outdated == 0) return Say(Verdict::STATE_READY, "Ready", tally);
   return Say(Verdict::STATE_READY, "AwaitingDeletion", tally + "; delete a pod to update its node");
 }

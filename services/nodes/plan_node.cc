@@ -6,6 +6,7 @@
 #include "lib/base/status.h"
 #include "lib/base/time.h"
 #include "lib/rpc/convert.h"
+#include "lib/rpc/load.h"
 #include "services/nodes/policy.h"
 #include "services/nodes/templates.h"
 
@@ -403,7 +404,9 @@ absl::StatusOr<v1::PlanNodesResponse> PlanNodes(const v1::PlanNodesRequest& requ
   ASSIGN_OR_RETURN(const Policy policy, Policy::Of(request.set()));
   v1::PlanNodesResponse response;
   for (const v1::Instance& instance : request.instances()) {
-    *response.add_steps() = NodePlanner(policy, request.set(), instance).Plan();
+    const v1::Step& step = *response.add_steps() =
+        NodePlanner(policy, request.set(), instance).Plan();
+    RETURN_IF_ERROR(rpc::Hold(step.ByteSizeLong()));
   }
   return response;
 }

@@ -2,6 +2,7 @@
 // blames the request.
 
 #include "google/protobuf/text_format.h"
+#include "services/amqp/holders.h"
 #include "services/amqp/plan.h"
 #include "services/naming/naming.h"
 #include "services/nodes/inventory.h"
@@ -72,6 +73,7 @@ absl::StatusOr<amqp::v1::PlanCredentialsResponse> PlanCredentials(
 Targets Handlers() {
   return {{"collect-versions", Calling(naming::CollectVersions)},
           {"decide", Calling(naming::Decide)},
+          {"find-holders", Calling(amqp::FindHolders)},
           {"list-nodes", Calling(ListNodes)},
           {"name-versions", Calling(naming::NameVersions)},
           {"place-nodes", Calling(PlaceNodes)},
@@ -79,7 +81,8 @@ Targets Handlers() {
           {"plan-fleet", Calling(nodes::PlanFleet)},
           {"plan-nodes", Calling(nodes::PlanNodes)},
           {"prepare", Calling(naming::Prepare)},
-          {"render", Calling(Render)}};
+          {"render", Calling(Render)},
+          {"tally-contests", Calling(naming::TallyContests)}};
 }
 
 }  // namespace lockstep::fuzz

@@ -6,6 +6,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "lib/base/json.h"
 #include "lib/base/json_reader.h"
 #include "lib/kube/kubeconfig.h"
@@ -14,6 +15,8 @@
 #include "lib/manifest/digest.h"
 #include "lib/manifest/references.h"
 #include "lib/manifest/yaml.h"
+#include "lib/rpc/weight.h"
+#include "lockstep/amqp/v1/identities.pb.h"
 #include "services/amqp/handshake.h"
 #include "services/nodes/selector.h"
 #include "tests/fuzz/target.h"
@@ -127,11 +130,21 @@ void Kubeconfig(std::string_view input) {
           "no token goes to a plain-text server");
 }
 
+void Weight(std::string_view input) {
+  amqp::v1::PlanCredentialsRequest request;
+  google::protobuf::io::ArrayInputStream bytes(input.data(), static_cast<int>(input.size()), 7);
+  const absl::StatusOr<size_t> weight = rpc::WeightOfMessage(*request.GetDescriptor(), bytes);
+  const size_t empty = request.SpaceUsedLong();
+  if (!weight.ok() || !request.ParseFromString(input)) return;
+  Require(request.SpaceUsedLong() <= empty + 2 * *weight + 1024, "the weight bounds the memory");
+}
+
 }  // namespace
 
 Targets Parsers() {
   return {{"amqp", {AmqpFrames}},   {"json", {JsonText}}, {"kubeconfig", {Kubeconfig}},
-          {"selector", {Selector}}, {"watch", {Watch}},   {"yaml", {Yaml}}};
+          {"selector", {Selector}}, {"watch", {Watch}},   {"weight", {Weight}},
+          {"yaml", {Yaml}}};
 }
 
 }  // namespace lockstep::fuzz

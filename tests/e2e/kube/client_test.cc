@@ -1,9 +1,11 @@
 // lib/kube against the real API server, through a proxy that injects faults.
 
 #include <atomic>
+#include <latch>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "lib/base/parallel.h"
 #include "lib/kube/cache.h"
 #include "lib/kube/error.h"
 #include "lib/kube/kubeconfig.h"
@@ -259,6 +261,34 @@ TEST_F(Election, InconsistentDurationsAreRefused) {
   EXPECT_FALSE(
       kube::Elector::Make(Connect(), {.identity = "a", .duration = absl::Seconds(10)}).ok());
   EXPECT_FALSE(kube::Elector::Make(Connect(), {.identity = "a", .retry = absl::Seconds(9)}).ok());
+}
+
+TEST_F(Kube, ARefusalAboutASecretNamesTheImpersonatedAccount) {
+  const kube::Client nobody = kube::Client(Connect()).As("nobody");
+  EXPECT_THAT(nobody.Get(kube::kSecrets, {ns(), "a"}).status().message(), HasSubstr("as nobody"));
+}
+
+TEST_F(Kube, TheConnectionsOfABurstCloseOnceTheyAreIdle) {
+  const auto descriptors = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+  };
+  std::latch all_arrived(8);
+  proxy->Intercept([&](const ProxiedRequest& request) {
+    if (request.path == "/burst") all_arrived.arrive_and_wait();
+    return Fault{.status = 200};
+  });
+  ManualClock clock;
+  http::Client client(clock);
+  ASSERT_OK(client.Send({}, {.url = proxy->url()}).status());
+  const auto with_one = descriptors();
+  ParallelFor(8, 8,
+              [&](size_t) { EXPECT_TRUE(client.Send({}, {.url = proxy->url() + "/burst"}).ok()); });
+  const auto after_the_burst = descriptors();
+  EXPECT_GE(after_the_burst, with_one + 7);
+
+  clock.Advance(http::Client::kIdleFor + absl::Seconds(1));
+  ASSERT_OK(client.Send({}, {.url = proxy->url()}).status());
+  EXPECT_LE(descriptors(), after_the_burst - 7);
 }
 
 }  // namespace

@@ -41,6 +41,8 @@ std::string Repeated(std::string_view text, size_t times) {
   return all;
 }
 
+std::string TinyValues(size_t count) { return "[" + Repeated("{},", count - 1) + "{}]"; }
+
 class ServiceLimits : public E2eTest {
  protected:
   ServiceLimits() : E2eTest(kServices) {}
@@ -125,6 +127,31 @@ class ServiceLimits : public E2eTest {
     request.mutable_broker()->mutable_management()->set_username("admin");
     return request;
   }
+
+  // A plan that reads all users from `broker`, which gives `list` for each of its lists.
+  static amqp::v1::PlanCredentialsRequest Planning(HttpProxy& broker, const std::string& list) {
+    broker.Intercept([=](const ProxiedRequest& request) {
+      const bool is_list = !request.path.ends_with("/whoami");
+      return Fault{.status = 200, .body = is_list ? list : R"({"name":"","tags":"administrator"})"};
+    });
+    amqp::v1::PlanCredentialsRequest request;
+    *request.mutable_broker() = Checking(broker.url()).broker();
+    request.mutable_broker()->mutable_amqp()->add_hosts("127.0.0.1:5672");
+    request.set_installation("test");
+    request.set_read_all(true);
+    return request;
+  }
+
+  static void Feed(const std::unique_ptr<Inventory::Stub>& stub, const std::string& node) {
+    nodes::v1::FeedRequest snapshot;
+    snapshot.add_updated()->set_name(node);
+    snapshot.set_complete(true);
+    grpc::ClientContext context;
+    nodes::v1::FeedResponse response;
+    const auto writer = stub->Feed(&context, &response);
+    writer->WriteLast(snapshot, {});
+    ASSERT_TRUE(writer->Finish().ok());
+  }
 };
 
 auto Refused(std::string_view code, std::string_view why) {
@@ -174,7 +201,79 @@ TEST_F(ServiceLimits, TemplateSizeWorkAndOutput) {
 }
 
 TEST_F(ServiceLimits, JsonNesting) {
-  EXPECT_THAT(Render(Rendering("x", 1, std::string(10 * kMiB, '['))), HasSubstr("deep"));
+  EXPECT_THAT(Render(Rendering("x", 1, std::string(kMiB, '['))), HasSubstr("deep"));
+}
+
+auto TooHeavy() { return Refused("RESOURCE_EXHAUSTED", "needs more than 160 MiB"); }
+
+// Each is well within the limit on a message, and would take gigabytes once parsed.
+TEST_F(ServiceLimits, MillionsOfTinyValues) {
+  amqp::v1::PlanCredentialsRequest plan;
+  // One identity, with empty credentials. As messages they would exhaust this program too.
+  plan.GetReflection()->MutableUnknownFields(&plan)->AddLengthDelimited(
+      amqp::v1::PlanCredentialsRequest::kIdentitiesFieldNumber,
+      Repeated(std::string_view("\x6a\0", 2), 10'000'000));
+  EXPECT_THAT(Call(Dial<Identities>("amqp"), &Identities::Stub::PlanCredentials, plan), TooHeavy());
+  EXPECT_THAT(Render(Rendering("x", 1, R"({"a":)" + TinyValues(10'000'000) + "}")), TooHeavy());
+
+  naming::v1::RenderRequest sums;
+  const std::string sum = "{{" + Repeated("a+", 200) + "a}}";
+  while (sums.templates_size() < 50) sums.add_templates()->set_text(Repeated(sum, 400));
+  EXPECT_THAT(Render(sums), TooHeavy());
+}
+
+// Each request is small, and each of its items would repeat a megabyte of it.
+TEST_F(ServiceLimits, ResponsesThatMultiplyTheirRequest) {
+  const std::string large(kMiB, 'x');
+  const Json pod = {{"spec", {{"containers", {{{"name", "a"}, {"image", large}}}}}}};
+  const auto nodes = Dial<Inventory>("nodes");
+  nodes::v1::PlaceNodesRequest place;
+  place.set_spec(DumpJson({{"template", pod}}));
+  while (place.nodes_size() < 1000) place.add_nodes("node");
+  Feed(nodes, "node");
+  EXPECT_THAT(Call(nodes, &Inventory::Stub::PlaceNodes, place), TooHeavy());
+
+  nodes::v1::PlanNodesRequest drains;
+  drains.mutable_set()->set_spec(
+      DumpJson({{"drain", {{"jobTemplate", {{"spec", {{"template", pod}}}}}}}}));
+  drains.mutable_set()->set_deleting(true);
+  while (drains.instances_size() < 1000) {
+    nodes::v1::Instance& instance = *drains.add_instances();
+    instance.mutable_fit()->set_node_uid("uid");
+    instance.set_has_configs(true);
+  }
+  EXPECT_THAT(Call(nodes, &Inventory::Stub::PlanNodes, drains), TooHeavy());
+
+  naming::v1::PrepareRequest prepare;
+  (*(*prepare.mutable_credentials())["a"].mutable_data())["host"] = large;
+  while (prepare.manifests_size() < 1000) {
+    const Json metadata = {{"name", absl::StrCat("c", prepare.manifests_size())},
+                           {"annotations", {{"lockstep.dev/template", "true"}}}};
+    prepare.add_manifests(DumpJson(
+        {{"kind", "ConfigMap"}, {"metadata", metadata}, {"data", {{"a", "{{amqp.a.host}}"}}}}));
+  }
+  EXPECT_THAT(Call(Dial<Naming>("naming"), &Naming::Stub::Prepare, prepare), TooHeavy());
+
+  naming::v1::DecideRequest decide;
+  decide.mutable_policy()->set_field_manager("test");
+  Json wanted = {{"kind", "Thing"}};
+  for (int i = 0; i < 1000; ++i) wanted[large][absl::StrCat(i)] = i;
+  decide.set_wanted(DumpJson(wanted));
+  decide.set_predecessor(R"({"kind": "Thing"})");
+  EXPECT_THAT(Call(Dial<Naming>("naming"), &Naming::Stub::Decide, decide), TooHeavy());
+
+  HttpProxy broker("http://127.0.0.1:0");
+  amqp::v1::PlanCredentialsRequest issue = Planning(broker, "[]");
+  issue.mutable_broker()->mutable_amqp()->set_tls(true);
+  issue.mutable_broker()->mutable_amqp()->mutable_trust()->set_ca_pem(large);
+  while (issue.identities_size() < 1000) {
+    amqp::v1::Identity& identity = *issue.add_identities();
+    identity.set_name(absl::StrCat("user-", issue.identities_size()));
+    identity.set_uid(identity.name());
+    identity.set_user(identity.name());
+  }
+  EXPECT_THAT(Call(Dial<Identities>("amqp"), &Identities::Stub::PlanCredentials, issue),
+              TooHeavy());
 }
 
 TEST_F(ServiceLimits, BrokerReplies) {
@@ -183,8 +282,17 @@ TEST_F(ServiceLimits, BrokerReplies) {
     broker.Intercept([=](const ProxiedRequest&) { return Fault{.status = 200, .body = reply}; });
     return Call(Dial<Identities>("amqp"), &Identities::Stub::CheckBroker, Checking(broker.url()));
   };
-  EXPECT_THAT(check(std::string(64 * kMiB + 1, ' ')), HasSubstr("the reply is larger than"));
-  EXPECT_THAT(check(std::string(10 * kMiB, '[')), HasSubstr("not as RabbitMQ does"));
+  EXPECT_THAT(check(std::string(8 * kMiB + 1, ' ')), HasSubstr("the reply is larger than"));
+  EXPECT_THAT(check(TinyValues(2'000'000)), HasSubstr("the reply has too many values"));
+  EXPECT_THAT(check(std::string(50'000, '[')), HasSubstr("not as RabbitMQ does"));
+
+  const auto list = [&](const std::string& reply) {
+    return Call(Dial<Identities>("amqp"), &Identities::Stub::PlanCredentials,
+                Planning(broker, reply));
+  };
+  EXPECT_EQ(list("[]" + std::string(9 * kMiB, ' ')), "OK");
+  EXPECT_THAT(list(std::string(64 * kMiB + 1, ' ')), HasSubstr("the reply is larger than"));
+  EXPECT_THAT(list(TinyValues(10'000'000)), TooHeavy());
 }
 
 TEST_F(ServiceLimits, TooManyCallsAreRefusedAndTheServiceRecovers) {
@@ -226,7 +334,8 @@ TEST_F(ServiceLimits, HeldBytesAreBounded) {
   broker.Intercept([](const ProxiedRequest&) { return Fault{.delay = absl::InfiniteDuration()}; });
   amqp::v1::EnsureUsersRequest request;
   *request.mutable_broker() = Checking(broker.url()).broker();
-  request.add_users()->set_username(std::string(57 * kMiB, 'x'));
+  // Commas count as values, so this weighs more than half of what all calls may hold.
+  request.add_users()->set_username(std::string(kMiB, ','));
   const auto stub = Dial<Identities>("amqp");
   const auto ensure = [&] { return Call(stub, &Identities::Stub::EnsureUsers, request); };
   std::future<std::string> first = std::async(std::launch::async, ensure);
@@ -276,9 +385,47 @@ TEST_F(ManifestLimits, SizeNestingAliasesAndCount) {
     absl::StrAppendFormat(&doubling, "a%d: &a%d [*a%d, *a%d]\n", i, i, i - 1, i - 1);
   }
   EXPECT_THAT(Refusal(doubling), HasSubstr("aliases expand"));
+  EXPECT_THAT(Refusal(TinyValues(10'000'000)), HasSubstr("more than 1000000 values"));
   std::string many;
   for (int i = 0; i < 10'000; ++i) many += ConfigMap(absl::StrCat("c", i));
   EXPECT_THAT(Refusal(many), HasSubstr("at most 10"));
+}
+
+class ResourceLimits : public E2eTest {
+ protected:
+  ResourceLimits() : E2eTest({"apiserver", "naming", "amqp", "nodes", "gateway"}) {}
+
+  // As text, since our own YAML reader would refuse to send it.
+  void CreateSet(const std::string& name, int depth) {
+    Kubectl({"create", "-f", "-"},
+            absl::StrFormat(R"({"apiVersion": "lockstep.dev/v1", "kind": "ConfiguredDaemonSet",
+                "metadata": {"name": "%s"},
+                "spec": {"template": {"spec": {"containers": [{"name": "a", "image": "a"}]}},
+                         "values": {"a": %s%s}}})",
+                            name, std::string(depth, '['), std::string(depth, ']')))
+        .Checked();
+  }
+
+  void AwaitReasonOf(const std::string& name, const std::string& reason) {
+    Eventually(name + " is " + reason, [&] {
+      const std::string path = R"(jsonpath={.status.conditions[?(@.type=="Ready")].reason})";
+      return Kubectl({"get", "cds", name, "-o", path}).out == reason;
+    });
+  }
+};
+
+TEST_F(ResourceLimits, ASetThatNestsTooDeeplyStallsAloneAndCanBeDeleted) {
+  CreateSet("deep", 1000);
+  CreateSet("seen-by-the-watch", 1);
+  AwaitReasonOf("seen-by-the-watch", "NoNodes");
+  sandbox().Restart("gateway");
+  CreateSet("seen-after-a-list", 1);
+  AwaitReasonOf("seen-after-a-list", "NoNodes");
+
+  AwaitReasonOf("deep", "InvalidSpec");
+  EXPECT_THAT(Lockstep({"status", "deep"}).out, HasSubstr("nests deeper than 200 levels"));
+  Kubectl({"delete", "cds", "deep", "--wait=false"}).Checked();
+  Eventually("it is gone", [&] { return Kubectl({"get", "cds", "deep"}).exit_code != 0; });
 }
 
 }  // namespace

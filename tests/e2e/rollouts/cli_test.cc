@@ -68,6 +68,22 @@ configs:
   EXPECT_THAT(explain("nowhere"), HasSubstr("no such node"));
 }
 
+TEST_F(OnCall, ExplainNamesAMisspeltConfig) {
+  AddServer();
+  AddNodes(1, kCompute);
+  ApplySet("template: {spec: {volumes: [{name: conf, secret: {secretName: cnof}}]}}");
+  Eventually("it is named", [&] {
+    return ::testing::Matches(::testing::ContainsRegex("Missing: +Secret/cnof"))(
+        Lockstep({"explain", kSet, "--node", "node-0"}).out);
+  });
+}
+
+TEST_F(OnCall, AMisspeltVerbIsNamed) {
+  const Output output = Lockstep({"stauts"});
+  EXPECT_EQ(output.exit_code, 2);
+  EXPECT_THAT(output.err, HasSubstr(R"(no command "stauts")"));
+}
+
 TEST_F(OnCall, RotateAndRevokeActOnOneNode) {
   Start(2);
   const StringMap before = PodUids();

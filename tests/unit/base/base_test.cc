@@ -46,8 +46,9 @@ TEST(Json, ParsesAsTheLibraryDoes) {
         R"({"a": {"b": [true, {"": null}]}, "a2": 1, "a2": 2})"}) {
     EXPECT_THAT(ParseJson(text), IsOkAndHolds(Json::parse(text)));
   }
-  for (const char* text : {"", "1 2", "1e999", "[1,]", "\"\xff\""})
+  for (const char* text : {"", "1 2", "1e999", "[1,]", "\"\xff\""}) {
     EXPECT_FALSE(ParseJson(text).ok()) << text;
+  }
 }
 
 TEST(Json, AFilterDropsOnlyItsPathsAndHandsOverItems) {
@@ -63,6 +64,14 @@ TEST(Json, AFilterDropsOnlyItsPathsAndHandsOverItems) {
                                .visit = [&](Json each) { visited.push_back(std::move(each)); }}),
               IsOkAndHolds(Json::parse(R"({"items": [], "m": {"x": [6]}})")));
   EXPECT_EQ(Json(visited), Json::array({kept, Json::parse(R"({"m": {}})")}));
+}
+
+TEST(Json, ACutValueKeepsItsSiblingsAndIsStillTooDeep) {
+  const std::string deep = std::string(5000, '[') + "1" + std::string(5000, ']');
+  ASSERT_OK_AND_ASSIGN(const Json cut,
+                       ParseJson(R"({"a": )" + deep + R"(, "b": 2})", {.cuts_deep_values = true}));
+  EXPECT_EQ(IntAt(cut, "b"), 2);
+  EXPECT_FALSE(ParseJson(DumpJson(cut["a"][0][0][0][0][0][0][0][0])).ok());
 }
 
 TEST(Json, LookupsTreatWrongTypesAsAbsent) {
@@ -85,6 +94,12 @@ TEST(Crypto, ShortHashNeverChanges) { EXPECT_EQ(ShortHash("abc"), "trpzf1fa11");
 
 TEST(Text, UrlEncodeLeavesNoDelimiter) {
   EXPECT_EQ(UrlEncode("a/b c+%é~"), "a%2Fb%20c%2B%25%C3%A9~");
+}
+
+TEST(Text, Base64MayBeWrappedButMustBePadded) {
+  EXPECT_EQ(DecodeBase64("aGVs\r\nbG8=\n"), "hello");
+  EXPECT_EQ(DecodeBase64(""), "");
+  EXPECT_EQ(DecodeBase64("aGVsbG8"), std::nullopt);
 }
 
 TEST(Text, AbbreviateCutsBetweenCharacters) {

@@ -79,6 +79,11 @@ TEST(DecodeError, QuotesNeitherASecretNorAProxysPage) {
               Not(HasSubstr("marker")));
 }
 
+TEST(DecodeError, NamesWhatIsMissingEvenForASecret) {
+  const Json body = Yaml("{kind: Status, reason: NotFound, details: {kind: namespaces, name: a}}");
+  EXPECT_THAT(DecodeError(404, body, /*confidential=*/true).message(), HasSubstr("namespaces/a"));
+}
+
 TEST(PathOf, ANameStaysOneSegment) {
   EXPECT_THAT(PathOf(kJobs, {"ns", "a b?c"}),
               IsOkAndHolds("/apis/batch/v1/namespaces/ns/jobs/a%20b%3Fc"));

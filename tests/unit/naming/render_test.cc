@@ -74,11 +74,17 @@ TEST(RenderTest, AnUndefinedVariableIsNamedWithItsLine) {
   EXPECT_EQ(Rendered(R"({{ at(node.labels, "x") }})"), R"(t:1: the key "x" is undefined)");
 }
 
+TEST(RenderTest, HelmsLeadingDotIsNamed) {
+  EXPECT_THAT(Rendered("{{ .Values.workers }}"), HasSubstr("without a leading dot"));
+  EXPECT_THAT(Rendered("{% if .Values.gpu %}{% endif %}"), HasSubstr("without a leading dot"));
+}
+
 TEST(RenderTest, MistakesGiveALineAndNoValue) {
   for (const char* text : {"{{ int(pw) }}",
                            "{{ at(values, pw) }}",
                            "{{ pw + 1 }}",
                            "{{ b64dec(pw) }}",
+                           "{{ b64dec(\"aGk\") }}",
                            "{{ fromJson(pw) }}",
                            "{{ b64dec(\"/w==\") }}",
                            "{% for x in pw %}{% endfor %}",

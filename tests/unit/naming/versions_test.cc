@@ -114,7 +114,9 @@ TEST_F(NameVersionsTest, ABadManifestFailsItsBundleAndNamesTheCause) {
   for (const char* name : {"''", "имя", "db-é", "db.", "DB"}) {
     EXPECT_THAT(error(absl::StrCat("metadata: {name: ", name, "}")), HasSubstr("metadata.name"));
   }
-  EXPECT_THAT(error("data: {x: '!'}"), HasSubstr("data.x is not base64"));
+  for (const std::string text : {"!", "hunter2", "x y", "aGk", "aGk.", "a Gk=", "aGk=aGk="}) {
+    EXPECT_THAT(error("data: {x: '" + text + "'}"), HasSubstr("data.x is not base64")) << text;
+  }
   EXPECT_THAT(error("metadata: {annotations: {lockstep.dev/naming: typo}}"),
               HasSubstr("versioned or fixed"));
   EXPECT_THAT(Name({With(Yaml(kJob), "kind: CronJob")}).error().message(),

@@ -21,8 +21,9 @@ bool Counts(const Machine& machine) {
 }  // namespace
 
 Model::Model(int nodes, int racks, Json initial) : spec(std::move(initial)) {
-  for (int i = 0; i < nodes; ++i)
+  for (int i = 0; i < nodes; ++i) {
     machines[absl::StrCat("n", i)].rack = absl::StrCat("r", i % racks);
+  }
 }
 
 std::string Model::WantedHash(const Machine& machine) const {
@@ -62,8 +63,9 @@ v1::Instance Model::Observe(const std::string& node) const {
     pod.set_terminating(machine.pod->terminating);
     pod.set_trouble(machine.pod->crashing ? "CrashLoopBackOff" : "");
     *pod.mutable_create_time() = rpc::ToProto(machine.pod->created);
-    if (machine.pod->ready_since)
+    if (machine.pod->ready_since) {
       *pod.mutable_ready_time() = rpc::ToProto(*machine.pod->ready_since);
+    }
   }
   if (machine.user) {
     instance.mutable_user()->set_terminating(machine.user->terminating);
@@ -107,8 +109,9 @@ void Model::Reconcile() {
   const v1::PlanNodesResponse planned = PlanNodes(nodes).value();
   for (const v1::Step& step : planned.steps()) {
     const std::string& node = step.report().node();
-    for (const int action : step.actions())
+    for (const int action : step.actions()) {
       Apply(step, static_cast<v1::Action>(action), machines.at(node));
+    }
     ledger_.Record(step, {});
     if (step.has_recheck_time()) timers_[node] = rpc::FromProto(step.recheck_time());
   }

@@ -92,6 +92,8 @@ TEST(Placement, AnInvalidSpecStartsNothingAndRemovesNothing) {
        "{requiredDuringSchedulingIgnoredDuringExecution: "
        "{nodeSelectorTerms: [{matchExpresions: []}]}}}}}",
        "matchExpresions"},
+      {"amqpUser: {user: compute-node}", "the same on every node"},
+      {"amqpUser: {user: '{{ values.name }}'}", "the same on every node"},
       {"overrides: [{selector: {matchLabels: {}}}]", "overrides[0]"}};
   for (const auto& [spec, named] : cases) {
     const v1::PlaceNodesResponse placed = Place(spec);
@@ -103,7 +105,7 @@ TEST(Placement, AnInvalidSpecStartsNothingAndRemovesNothing) {
 
 TEST(Layers, MergeInOrderAndSayWhichSetEachValue) {
   const v1::PlaceNodesResponse placed = Place(R"(
-amqpUser: {user: u, rotation: {every: 1h}}
+amqpUser: {user: "{{ node.name }}", rotation: {every: 1h}}
 values: {a: {x: 1, z: 1}, list: [1, 2]}
 overrides:
 - {selector: {matchLabels: {rack: a}}, values: {a: {x: 2}, list: [3]}}
@@ -115,7 +117,7 @@ overrides:
             Yaml("{a: {x: 2, z: 1}, list: [3], db: {password: s3cret}}"));
   EXPECT_EQ(Parsed(placement.public_values()), Yaml("{a: {x: 2, z: 1}, list: [3]}"));
   EXPECT_EQ(Parsed(placed.user_values()), Yaml("{a: {x: 1, z: 1}, list: [1, 2]}"));
-  EXPECT_EQ(Parsed(placed.user_spec()), Yaml("user: u"));
+  EXPECT_EQ(Parsed(placed.user_spec()), Yaml("user: '{{ node.name }}'"));
   EXPECT_EQ(Parsed(placement.pod())["spec"]["containers"][0],
             Yaml("{name: c, image: i, env: [{name: A, value: b}, {name: B}], resources: {limits: "
                  "{cpu: 1}}}"));

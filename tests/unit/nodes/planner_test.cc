@@ -84,8 +84,9 @@ TEST(PlannerProperty, RandomEventsBreakNoRuleAndEndInConvergence) {
         {"removalLimit", random() % 4},
         {"rollout", {{"maxUnavailable", 1 + random() % 4}, {"minReadySeconds", random() % 3}}}};
     if (random() % 2 == 0) spec["rollout"]["perDomain"] = {{"maxUnavailable", 1 + random() % 2}};
-    if (random() % 2 == 0)
+    if (random() % 2 == 0) {
       spec["rollout"]["canary"] = {{"nodes", 1 + random() % 3}, {"soak", "5s"}};
+    }
     if (random() % 2 == 0) {
       spec["drain"] = Yaml(
           "{before: [Update, Removal], timeout: 999h, jobTemplate: {spec: {template: {spec: "

@@ -1,8 +1,9 @@
-#include "gateway/manifestset/contests.h"
-
 #include <gmock/gmock.h>
 
-namespace lockstep::gateway::manifestset {
+#include "lib/rpc/convert.h"
+#include "services/naming/naming.h"
+
+namespace lockstep::naming {
 namespace {
 
 using ::testing::ElementsAre;
@@ -11,26 +12,35 @@ using ::testing::IsEmpty;
 // Passes over one object whose field /a is at stake, each with the tally that the last one stored.
 class ContestsTest : public ::testing::Test {
  protected:
-  Contests Load() const { return {stored_, generation_, now_}; }
+  v1::TallyContestsRequest Request() const {
+    v1::TallyContestsRequest request;
+    request.set_tally(stored_);
+    request.set_generation(generation_);
+    *request.mutable_now() = rpc::ToProto(now_);
+    request.set_field_manager("us");
+    request.set_second_pass(second_pass_);
+    return request;
+  }
+
+  v1::TallyContestsResponse Read() const { return TallyContests(Request()).value(); }
 
   // `writer` has changed the field, or nobody has if that is empty. Returns whether it was
   // corrected.
   bool Pass(const std::string& writer) {
-    Contests contests = Load();
-    apply::Result object{.resource = kube::kConfigMaps, .key = {"ns", "c"}, .origin = "here"};
-    const bool corrects = !writer.empty() && contests.Yielded().empty();
+    v1::TallyContestsRequest request = Request();
+    v1::TallyContestsRequest::Applied& object = *request.add_objects();
+    object.set_object("ConfigMap/c");
+    const bool corrects = !writer.empty() && Read().yielded().empty();
     if (corrects) {
-      object.outcome = apply::Outcome::kUpdated;
-      naming::v1::Difference& difference = *object.decision.add_differences();
+      v1::Difference& difference = *object.add_corrected();
       difference.set_path("a");
       difference.set_pointer("/a");
       difference.set_live("1");
       difference.set_writer(writer);
     } else if (!writer.empty()) {
-      object.decision.add_unmet("/a");
+      object.add_unmet("/a");
     }
-    contests.Note({.objects = {object}}, "us", /*second=*/false);
-    stored_ = contests.ToJson();
+    stored_ = TallyContests(request).value().tally();
     return corrects;
   }
 
@@ -47,16 +57,17 @@ class ContestsTest : public ::testing::Test {
     return corrections;
   }
 
-  Json stored_;
+  std::string stored_;
+  bool second_pass_ = false;
   int64_t generation_ = 1;
   absl::Time now_ = absl::UnixEpoch();
 };
 
 TEST_F(ContestsTest, AFieldIsGivenUpAtTheFourthChangeAndStaysSo) {
   EXPECT_EQ(Fight("flux", 3), 3);
-  EXPECT_THAT(Load().Describe(), IsEmpty());
+  EXPECT_THAT(Read().contested(), IsEmpty());
   EXPECT_EQ(Fight("flux", 100), 0);
-  EXPECT_THAT(Load().Describe(), ElementsAre("flux keeps changing a (/a) of ConfigMap/c"));
+  EXPECT_THAT(Read().contested(), ElementsAre("flux keeps changing a (/a) of ConfigMap/c"));
 }
 
 TEST_F(ContestsTest, RareChangesAndOurOwnAreNoFight) {
@@ -64,22 +75,28 @@ TEST_F(ContestsTest, RareChangesAndOurOwnAreNoFight) {
   EXPECT_EQ(Fight("us", 10), 10);
 }
 
+TEST_F(ContestsTest, OurOwnValueThatChangesAtOnceIsAdmissionsDoing) {
+  second_pass_ = true;
+  EXPECT_EQ(Fight("us", 10), 3);
+  EXPECT_THAT(Read().contested(), ElementsAre("admission keeps changing a (/a) of ConfigMap/c"));
+}
+
 TEST_F(ContestsTest, ANewSpecOrTheWantedValueEndsIt) {
   Fight("flux", 4);
   ++generation_;
   EXPECT_EQ(Fight("flux", 4), 3);
   Pass("");
-  EXPECT_THAT(Load().Describe(), IsEmpty());
+  EXPECT_THAT(Read().contested(), IsEmpty());
   EXPECT_EQ(Fight("flux", 4), 3);
 }
 
 TEST_F(ContestsTest, TimePassingChangesNothingThatIsStored) {
   Fight("flux", 2);
-  const Json before = stored_;
+  const std::string before = stored_;
   now_ += absl::Hours(5);
   Pass("");
   EXPECT_EQ(stored_, before);
 }
 
 }  // namespace
-}  // namespace lockstep::gateway::manifestset
+}  // namespace lockstep::naming

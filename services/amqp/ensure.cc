@@ -1,10 +1,7 @@
-#include "services/amqp/batches.h"
-
 #include <algorithm>
 #include <map>
 #include <optional>
 
-#include "absl/algorithm/container.h"
 #include "absl/container/flat_hash_set.h"
 #include "absl/time/clock.h"
 #include "lib/base/crypto.h"
@@ -12,8 +9,8 @@
 #include "lib/base/parallel.h"
 #include "lib/base/text.h"
 #include "lib/rpc/convert.h"
+#include "services/amqp/calls.h"
 #include "services/amqp/login.h"
-#include "services/amqp/plan.h"
 #include "services/amqp/reasons.h"
 #include "services/amqp/validate.h"
 #include "services/amqp/writes.h"
@@ -27,9 +24,6 @@ constexpr int kReadAllFrom = 100;
 // then.
 constexpr int kAttempts = 3;
 constexpr absl::Duration kClusterLag = absl::Milliseconds(100);
-
-// 160 bits, in characters that need no quoting anywhere.
-std::string NewPassword() { return RandomSuffix(32); }
 
 absl::Status Resolve(v1::User& user) {
   RETURN_IF_ERROR(ValidateOwner(user.owner()));
@@ -61,14 +55,16 @@ class Job {
 
   void NoteVhost(const std::string& name) { changes_.push_back("vhost " + Quoted(name)); }
 
-  void Run(Prover* prover) {
+  void Store() {
     Fail(Retrying([&](bool again) { return Match(again); }));
     if (!changes_.empty()) {
       log::Info("wrote user", {{"user", user_.username()}, {"changes", ListSome(changes_, 8)}});
     }
-    if (!ok() || prover == nullptr) return;
+  }
+
+  void Prove(Prover& prover) {
     const Login login{user_.username(), Secret(user_.password()), user_.rights().vhosts(0).name()};
-    Fail(Retrying([&](bool /*again*/) { return prover->Prove(login); }));
+    Fail(Retrying([&](bool /*again*/) { return prover.Prove(login); }));
   }
 
   void Report(v1::EnsureUsersResponse::Result& result) const {
@@ -139,109 +135,30 @@ void EnsureVhosts(Management& broker, std::vector<Job>& jobs) {
   }
 }
 
-absl::Status Remove(Management& broker, const v1::Removal& removal, std::string_view admin) {
-  const std::string& username = removal.username();
-  RETURN_IF_ERROR(ValidateOwner(removal.owner()));
-  RETURN_IF_ERROR(ValidateUsername(username));
-  if (removal.mode() == v1::Removal::MODE_UNSPECIFIED ||
-      !v1::Removal::Mode_IsValid(removal.mode())) {
-    return Invalid(kInvalidRequest, "a removal needs a mode");
-  }
-  ASSIGN_OR_RETURN(const std::optional<Account> account,
-                   broker.ReadOne(username, /*with_rights=*/false));
-  if (!account.has_value()) return absl::OkStatus();
-  const bool releases = removal.mode() == v1::Removal::MODE_RELEASE;
-  if (releases && OwnershipOf(*account, removal.owner()) == Ownership::kReleased) {
-    return absl::OkStatus();
-  }
-  RETURN_IF_ERROR(CheckOwner(username, &*account, removal.owner(), removal.adopt(), admin));
-  if (removal.mode() == v1::Removal::MODE_DELETE_IF_IDLE) {
-    ASSIGN_OR_RETURN(ConnectionList open, std::move(broker.Connections({username}).front()));
-    std::erase_if(open, [&](const v1::Connection& connection) {
-      return absl::c_linear_search(removal.stale_connections(), connection.name());
-    });
-    if (!open.empty()) {
-      return Refused(kConnected, "user ", Quoted(username), " has ",
-                     Count(open.size(), "connection"));
-    }
-  }
-  RETURN_IF_ERROR(broker.Apply(releases ? WriteToRelease(username, *account, removal.owner())
-                                        : WriteToDelete(username)));
-  log::Info(releases ? "released user" : "deleted user", {{"user", username}});
-  return absl::OkStatus();
-}
-
-struct Waiting {
-  const v1::Progress& progress;
-  v1::Retirement& retirement;
-};
-
-void AddConnections(Management& broker, const std::vector<Waiting>& all) {
-  std::vector<const Waiting*> asked;
-  std::vector<std::string> usernames;
-  for (const Waiting& waiting : all) {
-    if (!WaitsForConnections(waiting.retirement)) continue;
-    asked.push_back(&waiting);
-    usernames.push_back(waiting.retirement.username());
-  }
-  std::vector<absl::StatusOr<ConnectionList>> lists = broker.Connections(usernames);
-  ParallelFor(asked.size(), kBrokerConcurrency, [&](size_t i) {
-    v1::Retirement& retirement = asked[i]->retirement;
-    if (!lists[i].ok()) {
-      *retirement.mutable_connections_error() = rpc::ToProto(lists[i].status());
-      return;
-    }
-    std::ranges::sort(*lists[i], {}, &v1::Connection::name);
-    // One that is confirmed settles it.
-    bool in_doubt = WaitsOnlyForConnections(asked[i]->progress, retirement);
-    for (v1::Connection& connection : *lists[i]) {
-      in_doubt = in_doubt && broker.IsUnconfirmed(connection);
-      connection.set_unconfirmed(in_doubt);
-      *retirement.add_connections() = std::move(connection);
-    }
-  });
-}
-
 }  // namespace
 
-absl::StatusOr<v1::PlanCredentialsResponse> ReadAndPlan(Management& broker,
-                                                        const v1::PlanCredentialsRequest& request) {
-  ASSIGN_OR_RETURN(const Accounts accounts,
-                   request.read_all() ? broker.ReadAll() : broker.Read(UsernamesToRead(request)));
-  ASSIGN_OR_RETURN(v1::PlanCredentialsResponse response,
-                   PlanCredentials(request, accounts, absl::Now(), &NewPassword));
-  std::vector<Waiting> all;
-  for (int i = 0; i < response.plans_size(); ++i) {
-    for (v1::Retirement& retirement : *response.mutable_plans(i)->mutable_retirements()) {
-      all.push_back({request.identities(i).progress(), retirement});
-    }
-  }
-  AddConnections(broker, all);
-  const absl::Time now = absl::Now();
-  for (const Waiting& waiting : all) AwaitQuiet(waiting.progress, now, waiting.retirement);
-  return response;
-}
-
-absl::StatusOr<v1::EnsureUsersResponse> EnsureUsers(Management& broker,
-                                                    const v1::EnsureUsersRequest& request,
-                                                    absl::Time deadline) {
+absl::StatusOr<v1::EnsureUsersResponse> EnsureUsers(const v1::EnsureUsersRequest& request,
+                                                    const Access& access) {
+  RETURN_IF_ERROR(CheckBatchSize(request.users_size()));
+  ASSIGN_OR_RETURN(const auto broker, Management::Open(request.broker().management(), access));
   const v1::Listeners& listeners = request.broker().amqp();
   std::optional<Prover> prover;
   if (!listeners.skip_login_proof()) {
     ASSIGN_OR_RETURN(std::vector<HostPort> hosts, ParseHosts(listeners));
-    prover.emplace(std::move(hosts), listeners.tls(), RouteFor(listeners.trust()), deadline);
+    prover.emplace(std::move(hosts), listeners.tls(), RouteFor(listeners.trust()),
+                   access.budget.deadline);
   }
   std::vector<Job> jobs;
   absl::flat_hash_set<std::string_view> usernames;
   for (const v1::User& user : request.users()) {
-    Job& job = jobs.emplace_back(broker, request.broker().management().username(), user);
+    Job& job = jobs.emplace_back(*broker, request.broker().management().username(), user);
     if (job.ok() && !usernames.insert(user.username()).second) {
       job.Fail(Refused(kConflict, "user ", Quoted(user.username()), " is asked for twice"));
     }
   }
   std::optional<Accounts> all;
   if (std::ranges::count(request.users(), false, &v1::User::likely_absent) >= kReadAllFrom) {
-    ASSIGN_OR_RETURN(all, broker.ReadAll());
+    ASSIGN_OR_RETURN(all, broker->ReadAll());
   }
   const auto each = [&](absl::FunctionRef<void(Job&)> step) {
     ParallelFor(jobs.size(), kBrokerConcurrency, [&](size_t i) {
@@ -250,26 +167,14 @@ absl::StatusOr<v1::EnsureUsersResponse> EnsureUsers(Management& broker,
   };
   // Ownership is settled first, so that a conflict creates no vhost.
   each([&](Job& job) { job.Read(all.has_value() ? &*all : nullptr); });
-  EnsureVhosts(broker, jobs);
-  each([&](Job& job) { job.Run(prover.has_value() ? &*prover : nullptr); });
+  EnsureVhosts(*broker, jobs);
+  // Every user is written before any is proven, since on an emptied broker each one that is still
+  // missing is a refused login for someone.
+  each([](Job& job) { job.Store(); });
+  if (prover.has_value()) each([&](Job& job) { job.Prove(*prover); });
 
   v1::EnsureUsersResponse response;
   for (const Job& job : jobs) job.Report(*response.add_results());
-  return response;
-}
-
-absl::StatusOr<v1::RemoveUsersResponse> RemoveUsers(Management& broker,
-                                                    const v1::RemoveUsersRequest& request) {
-  std::vector<absl::Status> outcomes(request.removals().size());
-  ParallelFor(outcomes.size(), kBrokerConcurrency, [&](size_t i) {
-    outcomes[i] = Remove(broker, request.removals(static_cast<int>(i)),
-                         request.broker().management().username());
-  });
-  v1::RemoveUsersResponse response;
-  for (const absl::Status& outcome : outcomes) {
-    v1::RemoveUsersResponse::Result& result = *response.add_results();
-    if (!outcome.ok()) *result.mutable_error() = rpc::ToProto(outcome);
-  }
   return response;
 }
 

@@ -1,0 +1,76 @@
+#include "services/amqp/holders.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "lib/rpc/convert.h"
+#include "services/amqp/validate.h"
+
+namespace lockstep::amqp {
+namespace {
+
+constexpr std::string_view kSecret = "Secret";
+
+// The ways of holding one user or credential. It points into the request.
+class Ways {
+ public:
+  explicit Ways(const v1::Hold& hold) : username_(hold.username()) {
+    for (const std::string& name : hold.secret_names()) carriers_.emplace(kSecret, name);
+    if (username_.empty()) return;
+    for (const v1::Hold::Config& config : hold.configs()) {
+      if (config.username() == username_) carriers_.insert(KeyOf(config.reference()));
+    }
+    const absl::Time replaced = TimeOrNever(hold.has_replace_time(), hold.replace_time());
+    for (const v1::Hold::Copy& copy : hold.copies()) {
+      const Key key{kSecret, copy.secret_name()};
+      if (copy.username() == username_) carriers_.insert(key);
+      carried_until_[key] =
+          std::min(replaced, TimeOrNever(copy.has_change_time(), copy.change_time()));
+    }
+  }
+
+  bool IsHolder(const v1::Consumer& consumer) const {
+    if (!username_.empty() && consumer.username() == username_) return true;
+    const absl::Time started = TimeOrNever(consumer.has_create_time(), consumer.create_time());
+    return std::ranges::any_of(consumer.references(), [&](const v1::Reference& reference) {
+      const auto copy = carried_until_.find(KeyOf(reference));
+      return carriers_.contains(KeyOf(reference)) ||
+             (copy != carried_until_.end() && started < copy->second);
+    });
+  }
+
+ private:
+  // Kind and name.
+  using Key = std::pair<std::string_view, std::string_view>;
+
+  static Key KeyOf(const v1::Reference& reference) { return {reference.kind(), reference.name()}; }
+
+  static absl::Time TimeOrNever(bool is_set, const google::protobuf::Timestamp& time) {
+    return is_set ? rpc::FromProto(time) : absl::InfiniteFuture();
+  }
+
+  const std::string_view username_;
+  // What has the credential in it now.
+  std::set<Key> carriers_;
+  // A pod that started before its copy changed may have read the credential from it.
+  std::map<Key, absl::Time> carried_until_;
+};
+
+}  // namespace
+
+absl::StatusOr<v1::FindHoldersResponse> FindHolders(const v1::FindHoldersRequest& request) {
+  RETURN_IF_ERROR(CheckBatchSize(request.holds_size()));
+  v1::FindHoldersResponse response;
+  for (const v1::Hold& hold : request.holds()) {
+    const Ways ways(hold);
+    std::set<std::string> holders;
+    for (const v1::Consumer& consumer : hold.consumers()) {
+      if (ways.IsHolder(consumer)) holders.insert(consumer.name());
+    }
+    response.add_results()->mutable_holders()->Assign(holders.begin(), holders.end());
+  }
+  return response;
+}
+
+}  // namespace lockstep::amqp

@@ -1,0 +1,62 @@
+#include "services/amqp/holders.h"
+
+#include <gmock/gmock.h>
+
+#include "absl/strings/str_cat.h"
+#include "tests/unit/amqp/proto_text.h"
+
+namespace lockstep::amqp {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::IsEmpty;
+
+std::vector<std::string> HoldersOf(std::string_view hold) {
+  const auto request = Parse<v1::FindHoldersRequest>(absl::StrCat("holds {", hold, "}"));
+  const v1::FindHoldersResponse response = FindHolders(request).value();
+  return {response.results(0).holders().begin(), response.results(0).holders().end()};
+}
+
+constexpr std::string_view kEveryWay = R"(
+    secret_names: "old"
+    copies {secret_name: "copy" username: "u"}
+    configs {reference {kind: "ConfigMap" name: "conf"} username: "u"}
+    configs {reference {kind: "ConfigMap" name: "next"} username: "u-2"}
+    consumers {name: "by-secret" references {kind: "Secret" name: "old"}}
+    consumers {name: "by-annotation" username: "u"}
+    consumers {name: "by-copy" references {kind: "Secret" name: "copy"}}
+    consumers {name: "by-config" references {kind: "ConfigMap" name: "conf"}}
+    consumers {name: "moved" username: "u-2" references {kind: "ConfigMap" name: "next"}}
+    consumers {name: "namesake" references {kind: "ConfigMap" name: "old"}})";
+
+TEST(Holders, AUserIsHeldThroughItsSecretItsCopyItsConfigOrAnAnnotation) {
+  EXPECT_THAT(HoldersOf(absl::StrCat("username: 'u'", kEveryWay)),
+              ElementsAre("by-annotation", "by-config", "by-copy", "by-secret"));
+}
+
+TEST(Holders, ACredentialWhoseUserStaysIsHeldOnlyThroughItsSecret) {
+  EXPECT_THAT(HoldersOf(kEveryWay), ElementsAre("by-secret"));
+}
+
+std::vector<std::string> HoldersThroughACopy(std::string_view changed, std::string_view replaced) {
+  const std::string_view copy = R"(references {kind: "Secret" name: "copy"})";
+  return HoldersOf(absl::StrCat("username: 'u' ", replaced,
+                                " copies {secret_name: 'copy' username: 'u-3' ", changed, "}",
+                                " consumers {name: 'at-10' create_time {seconds: 10} ", copy, "}",
+                                " consumers {name: 'at-20' create_time {seconds: 20} ", copy, "}",
+                                " consumers {name: 'template' ", copy, "}"));
+}
+
+TEST(Holders, APodThatStartedBeforeItsCopyChangedHoldsTheOldUser) {
+  EXPECT_THAT(HoldersThroughACopy("change_time {seconds: 10}", ""), IsEmpty());
+  EXPECT_THAT(HoldersThroughACopy("change_time {seconds: 11}", ""), ElementsAre("at-10"));
+  EXPECT_THAT(HoldersThroughACopy("", ""), ElementsAre("at-10", "at-20"));
+}
+
+TEST(Holders, APodThatStartedAfterTheUserWasReplacedHoldsOnlyALaterOne) {
+  EXPECT_THAT(HoldersThroughACopy("change_time {seconds: 30}", "replace_time {seconds: 15}"),
+              ElementsAre("at-10"));
+}
+
+}  // namespace
+}  // namespace lockstep::amqp
