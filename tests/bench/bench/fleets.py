@@ -58,7 +58,8 @@ def _cold_start(rig: Rig, took: Samples) -> None:
     workloads.add_set(rig)
     before = rig.cpu(SERVICES)
     start = partial(rig.start, "gateway", "--leader-elect=true")
-    took.add(f"cold {rig.size}", rig.time_until_pods(rig.size, start))
+    with took.profile(f"cold {rig.size}", rig):
+        took.add(f"cold {rig.size}", rig.time_until_pods(rig.size, start))
     took.add(f"CPU {rig.size}", rig.cpu() - before)
 
 
@@ -112,6 +113,7 @@ def scale(binaries: Path, rounds: int, rest: float) -> Iterator[Row]:
         )
         work = "Cold start and full convergence at 5,000"
         yield at_most(work, took["cold 5000"], peer, took["cold 500"], 12)
+        yield took.profiles("cold 5000", "cold 500")
         yield at_most("The same, CPU of all four", took["CPU 5000"], peer, took["CPU 500"], 12)
 
         small.sandbox.down()

@@ -64,10 +64,10 @@ def at_most(work: str, ours: float, peer: str, theirs: float, limit: float, unit
     )
 
 
-def faster(work: str, ours: float, peer: str, theirs: float, factor: float) -> Row:
+def faster(work: str, ours: float, peer: str, theirs: float, factor: float | None) -> Row:
+    """Without a `factor`, the row has no target."""
     speedup = theirs / ours
-    beside = f"{peer}: {theirs:.3g} s"
-    target = f"{factor:g} times faster"
-    return Row(
-        work, f"{ours:.3g} s", beside, f"{speedup:.1f} times faster", target, speedup >= factor
-    )
+    row = Row(work, f"{ours:.3g} s", f"{peer}: {theirs:.3g} s", f"{speedup:.2f} times as fast")
+    if factor is not None:
+        row.target, row.met = f"at least {factor:g}", speedup >= factor
+    return row

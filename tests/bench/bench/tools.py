@@ -26,11 +26,26 @@ def _logins(rig: Rig) -> float:
     return rig.metric("amqp", "lockstep_broker_logins_total", 'outcome="ok"')
 
 
-def _check_now(rig: Rig, hours: int, logins: float) -> None:
-    """A change of the interval starts a check. Returns once that many logins are proven."""
+def _created(rig: Rig) -> float:
+    return rig.metric("amqp", "lockstep_broker_requests_total", 'resource="users"', 'code="201"')
+
+
+def _check_now(rig: Rig, hours: int) -> None:
+    """A change of the interval starts a check."""
     path = rig.path("amqpservers/rabbit", GROUP)
     rig.kube.patch(path, {"spec": {"checkInterval": f"{hours}h"}})
-    wait_until("every login is proven", lambda: _logins(rig) >= logins, 0.1)
+
+
+def _time_repair(rig: Rig, took: Samples, hours: int) -> None:
+    created, logins = _created(rig) + _USERS, _logins(rig) + _USERS
+    start = time.monotonic()
+    with took.profile("proven", rig):
+        with took.profile("restored", rig):
+            _check_now(rig, hours)
+            wait_until("every user is back", lambda: _created(rig) >= created)
+            took.add("restored", time.monotonic() - start)
+        wait_until("every login is proven", lambda: _logins(rig) >= logins)
+        took.add("proven", time.monotonic() - start)
 
 
 def repair(binaries: Path, rounds: int) -> Iterator[Row]:
@@ -42,7 +57,8 @@ def repair(binaries: Path, rounds: int) -> Iterator[Row]:
         spec = {"serverRef": {"name": "rabbit"}}
         users = (workloads.ours("AMQPUser", f"user-{i}", spec) for i in range(_USERS))
         in_parallel(partial(rig.post, rig.path("amqpusers", GROUP)), users)
-        _check_now(rig, 1, _USERS)
+        _check_now(rig, 1)
+        wait_until("every user is proven", lambda: _logins(rig) >= _USERS)
         rig.settle()
         stored = rig.broker.users()
         for i in range(rounds):
@@ -52,12 +68,14 @@ def repair(binaries: Path, rounds: int) -> Iterator[Row]:
                 took.add("serial", _timed(partial(floor.put_serially, rig, stored)))
             rig.broker.empty()
             rig.settle()
-            with took.profile("repair", rig):
-                took.add("repair", _timed(partial(_check_now, rig, i + 2, _logins(rig) + _USERS)))
+            _time_repair(rig, took, hours=i + 2)
             rig.settle()
-    work = "2,000 users restored to an emptied broker, each login proven"
-    yield faster(work, took["repair"], "serial keep-alive PUTs", took["serial"], 2)
-    yield took.profiles("repair", "serial")
+    work = "2,000 users restored to an emptied broker"
+    yield faster(work, took["restored"], "serial keep-alive PUTs", took["serial"], 2)
+    yield took.profiles("restored", "serial")
+    work = "The same run, until each user's login is also proven"
+    yield faster(work, took["proven"], "the same PUTs, which prove none", took["serial"], None)
+    yield took.profiles("proven", "serial")
 
 
 def apply(binaries: Path, rounds: int) -> Iterator[Row]:
