@@ -58,7 +58,7 @@ absl::StatusOr<Children> ReadChildren(const Cluster& cluster, const Options& opt
   if (children.user != nullptr) {
     ASSIGN_OR_RETURN(const auto secret,
                      ReadOwned<gateway::Config>(cluster, kube::kSecrets,
-                                                StringAt(children.user->status(), "secretName"),
+                                                StringAt(children.user->status, "secretName"),
                                                 gateway::OwnerMark(kube::kAmqpUsers, name)));
     if (secret != nullptr) children.credential = secret->data.load();
   }
@@ -130,7 +130,7 @@ void Mask(Inputs& inputs, Children& children) {
   if (children.credential == nullptr) return;
   StringMap credential = *children.credential;
   const std::string password = credential["password"];
-  for (const char* key : {"password", "uri", "transport_url"}) {
+  for (const char* key : marks::kSecretKeys) {
     std::string& value = credential[key];
     if (absl::StrReplaceAll({{password, kMask}}, &value) == 0) value = kMask;
   }
@@ -140,7 +140,7 @@ void Mask(Inputs& inputs, Children& children) {
 Json Describe(const Inputs& inputs, const Assessment& real, const Assessment& masked) {
   const nodes::v1::Fit& fit = real.placement.fit();
   const nodes::v1::Report& report = real.step.report();
-  const gateway::Health health = gateway::ReadHealth(inputs.set->status());
+  const gateway::Health health = gateway::ReadHealth(inputs.set->status);
   const Children& children = real.children;
   Json result = {
       {"node", children.node},
@@ -149,7 +149,7 @@ Json Describe(const Inputs& inputs, const Assessment& real, const Assessment& ma
       {"why", fit.may_start() ? "it meets the template's nodeSelector, affinity and tolerations"
                               : fit.why_not()},
       {"pod", children.pod == nullptr ? "" : children.pod->key.name},
-      {"username", children.user == nullptr ? "" : StringAt(children.user->status(), "username")},
+      {"username", children.user == nullptr ? "" : StringAt(children.user->status, "username")},
       {"updated", report.updated()},
       {"available", report.available()},
       {"waitingFor", report.waiting_for()},
@@ -159,7 +159,7 @@ Json Describe(const Inputs& inputs, const Assessment& real, const Assessment& ma
       {"configs", Json::array()},
       {"renderError", masked.successor.error.message()}};
   // Only the gateway knows how its last write went.
-  for (const Json& problem : At(inputs.set->status(), "problems")) {
+  for (const Json& problem : At(inputs.set->status, "problems")) {
     if (StringAt(problem, "node") == children.node) {
       result["problem"] = StringAt(problem, "message");
     }

@@ -25,15 +25,14 @@ struct Options {
 
 constexpr std::array kCounts = {"desired", "updated", "ready", "available", "skipped", "leaving"};
 
-Json Summary(const Json& set) {
-  const Json& status = At(set, "status");
+Json Summary(const gateway::Custom& set) {
+  const Json& status = set.status;
   gateway::Health health = gateway::ReadHealth(status);
-  if (IntAt(status, "observedGeneration") != IntAt(set, "metadata", "generation")) {
+  if (IntAt(status, "observedGeneration") != set.generation) {
     health = {.reason = "Pending", .message = "The gateway has not reported on this spec yet"};
   }
-  const kube::Key key = kube::Key::Of(set);
-  Json summary = {{"namespace", key.ns},
-                  {"name", key.name},
+  Json summary = {{"namespace", set.key.ns},
+                  {"name", set.key.name},
                   {"healthy", health.state == gateway::Health::State::kReady},
                   {"reason", health.reason},
                   {"message", health.message},
@@ -137,10 +136,10 @@ void Watch(const Cluster& cluster, const Options& options) {
   sets.OnChange([&](const gateway::Custom* before, const gateway::Custom* after) {
     const gateway::Custom& set = after == nullptr ? *before : *after;
     if (!options.set.empty() && set.key.name != options.set) return;
-    Json summary = Summary(set.manifest);
+    Json summary = Summary(set);
     if (after == nullptr) {
       summary.update({{"healthy", false}, {"reason", "Deleted"}, {"message", "The set is gone"}});
-    } else if (before != nullptr && Summary(before->manifest) == summary) {
+    } else if (before != nullptr && Summary(*before) == summary) {
       return;
     }
     std::cout << (options.common.json() ? DumpJson(summary) : ProgressLine(summary, options))
@@ -167,7 +166,7 @@ absl::StatusOr<int> Run(const Options& options) {
   if (options.watch) Watch(cluster, options);
 
   Json summaries = Json::array();
-  for (const Json& set : sets) summaries.push_back(Summary(set));
+  for (const Json& set : sets) summaries.push_back(Summary(gateway::Custom(set)));
   if (!options.set.empty()) {
     ASSIGN_OR_RETURN(summaries[0]["nodes"], ReadNodes(cluster, summaries[0]));
   }

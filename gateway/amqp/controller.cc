@@ -97,7 +97,7 @@ class Controller {
       if (user == nullptr) return;
       const bool has_outdated =
           runtime_.secrets().Find(OwnedBy(kube::kAmqpUsers, user->key)).size() > 1;
-      if (user->deleting || has_outdated || !At(user->status(), "retiring").empty()) {
+      if (user->deleting || has_outdated || !At(user->status, "retiring").empty()) {
         WakeUser(*user);
       }
     };

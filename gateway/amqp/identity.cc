@@ -39,7 +39,7 @@ v1::Rights RightsOf(const Json& spec) {
 }
 
 v1::Progress ProgressOf(const Custom& user) {
-  const Json& status = user.status();
+  const Json& status = user.status;
   v1::Progress progress;
   progress.set_secret_name(StringAt(status, "secretName"));
   progress.set_username(StringAt(status, "username"));
@@ -60,7 +60,7 @@ v1::Progress ProgressOf(const Custom& user) {
 }
 
 v1::Identity::Fate FateOf(const Custom& user) {
-  if (BoolAt(user.spec(), "revoked") == true) return v1::Identity::FATE_REVOKED;
+  if (BoolAt(user.spec, "revoked") == true) return v1::Identity::FATE_REVOKED;
   if (!user.deleting) return v1::Identity::FATE_UNSPECIFIED;
   return IsRetained(user) ? v1::Identity::FATE_RETAINED : v1::Identity::FATE_DELETED;
 }
@@ -74,7 +74,7 @@ absl::StatusOr<google::protobuf::Duration> RotationTime(const Json& spec, const 
 }
 
 absl::Status AddInputs(Runtime& runtime, const Custom& user, v1::Identity& identity) {
-  const Json& spec = user.spec();
+  const Json& spec = user.spec;
   if (!StringAt(spec, "rotation", "every").empty()) {
     ASSIGN_OR_RETURN(*identity.mutable_rotate_every(), RotationTime(spec, "every"));
   }
@@ -101,7 +101,7 @@ std::string RivalFor(Runtime& runtime, const Custom& user, const std::string& us
 }  // namespace
 
 v1::Identity ToIdentity(Runtime& runtime, const Custom& user, const OwnSecrets& secrets) {
-  const Json& spec = user.spec();
+  const Json& spec = user.spec;
   v1::Identity identity;
   identity.set_namespace_(user.key.ns);
   identity.set_name(user.key.name);
@@ -125,12 +125,12 @@ v1::Identity ToIdentity(Runtime& runtime, const Custom& user, const OwnSecrets& 
   return identity;
 }
 
-bool IsReady(const Custom& user) { return manifest::IsTrue(user.status(), "Ready"); }
+bool IsReady(const Custom& user) { return manifest::IsTrue(user.status, "Ready"); }
 
 bool IsUpToDate(const Custom& user) {
-  return IsReady(user) && IntAt(user.status(), "observedGeneration") == user.generation;
+  return IsReady(user) && IntAt(user.status, "observedGeneration") == user.generation;
 }
 
-bool IsRetained(const Custom& user) { return StringAt(user.spec(), "deletionPolicy") == "Retain"; }
+bool IsRetained(const Custom& user) { return StringAt(user.spec, "deletionPolicy") == "Retain"; }
 
 }  // namespace lockstep::gateway::identities

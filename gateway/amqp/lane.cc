@@ -60,9 +60,9 @@ void SetGauges(const kube::Key& server, const std::vector<std::shared_ptr<const 
     oldest = std::min(oldest, ParseTimestamp(timestamp).value_or(now));
   };
   for (const auto& user : users) {
-    if (!IsReady(*user) && !user->deleting && BoolAt(user->spec(), "revoked") != true) ++unready;
-    note(oldest_credential, StringAt(user->status(), "issuedAt"));
-    for (const Json& entry : At(user->status(), "retiring")) {
+    if (!IsReady(*user) && !user->deleting && BoolAt(user->spec, "revoked") != true) ++unready;
+    note(oldest_credential, StringAt(user->status, "issuedAt"));
+    for (const Json& entry : At(user->status, "retiring")) {
       ++retiring;
       note(oldest_retiring, StringAt(entry, "since"));
     }
@@ -135,7 +135,7 @@ absl::StatusOr<absl::Duration> Lane::Reconcile() {
 }
 
 absl::StatusOr<std::string> Lane::OwnerId(const Custom& server) {
-  if (const std::string& given = StringAt(server.spec(), "ownerId"); !given.empty()) return given;
+  if (const std::string& given = StringAt(server.spec, "ownerId"); !given.empty()) return given;
   if (cluster_id_.empty()) {
     ASSIGN_OR_RETURN(const Json system,
                      runtime_.client().Get(kube::kNamespaces, {"", "kube-system"}),
@@ -259,11 +259,11 @@ absl::Status Lane::ReportServer(const Custom& server) {
   }
   Json fields = Json::object();
   const auto set = [&](const char* field, const std::string& known) {
-    const std::string& value = known.empty() ? StringAt(server.status(), field) : known;
+    const std::string& value = known.empty() ? StringAt(server.status, field) : known;
     if (!value.empty()) fields[field] = value;
   };
   set("version", version_);
-  const std::string& given = StringAt(server.spec(), "ownerId");
+  const std::string& given = StringAt(server.spec, "ownerId");
   set("ownerId", given.empty() ? cluster_id_ : given);
   return WriteStatus(runtime_.client(), servers_, server, std::move(fields), health);
 }

@@ -20,8 +20,8 @@ namespace {
 constexpr absl::Duration kNamespacePatience = absl::Seconds(30);
 
 std::set<std::string> UsernamesOf(const Custom& user, const OwnSecrets& secrets) {
-  std::set<std::string> names = {StringAt(user.status(), "username")};
-  for (const Json& entry : At(user.status(), "retiring")) names.insert(StringAt(entry, "username"));
+  std::set<std::string> names = {StringAt(user.status, "username")};
+  for (const Json& entry : At(user.status, "retiring")) names.insert(StringAt(entry, "username"));
   for (const SecretPtr& secret : secrets.credentials) names.insert(UsernameIn(*secret));
   names.erase("");
   return names;
@@ -90,9 +90,7 @@ absl::Status Delete(Runtime& runtime, const Service& service, const absl::Status
       return ReportHealth(runtime, user, HeldHealth(holders));
     }
   }
-  const absl::Duration waited =
-      absl::Now() - ParseTimestamp(StringAt(user.manifest, "metadata", "deletionTimestamp"))
-                        .value_or(absl::UnixEpoch());
+  const absl::Duration waited = absl::Now() - user.deleted.value_or(absl::UnixEpoch());
   if (waited < kNamespacePatience) {
     item.again = kNamespacePatience - waited;
   } else if (runtime.IsTerminating(user.key.ns).value_or(false)) {
@@ -120,9 +118,9 @@ void RunOffline(Runtime& runtime, const Service& service, const absl::Status& ou
     Item& item = items[i];
     const Custom& user = *item.user;
     item.idle.clear();
-    const bool unchanged = IntAt(user.status(), "observedGeneration") == user.generation;
+    const bool unchanged = IntAt(user.status, "observedGeneration") == user.generation;
     const bool revoked =
-        StringAt(manifest::FindCondition(user.status(), "Ready"), "reason") == "Revoked";
+        StringAt(manifest::FindCondition(user.status, "Ready"), "reason") == "Revoked";
     if (!user.deleting && unchanged && (revoked || (IsReady(user) && !certain))) return;
     const absl::Status status = user.deleting ? Delete(runtime, service, outage, item)
                                               : ReportHealth(runtime, user, Health::Of(outage));

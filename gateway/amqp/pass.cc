@@ -31,7 +31,7 @@ bool HasWork(const v1::Plan& plan) {
 // Its published user only has to be put back. Workloads may be refused until then.
 bool IsRepair(const v1::Plan& plan, const Custom& user) {
   return !plan.drift().empty() && !plan.rights_changed() && plan.has_current() &&
-         plan.current().secret_name() == StringAt(user.status(), "secretName");
+         plan.current().secret_name() == StringAt(user.status, "secretName");
 }
 
 // Copies under a name that the spec no longer has are retired like outdated credentials.
@@ -42,7 +42,7 @@ void AddRetirements(Item& item) {
   }
   if (!item.plan.has_current() || item.plan.has_ensure()) return;
   for (const SecretPtr& copy : item.secrets.copies) {
-    if (copy->key.name == StringAt(item.user->spec(), "copyToSecret")) continue;
+    if (copy->key.name == StringAt(item.user->spec, "copyToSecret")) continue;
     v1::Retirement& retirement = item.leaving.emplace_back().plan;
     retirement.set_user_stays(true);
     retirement.add_secret_names(copy->key.name);
@@ -51,7 +51,7 @@ void AddRetirements(Item& item) {
 }
 
 std::optional<absl::Time> ReplacedAt(const Custom& user, std::string_view username) {
-  for (const Json& entry : At(user.status(), "retiring")) {
+  for (const Json& entry : At(user.status, "retiring")) {
     if (StringAt(entry, "username") != username) continue;
     return ParseTimestamp(StringAt(entry, "since"));
   }
@@ -73,7 +73,7 @@ void Distribute(const absl::StatusOr<Response>& response, const std::vector<absl
 }
 
 bool IsPublished(const Item& item) {
-  return item.plan.current().secret_name() == StringAt(item.user->status(), "secretName");
+  return item.plan.current().secret_name() == StringAt(item.user->status, "secretName");
 }
 
 // Whether every later step would do nothing, as for nearly all users of a check.
@@ -81,7 +81,7 @@ bool IsSettled(const Item& item) {
   const Custom& user = *item.user;
   return item.plan.has_current() && !item.plan.has_error() && !HasWork(item.plan) &&
          item.leaving.empty() && IsUpToDate(user) && user.HasFinalizer() &&
-         At(user.status(), "retiring").is_null() && At(user.spec(), "copyToSecret").is_null();
+         At(user.status, "retiring").is_null() && At(user.spec, "copyToSecret").is_null();
 }
 
 // Whether this pass changed what the user publishes, or made it Ready again.
@@ -322,7 +322,7 @@ class Pass {
     const auto changes_a_copy = [](const Item* item) {
       return item->error.ok() && item->plan.has_current() &&
              std::ranges::any_of(item->secrets.copies, [&](const SecretPtr& copy) {
-               return copy->key.name == StringAt(item->user->spec(), "copyToSecret") &&
+               return copy->key.name == StringAt(item->user->spec, "copyToSecret") &&
                       UsernameIn(*copy) != item->plan.current().data().at("username");
              });
     };
@@ -361,7 +361,7 @@ class Pass {
     if (absl::IsAborted(item.error)) return item.error;
     DeleteRetiredSecrets(item);
 
-    const bool revoked = BoolAt(user.spec(), "revoked") == true;
+    const bool revoked = BoolAt(user.spec, "revoked") == true;
     if ((revoked || user.deleting) && std::ranges::all_of(item.leaving, &Leaving::gone)) {
       if (revoked || !IsRetained(user)) item.error.Update(DeleteRemainingSecrets(user));
       if (user.deleting && item.error.ok()) return RemoveFinalizer(runtime_.amqp_users(), user);

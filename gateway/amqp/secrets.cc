@@ -31,8 +31,8 @@ Json Encoded(const Map& data) {
 Json SecretFor(const Custom& user, const std::string& name, Json annotations, Json data) {
   annotations[marks::kOwner] = OwnerMark(kube::kAmqpUsers, user.key.name);
   Json metadata = {{"namespace", user.key.ns}, {"name", name}};
-  if (user.Owner(kube::kConfiguredDaemonSets)) {
-    metadata["labels"][marks::kSet] = StringAt(user.manifest, "metadata", "labels", marks::kSet);
+  if (const std::optional<kube::Key> set = user.Owner(kube::kConfiguredDaemonSets)) {
+    metadata["labels"][marks::kSet] = set->name;
     annotations[marks::kNode] = user.Mark(marks::kNode);
   }
   metadata["annotations"] = std::move(annotations);
@@ -129,7 +129,7 @@ absl::Status RecordRights(Runtime& runtime, const Config& secret,
 }
 
 absl::Status CheckCopyName(Runtime& runtime, const Custom& user) {
-  const std::string& name = StringAt(user.spec(), "copyToSecret");
+  const std::string& name = StringAt(user.spec, "copyToSecret");
   const SecretPtr copy = name.empty() ? nullptr : runtime.secrets().Get({user.key.ns, name});
   if (copy == nullptr || (copy->Owner(kube::kAmqpUsers) == user.key && IsCopy(*copy))) {
     return absl::OkStatus();
@@ -138,7 +138,7 @@ absl::Status CheckCopyName(Runtime& runtime, const Custom& user) {
 }
 
 absl::Status SyncCopy(Runtime& runtime, const Custom& user, const std::string& secret_name) {
-  const kube::Key key{user.key.ns, StringAt(user.spec(), "copyToSecret")};
+  const kube::Key key{user.key.ns, StringAt(user.spec, "copyToSecret")};
   if (key.name.empty()) return absl::OkStatus();
   const SecretPtr source = runtime.secrets().Get({key.ns, secret_name});
   if (source == nullptr || source->data.load() == nullptr) {

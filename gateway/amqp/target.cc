@@ -34,7 +34,7 @@ absl::StatusOr<v1::Trust> ResolveTrust(Runtime& runtime, const std::string& ns, 
 
 absl::StatusOr<v1::Broker> ResolveBroker(Runtime& runtime, const Custom& server) {
   const std::string& ns = server.key.ns;
-  const Json& spec = server.spec();
+  const Json& spec = server.spec;
   v1::Broker broker;
 
   v1::Management& management = *broker.mutable_management();
@@ -57,7 +57,7 @@ absl::StatusOr<v1::Broker> ResolveBroker(Runtime& runtime, const Custom& server)
 }
 
 v1::Policy PolicyOf(const Custom& server) {
-  const Json& allow = At(server.spec(), "allow");
+  const Json& allow = At(server.spec, "allow");
   v1::Policy policy;
   policy.set_home_namespace(server.key.ns);
   for (const Json& item : At(allow, "namespaces")) policy.add_namespaces(AsString(item));
@@ -73,7 +73,7 @@ absl::StatusOr<Target> ResolveTarget(Runtime& runtime, const Custom& server,
                                      const std::string& owner_id) {
   Target target;
   target.check_interval =
-      ParseDuration(StringAt(server.spec(), "checkInterval"), kDefaultCheckInterval)
+      ParseDuration(StringAt(server.spec, "checkInterval"), kDefaultCheckInterval)
           .value_or(absl::ZeroDuration());
   if (target.check_interval < absl::Seconds(1)) {
     return InvalidSpec("spec.checkInterval must be a duration of at least 1s");
@@ -94,8 +94,8 @@ absl::StatusOr<std::string> ReadSecretKey(Runtime& runtime, const kube::Key& sec
 }
 
 kube::Key ServerOf(const Custom& user) {
-  const std::string& ns = StringAt(user.spec(), "serverRef", "namespace");
-  return {ns.empty() ? user.key.ns : ns, StringAt(user.spec(), "serverRef", "name")};
+  const std::string& ns = StringAt(user.spec, "serverRef", "namespace");
+  return {ns.empty() ? user.key.ns : ns, StringAt(user.spec, "serverRef", "name")};
 }
 
 }  // namespace lockstep::gateway::identities

@@ -19,14 +19,14 @@ constexpr size_t kMostRetiring = 32;
 constexpr size_t kMostHolders = 8;
 
 Json FieldsOf(const Custom& user) {
-  Json fields = user.status().is_object() ? user.status() : Json::object();
+  Json fields = user.status.is_object() ? user.status : Json::object();
   fields.erase("conditions");
   return fields;
 }
 
 const Json& RetiringEntry(const Custom& user, std::string_view username) {
   static const Json none;
-  for (const Json& entry : At(user.status(), "retiring")) {
+  for (const Json& entry : At(user.status, "retiring")) {
     if (StringAt(entry, "username") == username) return entry;
   }
   return none;
@@ -147,7 +147,7 @@ void EmitEvents(Runtime& runtime, const Item& item, const Json& fields) {
     EmitEvent(runtime.client(), user, alarming ? Severity::kWarning : Severity::kNormal, reason,
               message);
   };
-  const std::string& before = StringAt(user.status(), "secretName");
+  const std::string& before = StringAt(user.status, "secretName");
   const std::string& after = StringAt(fields, "secretName");
   const bool was_lost = item.plan.cause() == v1::Plan::CAUSE_CREDENTIAL_LOST;
   if (!after.empty() && after != before && (!before.empty() || was_lost)) {
@@ -175,7 +175,7 @@ absl::Status ReportProgress(Runtime& runtime, const Item& item) {
   const bool publishes = item.plan.has_current() && item.error.ok();
   if (publishes) Publish(item.plan, fields);
 
-  const bool revoked = BoolAt(user.spec(), "revoked") == true;
+  const bool revoked = BoolAt(user.spec, "revoked") == true;
   const absl::Status unrevoked = revoked ? FirstProblem(item) : absl::OkStatus();
   if (revoked && unrevoked.ok()) fields = {{"lastSerial", item.plan.last_serial()}};
 

@@ -173,22 +173,25 @@ std::shared_ptr<const StringMap> DecodeData(const Json& secret_or_config_map) {
 
 Custom::Custom(Json source)
     : Marked(source),
+      kind(StringAt(source, "kind")),
       generation(IntAt(source, "metadata", "generation").value_or(0)),
-      manifest(std::move(source)) {}
+      finalizers(AsStrings(At(source, "metadata", "finalizers"))),
+      deleted(ParseTimestamp(StringAt(source, "metadata", "deletionTimestamp"))),
+      spec(std::move(source["spec"])),
+      status(std::move(source["status"])) {}
 
 std::vector<std::string> Custom::IndexTerms() const {
   std::vector<std::string> terms = Marked::IndexTerms();
-  AddReferenceTerms(spec(), key.ns, terms);
-  if (const std::string& username = StringAt(status(), "username"); !username.empty()) {
+  AddReferenceTerms(spec, key.ns, terms);
+  if (const std::string& username = StringAt(status, "username"); !username.empty()) {
     terms.push_back(Publishes(username));
   }
   return terms;
 }
 
-bool Custom::HasFinalizer() const {
-  return std::ranges::any_of(At(manifest, "metadata", "finalizers"),
-                             [](const Json& name) { return AsString(name) == marks::kFinalizer; });
-}
+bool Custom::HasFinalizer() const { return std::ranges::count(finalizers, marks::kFinalizer) > 0; }
+
+bool Custom::IsOrphaning() const { return std::ranges::count(finalizers, "orphan") > 0; }
 
 bool NeedsReconcile(const Custom* before, const Custom* after) {
   return before == nullptr || after == nullptr || before->generation != after->generation ||

@@ -76,18 +76,23 @@ struct Config : Marked {
 
 std::shared_ptr<const StringMap> DecodeData(const Json& secret_or_config_map);
 
-// One of our own kinds, whole but for its managed fields.
+// One of our own kinds. There may be thousands, so of its metadata it keeps only what is read.
 struct Custom : Marked {
   explicit Custom(Json source);
   // Also RefersTo() each Secret, ConfigMap and AMQPServer that its spec names in a reference.
   std::vector<std::string> IndexTerms() const override;
 
-  const Json& spec() const { return At(manifest, "spec"); }
-  const Json& status() const { return At(manifest, "status"); }
   bool HasFinalizer() const;
+  // It is being deleted, and its children are to be left alone.
+  bool IsOrphaning() const;
 
+  std::string kind;
   int64_t generation;
-  Json manifest;
+  std::vector<std::string> finalizers;
+  // When its deletion was asked for.
+  std::optional<absl::Time> deleted;
+  Json spec;
+  Json status;
 };
 
 // False for a change of status alone, which is usually our own.

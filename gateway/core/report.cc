@@ -15,7 +15,7 @@ namespace {
 
 absl::Status SetFinalizer(kube::Informer& cache, const Custom& object, bool wanted) {
   if (object.HasFinalizer() == wanted) return absl::OkStatus();
-  std::vector<std::string> finalizers = AsStrings(At(object.manifest, "metadata", "finalizers"));
+  std::vector<std::string> finalizers = object.finalizers;
   if (wanted) {
     finalizers.emplace_back(marks::kFinalizer);
   } else {
@@ -29,7 +29,7 @@ absl::Status SetFinalizer(kube::Informer& cache, const Custom& object, bool want
 
 Json ReferenceTo(const Custom& object) {
   return {{"apiVersion", marks::kApiVersion},
-          {"kind", StringAt(object.manifest, "kind")},
+          {"kind", object.kind},
           {"name", object.key.name},
           {"uid", object.uid}};
 }
@@ -39,8 +39,8 @@ Json ReferenceTo(const Custom& object) {
 absl::Status WriteStatus(const kube::Client& client, kube::Informer& cache, const Custom& object,
                          Json fields, const Health& health) {
   const Json status =
-      BuildStatus(std::move(fields), health, object.generation, object.status(), absl::Now());
-  if (status == object.status()) return absl::OkStatus();
+      BuildStatus(std::move(fields), health, object.generation, object.status, absl::Now());
+  if (status == object.status) return absl::OkStatus();
   const Json patch =
       Json::array({{{"op", "test"}, {"path", "/metadata/uid"}, {"value", object.uid}},
                    {{"op", "add"}, {"path", "/status"}, {"value", status}}});
@@ -49,7 +49,7 @@ absl::Status WriteStatus(const kube::Client& client, kube::Informer& cache, cons
   if (absl::IsNotFound(written)) return absl::OkStatus();
   RETURN_IF_ERROR(WithContext(written, "writing status"));
 
-  if (health.reason != StringAt(manifest::FindCondition(object.status(), "Ready"), "reason") &&
+  if (health.reason != StringAt(manifest::FindCondition(object.status, "Ready"), "reason") &&
       !object.Owner(kube::kConfiguredDaemonSets)) {
     const bool bad =
         health.state == Health::State::kRetrying || health.state == Health::State::kStalled;

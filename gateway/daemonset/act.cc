@@ -95,20 +95,20 @@ class Actor {
 
   absl::Status UpdateUser(bool rotate) const {
     const Custom& user = *children_.user;
-    Json annotations = At(user.manifest, "metadata", "annotations");
+    Json patch = Json::array();
+    const auto put = [&](const Json::json_pointer& path, const Json& value) {
+      patch.push_back({{"op", "add"}, {"path", path.to_string()}, {"value", value}});
+    };
+    const Json::json_pointer metadata("/metadata");
+    put(metadata / "resourceVersion", user.resource_version);
+    put(Json::json_pointer("/spec"), node_.successor.user_spec);
     if (rotate) {
       const std::string& asked = set_.Mark(marks::kRotate);
-      annotations[kSetRotate] = asked;
-      annotations[marks::kRotate] = ShortHash(asked + StringAt(user.status(), "secretName"));
+      put(metadata / "annotations" / kSetRotate, asked);
+      put(metadata / "annotations" / marks::kRotate,
+          ShortHash(asked + StringAt(user.status, "secretName")));
     }
-    const auto replace = [](const char* path, const Json& value) {
-      return Json{{"op", "replace"}, {"path", path}, {"value", value}};
-    };
-    return runtime_.amqp_users()
-        .Patch(user.key, Json::array({replace("/metadata/resourceVersion", user.resource_version),
-                                      replace("/metadata/annotations", annotations),
-                                      replace("/spec", node_.successor.user_spec)}))
-        .status();
+    return runtime_.amqp_users().Patch(user.key, patch).status();
   }
 
   absl::Status CreateConfigs() const {

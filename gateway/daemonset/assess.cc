@@ -32,13 +32,13 @@ v1::PodState Describe(const Pod& pod) {
 }
 
 v1::UserState Describe(const Custom& user) {
-  const Json& status = user.status();
+  const Json& status = user.status;
   const Health health = ReadHealth(status);
   const std::string& rotate = user.Mark(marks::kRotate);
   const bool seen = IntAt(status, "observedGeneration") == user.generation;
   v1::UserState state;
   state.set_terminating(user.deleting);
-  state.set_revoked(BoolAt(user.spec(), "revoked") == true);
+  state.set_revoked(BoolAt(user.spec, "revoked") == true);
   state.set_ready(seen && health.state == Health::State::kReady &&
                   (rotate.empty() || StringAt(status, "rotatedFor") == rotate));
   state.set_stalled(seen && health.state == Health::State::kStalled);
@@ -74,7 +74,7 @@ v1::Successor Describe(const Successor& successor, const Children& children) {
   }
   state.set_wants_user(!successor.user_spec.is_null());
   if (children.user != nullptr && state.wants_user()) {
-    const Json& live = children.user->spec();
+    const Json& live = children.user->spec;
     state.set_user_differs(live != successor.user_spec);
     state.set_server_differs(At(live, "serverRef") != At(successor.user_spec, "serverRef"));
   }
@@ -159,7 +159,7 @@ absl::StatusOr<Assessments> Assess(const Deciders& deciders, const Inputs& input
                                    const v1::Revision& revision, absl::Time now) {
   v1::PlaceNodesRequest place;
   *place.mutable_revision() = revision;
-  place.set_spec(DumpJson(inputs.set->spec()));
+  place.set_spec(DumpJson(inputs.set->spec));
   place.mutable_sources()->Assign(inputs.sources.begin(), inputs.sources.end());
   for (const Children& children : nodes) place.add_nodes(children.node);
   ASSIGN_OR_RETURN(v1::PlaceNodesResponse placed, deciders.place_nodes(place));

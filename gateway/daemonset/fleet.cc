@@ -36,10 +36,6 @@ bool IsWorthRetrying(const absl::Status& status) {
          !ReasonOf(status).ends_with("NotFound");
 }
 
-bool IsBeingOrphaned(const Custom& set) {
-  return std::ranges::count(AsStrings(At(set.manifest, "metadata", "finalizers")), "orphan") > 0;
-}
-
 }  // namespace
 
 absl::StatusOr<absl::Duration> Fleet::Reconcile(const std::shared_ptr<const Custom>& set) {
@@ -48,14 +44,14 @@ absl::StatusOr<absl::Duration> Fleet::Reconcile(const std::shared_ptr<const Cust
     return absl::ZeroDuration();
   }
   if (set->deleting &&
-      (!set->HasFinalizer() || IsBeingOrphaned(*set) || set->Mark(marks::kAbandon) == "true")) {
+      (!set->HasFinalizer() || set->IsOrphaning() || set->Mark(marks::kAbandon) == "true")) {
     RETURN_IF_ERROR(Release(*set));
     return kUntilChanged;
   }
   const absl::StatusOr<absl::Duration> again = Pass(set);
   if (!again.ok() && !absl::IsAborted(again.status()) && !absl::IsCancelled(again.status())) {
     // The last counts are better than none.
-    Report(*set, set->status(), Health::Of(again.status())).IgnoreError();
+    Report(*set, set->status, Health::Of(again.status())).IgnoreError();
   }
   return again;
 }
@@ -135,7 +131,7 @@ absl::StatusOr<absl::Duration> Fleet::Steer(const Inputs& inputs) {
   absl::Status error = set.deleting ? absl::OkStatus() : *spec_error_;
   error.Update(inputs.source_error);
   if (!error.ok()) *request.mutable_error() = rpc::ToProto(error);
-  ledger_.Describe(IntAt(set.spec(), "rollout", "canary", "nodes").value_or(0), request);
+  ledger_.Describe(IntAt(set.spec, "rollout", "canary", "nodes").value_or(0), request);
   ASSIGN_OR_RETURN(const nodes::v1::PlanFleetResponse plan, deciders_.plan_fleet(request));
 
   // Record, then act.
@@ -154,21 +150,21 @@ absl::StatusOr<absl::Duration> Fleet::Steer(const Inputs& inputs) {
 absl::StatusOr<absl::Duration> Fleet::Report(const Custom& set, const Json& fields,
                                              const Health& health) {
   const absl::Time now = MonotonicClock().TimeNow();
-  const bool only_progress = IntAt(set.status(), "observedGeneration") == set.generation &&
-                             ReadHealth(set.status()).reason == health.reason;
+  const bool only_progress = IntAt(set.status, "observedGeneration") == set.generation &&
+                             ReadHealth(set.status).reason == health.reason;
   if (only_progress && now < reported_at_ + kProgressInterval) {
     return reported_at_ + kProgressInterval - now;
   }
   RETURN_IF_ERROR(WriteStatus(world_.runtime.client(), world_.sets, set, fields, health));
   const auto current = world_.sets.Get(set.key);
-  if (current != nullptr && current->status() != set.status()) reported_at_ = now;
+  if (current != nullptr && current->status != set.status) reported_at_ = now;
   return kUntilChanged;
 }
 
 absl::Status Fleet::Release(const Custom& set) {
   if (!set.HasFinalizer()) return absl::OkStatus();
   RETURN_IF_ERROR(RemoveFinalizer(world_.sets, set));
-  if (IsBeingOrphaned(set)) return absl::OkStatus();
+  if (set.IsOrphaning()) return absl::OkStatus();
   const std::string term = OwnedBy(kube::kConfiguredDaemonSets, set.key);
   EmitEvent(world_.runtime.client(), set, Severity::kWarning, "Abandoned",
             absl::StrCat("Left ", Count(world_.runtime.pods().Find(term).size(), "pod"), " and ",

@@ -59,10 +59,10 @@ Json State::ToData() const {
 
 Inputs::Inputs(std::shared_ptr<const Custom> of, State stored, Reader read)
     : set(std::move(of)), state(std::move(stored)) {
-  Json content = {{"spec", set->spec()}, {"rotate", set->Mark(marks::kRotate)}};
+  Json content = {{"spec", set->spec}, {"rotate", set->Mark(marks::kRotate)}};
   for (const char* field : kPolicyFields) content["spec"].erase(field);
   content["spec"].erase("revokedNodes");
-  for (const Json& entry : At(set->spec(), "valuesFrom")) {
+  for (const Json& entry : At(set->spec, "valuesFrom")) {
     if (set->deleting) break;
     absl::StatusOr<nodes::v1::ValueSource> source = ReadSource(entry, set->key.ns, read);
     source_error.Update(source.status());
@@ -75,8 +75,8 @@ Inputs::Inputs(std::shared_ptr<const Custom> of, State stored, Reader read)
 }
 
 nodes::v1::SetState Inputs::SetStateAt(absl::Time now) const {
-  Json policy = {{"amqpUser", At(set->spec(), "amqpUser")}};
-  for (const char* field : kPolicyFields) policy[field] = At(set->spec(), field);
+  Json policy = {{"amqpUser", At(set->spec, "amqpUser")}};
+  for (const char* field : kPolicyFields) policy[field] = At(set->spec, field);
   nodes::v1::SetState proto;
   proto.set_spec(DumpJson(policy));
   proto.set_name(set->key.name);
@@ -96,7 +96,7 @@ std::string Inputs::Fingerprint() const {
 }
 
 size_t Inputs::BatchSize() const {
-  size_t bytes = rpc::WeightOfText(DumpJson(set->spec()));
+  size_t bytes = rpc::WeightOfText(DumpJson(set->spec));
   for (const nodes::v1::ValueSource& source : sources) {
     bytes += rpc::WeightOfText(source.SerializeAsString());
   }

@@ -81,7 +81,7 @@ std::string ContextFor(const Draft& draft, bool secret) {
                    secret ? draft.placement->values() : draft.placement->public_values());
   if (!draft.successor->user_spec.is_null()) {
     StringMap amqp = *draft.children->credential;
-    for (const char* key : {"password", "uri", "transport_url"}) {
+    for (const char* key : marks::kSecretKeys) {
       if (!secret) amqp.erase(key);
     }
     absl::StrAppend(&context, R"(,"amqp":)", DumpJson(amqp));
@@ -105,7 +105,7 @@ void RenderConfigs(const Deciders& deciders, const Custom& set, const kube::Reso
   const bool secret = &resource == &kube::kSecrets;
   std::vector<const Json*> configs;
   naming::v1::RenderRequest request;
-  for (const Json& config : At(set.spec(), "configs")) {
+  for (const Json& config : At(set.spec, "configs")) {
     if (&ConfigResource(StringAt(config, "kind")) != &resource) continue;
     configs.push_back(&config);
     for (const auto& [file, text] : At(config, "files").items()) {

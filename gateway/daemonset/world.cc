@@ -54,7 +54,7 @@ Children World::ChildrenOn(const Custom& set, const std::string& node) const {
   }
   if (children.user != nullptr) {
     const auto secret =
-        runtime.secrets().Get({key.ns, StringAt(children.user->status(), "secretName")});
+        runtime.secrets().Get({key.ns, StringAt(children.user->status, "secretName")});
     if (secret != nullptr && secret->Owner(kube::kAmqpUsers) == key) {
       children.credential = secret->data.load();
     }
@@ -86,7 +86,7 @@ absl::StatusOr<Inputs> World::ReadInputs(std::shared_ptr<const Custom> set) cons
                 [&](const kube::Resource& resource, const kube::Key& key) {
                   return ReadData(runtime, resource, key);
                 });
-  if (inputs.set->deleting && inputs.set->spec().contains("drain")) {
+  if (inputs.set->deleting && inputs.set->spec.contains("drain")) {
     ASSIGN_OR_RETURN(inputs.namespace_terminating, runtime.IsTerminating(inputs.set->key.ns));
   }
   return inputs;

@@ -22,11 +22,11 @@ constexpr absl::Duration kResync = absl::Minutes(10);
 
 std::string AccountOf(const ManifestSet& set) {
   return absl::StrCat("system:serviceaccount:", set.key.ns, ":",
-                      StringAt(set.spec(), "serviceAccountName"));
+                      StringAt(set.spec, "serviceAccountName"));
 }
 
 apply::Options OptionsOf(const ManifestSet& set, std::stop_token stop) {
-  const Json& spec = set.spec();
+  const Json& spec = set.spec;
   apply::Options options{.default_namespace = set.key.ns,
                          .confined = true,
                          .rehearse = true,
@@ -44,15 +44,14 @@ apply::Options OptionsOf(const ManifestSet& set, std::stop_token stop) {
   // The garbage collector cleans up if the account can no longer do so.
   const bool retain = StringAt(spec, "deletionPolicy") == "Retain";
   if (!retain) policy.set_owner_reference(DumpJson(ControllerReference(set)));
-  const std::vector<std::string> finalizers = AsStrings(At(set.manifest, "metadata", "finalizers"));
-  const bool orphan = std::ranges::find(finalizers, "orphan") != finalizers.end();
-  policy.set_retain(set.deleting ? retain || orphan : !BoolAt(spec, "prune").value_or(true));
+  policy.set_retain(set.deleting ? retain || set.IsOrphaning()
+                                 : !BoolAt(spec, "prune").value_or(true));
   return options;
 }
 
 std::vector<manifest::Document> ManifestsOf(const ManifestSet& set) {
   std::vector<manifest::Document> manifests;
-  for (const Json& resource : At(set.spec(), "resources")) {
+  for (const Json& resource : At(set.spec, "resources")) {
     manifests.push_back({resource, absl::StrCat("spec.resources[", manifests.size(), "]")});
   }
   return manifests;
@@ -84,7 +83,7 @@ void AddApplied(const apply::Report& report, v1::TallyContestsRequest& request) 
 
 std::vector<std::string> ManifestSet::IndexTerms() const {
   std::vector<std::string> terms = Custom::IndexTerms();
-  for (const Json& user : At(spec(), "amqpUsers")) {
+  for (const Json& user : At(spec, "amqpUsers")) {
     terms.push_back(RefersTo(kube::kAmqpUsers, {key.ns, StringAt(user, "name")}));
   }
   return terms;
@@ -152,7 +151,7 @@ absl::StatusOr<absl::Duration> Controller::Reconcile(const kube::Key& key) {
 absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
   absl::StatusOr<Pass> pass = ApplyOnce(set, /*second=*/false);
   if (!pass.ok()) return Fail(set, pass.status());
-  const Json notes = NotesOf(pass->report, set.status());
+  const Json notes = NotesOf(pass->report, set.status);
   // Health is judged from what a pass reads, not from what it writes.
   if (pass->report.changed()) pass = ApplyOnce(set, /*second=*/true);
   if (!pass.ok()) return Fail(set, pass.status());
@@ -183,7 +182,7 @@ absl::StatusOr<Controller::Pass> Controller::ApplyOnce(const ManifestSet& set, b
   for (const auto& field : before.yielded()) {
     options.yielded[field.object()].push_back(field.pointer());
   }
-  for (const Json& user : At(set.spec(), "amqpUsers")) {
+  for (const Json& user : At(set.spec, "amqpUsers")) {
     v1::Credential& credential = options.credentials[StringAt(user, "as")];
     credential.set_amqp_user(StringAt(user, "name"));
     if (const absl::StatusOr<StringMap> data = ReadCredential(set, credential.amqp_user());
@@ -259,13 +258,13 @@ absl::StatusOr<apply::Record> Controller::LoadRecord(const ManifestSet& set) con
 absl::StatusOr<StringMap> Controller::ReadCredential(const ManifestSet& set,
                                                      const std::string& amqp_user) {
   const auto user = runtime_.amqp_users().Get({set.key.ns, amqp_user});
-  if (user == nullptr || !manifest::IsTrue(user->status(), "Ready")) {
+  if (user == nullptr || !manifest::IsTrue(user->status, "Ready")) {
     return WithReason(
         absl::FailedPreconditionError(absl::StrCat(
             "AMQPUser ", amqp_user, user == nullptr ? " does not exist" : " is not Ready")),
         kCredentialNotReady);
   }
-  const std::string& name = StringAt(user->status(), "secretName");
+  const std::string& name = StringAt(user->status, "secretName");
   const auto secret = runtime_.client().As(AccountOf(set)).Get(kube::kSecrets, {set.key.ns, name});
   if (!secret.ok()) return WithContext(secret.status(), "reading the credential in Secret " + name);
   return *DecodeData(*secret);
@@ -283,7 +282,7 @@ void Controller::EmitEvents(const ManifestSet& set, const apply::Report& report)
 }
 
 absl::Status Controller::Fail(const ManifestSet& set, const absl::Status& error) {
-  Json fields = set.status().is_object() ? set.status() : Json::object();
+  Json fields = set.status.is_object() ? set.status : Json::object();
   RETURN_IF_ERROR(WriteStatus(runtime_.client(), sets_, set, std::move(fields), Health::Of(error)));
   return error;
 }

@@ -1,6 +1,8 @@
-// The labels, annotations and finalizer that more than one part of Lockstep reads or writes. All
-// of them are stored in users' clusters, so none may change.
+// The labels, annotations, keys and finalizer that more than one part of Lockstep reads or writes.
+// All of them are stored in users' clusters, so none may change.
 #pragma once
+
+#include <array>
 
 namespace lockstep::marks {
 
@@ -24,6 +26,9 @@ inline constexpr const char* kVersioned = "lockstep.dev/versioned";
 // Annotation on a pod, a pod template, or config rendered from credentials: a JSON object from the
 // name of each AMQPUser in the namespace to the broker username that is held.
 inline constexpr const char* kHolds = "lockstep.dev/holds";
+
+// The keys of a credential Secret that have its password in them.
+inline constexpr std::array kSecretKeys = {"password", "uri", "transport_url"};
 
 // Label and annotations on every child of a ConfiguredDaemonSet.
 inline constexpr const char* kSet = "lockstep.dev/set";

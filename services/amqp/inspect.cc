@@ -8,6 +8,7 @@
 #include "lib/rpc/convert.h"
 #include "services/amqp/calls.h"
 #include "services/amqp/plan.h"
+#include "services/amqp/quiet.h"
 #include "services/amqp/validate.h"
 
 namespace lockstep::amqp {

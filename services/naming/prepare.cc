@@ -20,9 +20,7 @@ namespace {
 // Group and kind, namespace, name.
 using Identity = std::tuple<std::string, std::string, std::string>;
 
-bool IsSecretKey(std::string_view key) {
-  return key == "password" || key == "uri" || key == "transport_url";
-}
+bool IsSecretKey(std::string_view key) { return std::ranges::count(marks::kSecretKeys, key) > 0; }
 
 // Adds to `context` the credentials that `source` names, and notes them in `holds`.
 absl::Status Provide(const Template& source, bool secret, const v1::PrepareRequest& request,

@@ -30,7 +30,7 @@ class Inventory {
     int64_t id_ = 0;
   };
 
-  // Three missed heartbeats.
+  // Heartbeats come every second.
   static constexpr absl::Duration kFreshFor = absl::Seconds(15);
 
   explicit Inventory(absl::Clock& clock = MonotonicClock()) : clock_(clock) {}

@@ -5,6 +5,7 @@
 
 #include "lib/rpc/convert.h"
 #include "services/amqp/credential.h"
+#include "services/amqp/quiet.h"
 #include "services/amqp/validate.h"
 #include "tests/support/status.h"
 #include "tests/unit/amqp/proto_text.h"

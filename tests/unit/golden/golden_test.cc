@@ -54,7 +54,7 @@ Successor SuccessorOf(const Inputs& inputs) {
   node->set_uid("node-uid");
   (*node->mutable_labels())["role"] = "compute";
   nodes::v1::PlaceNodesRequest request;
-  request.set_spec(DumpJson(inputs.set->spec()));
+  request.set_spec(DumpJson(inputs.set->spec));
   request.mutable_sources()->Add(inputs.sources.begin(), inputs.sources.end());
   request.add_nodes(node->name());
   const Children children{.node = node->name(),
