@@ -30,6 +30,11 @@ absl::Duration UntilRecheck(const Plan& plan) {
                                  : kUntilChanged;
 }
 
+// A service that is only busy is UNAVAILABLE, so this is about the size of the call.
+bool RenderedTooMuch(const Assessment& node) {
+  return absl::IsResourceExhausted(node.successor.error);
+}
+
 // Invalid or missing input is not, since its change brings an event.
 bool IsWorthRetrying(const absl::Status& status) {
   return !status.ok() && !absl::IsInvalidArgument(status) &&
@@ -63,6 +68,7 @@ absl::StatusOr<absl::Duration> Fleet::Pass(const std::shared_ptr<const Custom>& 
     TouchAll(ledger_.StartOver(world_.NodesOf(*set)));
     fingerprint_ = std::move(fingerprint);
     spec_error_.reset();
+    largest_batch_ = SIZE_MAX;
   }
   RETURN_IF_ERROR(WorkOnBatch(inputs));
   if (!ledger_.complete()) return absl::ZeroDuration();
@@ -79,7 +85,8 @@ absl::StatusOr<absl::Duration> Fleet::Pass(const std::shared_ptr<const Custom>& 
 
 absl::Status Fleet::WorkOnBatch(const Inputs& inputs) {
   // If this returns early, the tickets put their nodes back.
-  std::vector<kube::WorkQueue::Ticket> tickets = backlog_.TakeDue(inputs.BatchSize());
+  std::vector<kube::WorkQueue::Ticket> tickets =
+      backlog_.TakeDue(std::min(inputs.BatchSize(), largest_batch_));
   if (tickets.empty() && spec_error_) return absl::OkStatus();
   std::vector<Children> children;
   std::vector<std::shared_ptr<const Node>> nodes;
@@ -91,6 +98,10 @@ absl::Status Fleet::WorkOnBatch(const Inputs& inputs) {
       const Assessments assessed,
       Assess(deciders_, inputs, ledger_, std::move(children), feed_.revision(), absl::Now()));
   spec_error_ = assessed.spec_error;
+  if (tickets.size() > 1 && std::ranges::any_of(assessed.nodes, RenderedTooMuch)) {
+    largest_batch_ = tickets.size() / 2;
+    return absl::OkStatus();
+  }
 
   std::vector<nodes::v1::Failure> failures(tickets.size());
   std::vector<size_t> busy;

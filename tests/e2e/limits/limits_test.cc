@@ -428,5 +428,25 @@ TEST_F(ResourceLimits, ASetThatNestsTooDeeplyStallsAloneAndCanBeDeleted) {
   Eventually("it is gone", [&] { return Kubectl({"get", "cds", "deep"}).exit_code != 0; });
 }
 
+// Together they pass the limit on one call's output, although the spec is small.
+TEST_F(ResourceLimits, LargeConfigsAreRenderedInSmallerBatches) {
+  constexpr size_t kNodes = 52;
+  for (size_t i = 0; i < kNodes; ++i) {
+    Create(
+        {{"apiVersion", "v1"}, {"kind", "Node"}, {"metadata", {{"name", absl::StrCat("n", i)}}}});
+  }
+  // It must see all of them in its first pass.
+  sandbox().Restart("gateway");
+  Apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: agent}}");
+  Apply(absl::StrFormat(R"({apiVersion: lockstep.dev/v1, kind: ConfiguredDaemonSet,
+      metadata: {name: large},
+      spec: {template: {spec: {serviceAccountName: agent, tolerations: [{operator: Exists}],
+                               containers: [{name: a, image: a}]}},
+             configs: [{name: conf, files: {a: "{%% for i in range(1000) %%}%s{%% endfor %%}"}}]}})",
+                        std::string(1000, 'x')));
+  Eventually("every node has its pod", [&] { return Names("Pod").size() == kNodes; });
+  for (const Json& event : List("Event")) EXPECT_NE(StringAt(event, "reason"), "OutputTooLarge");
+}
+
 }  // namespace
 }  // namespace lockstep::e2e
