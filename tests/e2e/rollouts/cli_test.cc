@@ -71,7 +71,7 @@ configs:
 TEST_F(OnCall, ExplainNamesAMisspeltConfig) {
   AddServer();
   AddNodes(1, kCompute);
-  ApplySet("template: {spec: {volumes: [{name: conf, secret: {secretName: cnof}}]}}");
+  ApplySet("template: {spec: {volumes: [{name: c, secret: {secretName: cnof}}]}}");
   Eventually("it is named", [&] {
     return ::testing::Matches(::testing::ContainsRegex("Missing: +Secret/cnof"))(
         Lockstep({"explain", kSet, "--node", "node-0"}).out);
