@@ -7,6 +7,7 @@
 #include "lib/base/crypto.h"
 #include "lib/base/log.h"
 #include "lib/base/time.h"
+#include "lib/kube/workers.h"
 #include "lib/manifest/state.h"
 #include "lib/process/metrics.h"
 
@@ -29,24 +30,21 @@ absl::StatusOr<absl::Duration> RunCatching(const Runtime::Reconcile& reconcile,
   }
 }
 
-void Work(const std::string& name, kube::WorkQueue& queue, const Runtime::Reconcile& reconcile,
-          std::stop_token stop) {
-  while (std::optional<kube::WorkQueue::Ticket> ticket = queue.Take(stop)) {
-    const log::ScopedRequestId scope(RandomSuffix());
-    const absl::Time start = MonotonicClock().TimeNow();
-    const absl::StatusOr<absl::Duration> again = RunCatching(reconcile, ticket->key());
-    kDuration.Observe({{"controller", name}}, MonotonicClock().TimeNow() - start);
-    kReconciles.Add({{"controller", name}, {"result", again.ok() ? "ok" : "error"}});
-    kDepth.Set({{"controller", name}}, static_cast<double>(queue.size()));
-    if (again.ok()) {
-      log::Debug("reconciled", {{"controller", name}, {"key", ticket->key().ToString()}});
-      ticket->Succeed(*again);
-    } else if (!stop.stop_requested()) {
-      log::Warning("reconcile failed", {{"controller", name},
-                                        {"key", ticket->key().ToString()},
-                                        {"error", again.status().message()}});
-      ticket->Fail();
-    }
+void Work(const std::string& name, const Runtime::Reconcile& reconcile,
+          kube::WorkQueue::Ticket ticket, std::stop_token stop) {
+  const log::ScopedRequestId scope(RandomSuffix());
+  const absl::Time start = MonotonicClock().TimeNow();
+  const absl::StatusOr<absl::Duration> again = RunCatching(reconcile, ticket.key());
+  kDuration.Observe({{"controller", name}}, MonotonicClock().TimeNow() - start);
+  kReconciles.Add({{"controller", name}, {"result", again.ok() ? "ok" : "error"}});
+  if (again.ok()) {
+    log::Debug("reconciled", {{"controller", name}, {"key", ticket.key().ToString()}});
+    ticket.Succeed(*again);
+  } else if (!stop.stop_requested()) {
+    log::Warning("reconcile failed", {{"controller", name},
+                                      {"key", ticket.key().ToString()},
+                                      {"error", again.status().message()}});
+    ticket.Fail();
   }
 }
 
@@ -58,9 +56,13 @@ Runtime::Runtime(kube::Client client, std::vector<std::string> namespaces,
 
 kube::WorkQueue& Runtime::Control(std::string name, int workers, Reconcile reconcile) {
   kube::WorkQueue& queue = queues_.emplace_back(kRetries);
-  tasks_.insert(tasks_.end(), workers,
-                [&queue, name = std::move(name), reconcile = std::move(reconcile)](
-                    std::stop_token stop) { Work(name, queue, reconcile, stop); });
+  Background([&queue, workers, name = std::move(name),
+              reconcile = std::move(reconcile)](std::stop_token stop) {
+    kube::RunWorkers(queue, workers, stop, [&](kube::WorkQueue::Ticket ticket) {
+      kDepth.Set({{"controller", name}}, static_cast<double>(queue.size()));
+      Work(name, reconcile, std::move(ticket), stop);
+    });
+  });
   return queue;
 }
 

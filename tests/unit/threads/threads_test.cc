@@ -14,6 +14,7 @@
 #include "lib/base/time.h"
 #include "lib/kube/cache.h"
 #include "lib/kube/work_queue.h"
+#include "lib/kube/workers.h"
 #include "services/nodes/inventory.h"
 #include "tests/e2e/harness/socket.h"
 #include "tests/support/status.h"
@@ -46,6 +47,25 @@ TEST(Threads, ParallelForEndsAllItsWorkBeforeItThrows) {
   };
   EXPECT_THROW(ParallelFor(kThreads, kThreads, work), std::runtime_error);
   EXPECT_THAT(visits, ::testing::Each(1));
+}
+
+TEST(Threads, WorkersRunUpToTheirBoundAtOnceAndEndBeforeItReturns) {
+  kube::WorkQueue queue;
+  for (int i = 0; i < kRounds; ++i) queue.Add({"ns", absl::StrCat(i)});
+  std::latch first_are_running(kThreads);
+  std::atomic<int> started = 0;
+  std::atomic<int> running = 0;
+  std::stop_source done;
+  kube::RunWorkers(queue, kThreads, done.get_token(), [&](kube::WorkQueue::Ticket ticket) {
+    EXPECT_LE(++running, kThreads);
+    const int number = ++started;
+    if (number <= kThreads) first_are_running.arrive_and_wait();
+    if (number == kRounds) done.request_stop();
+    ticket.Succeed();
+    --running;
+  });
+  EXPECT_EQ(started, kRounds);
+  EXPECT_EQ(running, 0);
 }
 
 TEST(Threads, AQueueGivesAKeyToOneWorkerAtATime) {
