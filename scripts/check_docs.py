@@ -35,11 +35,10 @@ OTHER_USES = re.compile(
     "|".join(
         [
             rf"[=!]= {WORD}",  # A comparison.
-            rf"\b(?:FindCondition|Holds|IsTrue|HasCause)\([^\"]*{WORD}",  # A lookup.
+            rf"\b(?:FindCondition|IsTrue|HasCause)\([^\"]*{WORD}",  # A lookup.
             rf'v1", {WORD}',  # A kind, after its apiVersion.
             rf'\{{"[a-z]\w*", {WORD}\}}',  # A JSON field's value.
             rf"\{{{WORD}, (?:\d|k[A-Z])",  # The key of a table.
-            rf"\bHandle\( ?context, {WORD}",  # An RPC's name.
             r"\bIsOneOf\(text, \{[^}]*\}",  # YAML's spellings.
         ]
     )

@@ -1,6 +1,7 @@
 """Converging fleets: beside the floor and the DaemonSet controller, at two sizes, and at rest."""
 
 import json
+import os
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -45,6 +46,10 @@ def converge(binaries: Path, rounds: int) -> Iterator[Row]:
     work = "1,000 nodes from nothing to user, config and pod"
     yield at_most(work, took["chain"], "the floor", took["floor"], 1.3)
     yield took.profiles("chain", "floor")
+    # The floor's client shares the cores, and a cheaper one would finish sooner.
+    servers = took["floor/API server and etcd"] + took["floor/RabbitMQ"]
+    peer = "the floor if its client were free and no core idled"
+    yield at_most(work, took["chain"], peer, servers / len(os.sched_getaffinity(0)), 1.3)
     peer = "DaemonSet controller, pods only, stock rate limit"
     yield faster(work, took["chain"], peer, took["stock"], 4)
     peer = "DaemonSet controller, rate limit lifted"
