@@ -25,8 +25,12 @@ using Decision = v1::DecideResponse;
 
 constexpr std::string_view kFailedRun = " failed";
 
-absl::StatusOr<Json> ParseOptional(std::string_view text) {
-  return text.empty() ? Json() : ParseJson(text);
+// Null if there is none.
+absl::StatusOr<Json> ParseLive(std::string_view text) {
+  if (text.empty()) return Json();
+  ASSIGN_OR_RETURN(Json live, ParseJson(text));
+  if (At(live, "metadata").is_object()) return live;
+  return absl::InvalidArgumentError("the live object has no metadata");
 }
 
 // A full quota refuses the successor while the old object counts. That is harmless if the object
@@ -323,7 +327,7 @@ absl::StatusOr<v1::DecideResponse> Decide(const v1::DecideRequest& request) {
   if (request.policy().field_manager().empty()) {
     return absl::InvalidArgumentError("policy.field_manager is not set");
   }
-  ASSIGN_OR_RETURN(Json live, ParseOptional(request.live()));
+  ASSIGN_OR_RETURN(Json live, ParseLive(request.live()));
   Decider decider(request, std::move(live));
   if (!request.wanted().empty()) return std::move(decider).Wanted();
   if (request.policy().owner().empty()) {

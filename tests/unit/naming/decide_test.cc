@@ -127,6 +127,16 @@ TEST(DifferenceTest, WithoutADryRunDefaultsAndQuantitiesAreStillNoDifference) {
                           R"(spec.list /spec/list ["a","b"])"));
 }
 
+TEST(DecideTest, ALiveObjectOfTheWrongShapeIsRefused) {
+  v1::DecideRequest request;
+  request.mutable_policy()->set_field_manager("m");
+  request.set_wanted(R"({"kind": "Thing"})");
+  for (const char* live : {"true", "[]", "{}", R"({"metadata": 1})"}) {
+    request.set_live(live);
+    EXPECT_TRUE(absl::IsInvalidArgument(Decide(request).status())) << live;
+  }
+}
+
 TEST(OwnershipTest, AMapWhoseMembersWereAllTakenIsNotOwned) {
   const Json wanted = Yaml("{metadata: {name: n}, spec: {values: {a: 1}}}");
   const Json live = Yaml(R"({spec: {values: {a: 1}}, metadata: {managedFields: [{manager: m,
