@@ -9,6 +9,7 @@
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "lib/base/json.h"
 #include "lib/base/json_reader.h"
+#include "lib/base/status.h"
 #include "lib/kube/kubeconfig.h"
 #include "lib/kube/no_proxy.h"
 #include "lib/kube/watch.h"
@@ -60,7 +61,8 @@ void Watch(std::string_view input) {
       const absl::Status status = decoder.Feed(chunk, [&](const kube::WatchEvent& event) {
         absl::StrAppend(&events, static_cast<int>(event.type), DumpJson(event.object));
       });
-      if (!status.ok()) return events + status.ToString();
+      // Not ToString(), which lists payloads in no fixed order.
+      if (!status.ok()) return absl::StrCat(events, ReasonOf(status), status.message());
     }
     return events;
   });
