@@ -1,7 +1,5 @@
 #include "gateway/core/runtime.h"
 
-#include <malloc.h>
-
 #include <thread>
 
 #include "lib/base/crypto.h"
@@ -9,12 +7,11 @@
 #include "lib/base/time.h"
 #include "lib/kube/workers.h"
 #include "lib/manifest/state.h"
+#include "lib/process/daemon.h"
 #include "lib/process/metrics.h"
 
 namespace lockstep::gateway {
 namespace {
-
-constexpr absl::Duration kTrimEvery = absl::Seconds(5);
 
 const metrics::Counter kReconciles("lockstep_reconciles_total", "Reconciles, by their result.");
 const metrics::Timer kDuration("lockstep_reconcile_seconds", "Time spent in one reconcile.");
@@ -78,8 +75,7 @@ void Runtime::Run(std::stop_token stop) {
     std::vector<std::jthread> threads;
     threads.reserve(tasks_.size());
     for (const auto& task : tasks_) threads.emplace_back([&] { task(stop); });
-    // Lists and batches need far more memory than is kept of them, and malloc would hold on to it.
-    while (SleepFor(kTrimEvery, stop)) malloc_trim(0);
+    KeepTrimming(stop);
   }
   for (const auto& cache : caches_) cache->Stop();
 }

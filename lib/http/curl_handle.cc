@@ -82,6 +82,8 @@ absl::Status CurlHandle::Prepare(const std::string& url, const Route& route,
   curl_easy_setopt(easy_, CURLOPT_PATH_AS_IS, 1L);
   curl_easy_setopt(easy_, CURLOPT_PROXY, route.proxy_url.c_str());
   curl_easy_setopt(easy_, CURLOPT_NOSIGNAL, 1L);
+  // The smallest allowed. Most bodies fit, and each idle connection keeps two such buffers.
+  curl_easy_setopt(easy_, CURLOPT_UPLOAD_BUFFERSIZE, 16L << 10);
   // Zero would mean no limit.
   curl_easy_setopt(easy_, CURLOPT_TIMEOUT_MS,
                    std::max<int64_t>(1, absl::ToInt64Milliseconds(timeout)));

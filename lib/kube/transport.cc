@@ -80,9 +80,11 @@ absl::StatusOr<Json> Transport::Send(const Call& call, JsonFilter filter) {
 
 absl::Status Transport::Stream(const Call& call, absl::Duration timeout, std::stop_token stop,
                                std::function<bool(std::string_view)> on_body) {
+  // A pooled connection would keep the buffers of earlier writes for as long as watches renew it.
+  http::Client own;
   ASSIGN_OR_RETURN(
       const http::Response response,
-      Attempt(call, {.timeout = timeout, .stop = stop, .on_body = std::move(on_body)}));
+      Attempt(own, call, {.timeout = timeout, .stop = stop, .on_body = std::move(on_body)}));
   if (response.retry_after) {
     SleepFor(std::min(*response.retry_after, kLongestRetryAfter), stop, *options_.clock);
   }
@@ -93,12 +95,14 @@ absl::StatusOr<http::Response> Transport::AttemptInTurn(const Call& call) {
   turns_.acquire();
   const absl::Cleanup release = [this] { turns_.release(); };
   if (call.method != "GET" && options_.may_write) RETURN_IF_ERROR(options_.may_write());
-  return Attempt(call, {.timeout = options_.timeout,
-                        .max_response_bytes = kMaxResponseBytes,
-                        .stop = options_.stop});
+  return Attempt(http_, call,
+                 {.timeout = options_.timeout,
+                  .max_response_bytes = kMaxResponseBytes,
+                  .stop = options_.stop});
 }
 
-absl::StatusOr<http::Response> Transport::Attempt(const Call& call, http::Request request) {
+absl::StatusOr<http::Response> Transport::Attempt(http::Client& client, const Call& call,
+                                                  http::Request request) {
   ASSIGN_OR_RETURN(const auto credentials, connection_.credentials->Get());
   request.method = call.method;
   request.url = Url(connection_.server, call);
@@ -111,7 +115,7 @@ absl::StatusOr<http::Response> Transport::Attempt(const Call& call, http::Reques
     request.headers.emplace_back("Authorization", "Bearer " + credentials->token.Reveal());
   }
   absl::StatusOr<http::Response> response =
-      http_.Send({.tls = credentials->tls, .proxy_url = connection_.proxy_url}, request);
+      client.Send({.tls = credentials->tls, .proxy_url = connection_.proxy_url}, request);
   const int code = response.ok() ? response->status : 0;
   kRequests.Add({{"method", call.method}, {"code", absl::StrCat(code)}});
   if (code == 401 || ReasonOf(response.status()) == http::kTlsFailed) {

@@ -61,7 +61,8 @@ class Transport {
   const Connection& connection() const { return connection_; }
 
  private:
-  absl::StatusOr<http::Response> Attempt(const Call& call, http::Request request);
+  absl::StatusOr<http::Response> Attempt(http::Client& client, const Call& call,
+                                         http::Request request);
   absl::StatusOr<http::Response> AttemptInTurn(const Call& call);
 
   const Connection connection_;

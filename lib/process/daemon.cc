@@ -1,11 +1,13 @@
 #include "lib/process/daemon.h"
 
 #include <httplib.h>
+#include <malloc.h>
 
 #include <csignal>
 
 #include "lib/base/log.h"
 #include "lib/base/status.h"
+#include "lib/base/time.h"
 #include "lib/process/address.h"
 #include "lib/process/metrics.h"
 
@@ -83,6 +85,10 @@ absl::Status Daemon::ServeProbes(const std::string& listen) {
   probe_thread_ = std::thread([this] { probes_->listen_after_bind(); });
   probes_->wait_until_ready();
   return absl::OkStatus();
+}
+
+void KeepTrimming(std::stop_token stop) {
+  while (SleepFor(absl::Seconds(5), stop)) malloc_trim(0);
 }
 
 int ExitCode(const absl::Status& status) {

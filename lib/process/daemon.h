@@ -55,6 +55,10 @@ class Daemon {
   std::thread probe_thread_;
 };
 
+// Returns freed memory to the system now and then, until `stop`. Lists and batches need far more
+// than is kept of them, and malloc would hold on to it.
+void KeepTrimming(std::stop_token stop);
+
 // Logs a failure, and returns main()'s exit code.
 int ExitCode(const absl::Status& status);
 

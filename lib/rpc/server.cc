@@ -75,11 +75,13 @@ absl::Status Serve(const ServerOptions& options, Service& service) {
   mallopt(M_MMAP_THRESHOLD, kReturnedBlockBytes);
   // Setting the above would also fix this one at a size that costs every call a system call.
   mallopt(M_TRIM_THRESHOLD, 8 * kReturnedBlockBytes);
+  // Each arena keeps that much, and by default there are eight for every core of the node.
+  mallopt(M_ARENA_MAX, 4);
   ASSIGN_OR_RETURN(const auto daemon, Daemon::Start(options.daemon));
   ASSIGN_OR_RETURN(const auto server, Listen(options, service));
   server->GetHealthCheckService()->SetServingStatus(service.name(), true);
   daemon->SetReady(true);
-  SleepFor(absl::InfiniteDuration(), daemon->stop());
+  KeepTrimming(daemon->stop());
   log::Info("shutting down");
   server->GetHealthCheckService()->Shutdown();
   server->Shutdown(absl::ToChronoTime(absl::Now() + kShutdownGrace));

@@ -3,6 +3,7 @@
 import contextlib
 import http.client
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -83,7 +84,7 @@ class Process:
         return self._child is not None and self._child.poll() is None
 
     def start(self, extra: Sequence[str] = ()) -> None:
-        """Starts it. An extra `--flag=value` replaces the usual flag of that name."""
+        """Starts it. An extra `--flag=value` replaces the usual flag; `NAME=value` is exported."""
         with self._lock:
             if self.alive:
                 raise SandboxError(f"{self.spec.name} is already running")
@@ -154,7 +155,9 @@ class Process:
         usual = self.spec.args() if callable(self.spec.args) else self.spec.args
         replaced = {argument.partition("=")[0] for argument in extra}
         kept = [argument for argument in usual if argument.partition("=")[0] not in replaced]
-        return [self.spec.program, *kept, *extra]
+        variables = [each for each in extra if re.match(r"[A-Z_]+=", each)]
+        flags = [each for each in extra if each not in variables]
+        return ["env", *variables, self.spec.program, *kept, *flags]
 
     def _identity(self, extra: Sequence[str]) -> object:
         return self._command(extra), Path(self.spec.program).stat().st_mtime_ns

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <iostream>
 #include <random>
+#include <ranges>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -42,7 +43,7 @@ class ChaosTest : public FaultTest {
     const std::vector<Broker> cluster = sandbox().AddBrokerCluster("trio");
     StartChecker({broker(), cluster.front()});
     checker().LetLeave(kWanderer);
-    Restart("gateway");
+    for (const std::string& name : std::views::reverse(kServers)) Restart(name);
     AddNodes(4, kCompute);
     AddSite("single", {broker()});
     AddSite("trio", cluster);
@@ -176,6 +177,10 @@ class ChaosTest : public FaultTest {
   void Start(const std::string& name, Args flags = {}) {
     if (name.starts_with("gateway")) {
       flags.insert(flags.end(), {"--kubeconfig=" + api_.WriteKubeconfig(), "--watch-seconds=1"});
+    }
+    // Each thread's cache of freed blocks counts as in use, and fills too slowly to be waited for.
+    if (faults_ > 0 && name != "apiserver") {
+      flags.push_back("GLIBC_TUNABLES=glibc.malloc.tcache_count=0");
     }
     sandbox().Start(name, flags);
   }

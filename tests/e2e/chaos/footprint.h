@@ -11,7 +11,7 @@ namespace lockstep::e2e {
 
 struct Footprint {
   // Any further thread or descriptor is growth. Memory has a margin, for what is bounded and still
-  // filling: metrics of a status code that was not seen before, and the allocator's caches.
+  // filling: metrics of a status code that was not seen before, and gaps in the heap.
   bool HasGrownFrom(const Footprint& before) const;
 
   int64_t pid = 0;
