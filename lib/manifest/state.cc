@@ -22,9 +22,10 @@ bool IsTrue(const Json& status, std::string_view condition_type) {
 
 bool HasEnded(const Json& object) {
   const Json& status = At(object, "status");
+  // Anyone may add conditions to a pod, so only its phase counts.
   const std::string& phase = StringAt(status, "phase");
-  return phase == "Succeeded" || phase == "Failed" || IsTrue(status, "Complete") ||
-         IsTrue(status, "Failed");
+  if (!phase.empty()) return phase == "Succeeded" || phase == "Failed";
+  return IsTrue(status, "Complete") || IsTrue(status, "Failed");
 }
 
 bool IsHistory(const Json& object) {
