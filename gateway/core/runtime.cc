@@ -49,7 +49,12 @@ void Work(const std::string& name, const Runtime::Reconcile& reconcile,
 
 Runtime::Runtime(kube::Client client, std::vector<std::string> namespaces,
                  kube::WatchOptions watching)
-    : client_(std::move(client)), namespaces_(std::move(namespaces)), watching_(watching) {}
+    : client_(std::move(client)), namespaces_(std::move(namespaces)), watching_(watching) {
+  // At rest, no request comes by to do it.
+  Background([this](std::stop_token stop) {
+    while (SleepFor(http::Client::kIdleFor / 2, stop)) client_.transport().CloseIdle();
+  });
+}
 
 kube::WorkQueue& Runtime::Control(std::string name, int workers, Reconcile reconcile) {
   kube::WorkQueue& queue = queues_.emplace_back(kRetries);

@@ -100,7 +100,9 @@ Client::~Client() = default;
 absl::StatusOr<Response> Client::Send(const Route& route, const Request& request) {
   std::unique_ptr<CurlHandle> handle = Borrow();
   absl::StatusOr<Response> response = Exchange(*handle, route, request);
-  GiveBack(std::move(handle));
+  CloseIdle();
+  const absl::MutexLock lock(mu_);
+  idle_.push_back({std::move(handle), clock_.TimeNow()});
   return response;
 }
 
@@ -112,15 +114,14 @@ std::unique_ptr<CurlHandle> Client::Borrow() {
   return handle;
 }
 
-void Client::GiveBack(std::unique_ptr<CurlHandle> handle) {
+void Client::CloseIdle() {
   // Closing them is I/O, so it comes after the lock is released.
   std::vector<Idle> expired;
   const absl::MutexLock lock(mu_);
-  const absl::Time now = clock_.TimeNow();
-  const auto first_kept = std::ranges::lower_bound(idle_, now - kIdleFor, {}, &Idle::since);
+  const auto first_kept =
+      std::ranges::lower_bound(idle_, clock_.TimeNow() - kIdleFor, {}, &Idle::since);
   std::move(idle_.begin(), first_kept, std::back_inserter(expired));
   idle_.erase(idle_.begin(), first_kept);
-  idle_.push_back({std::move(handle), now});
 }
 
 }  // namespace lockstep::http

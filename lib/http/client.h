@@ -45,7 +45,6 @@ struct Response {
 // callers bound their concurrency. Follows no redirects.
 class Client {
  public:
-  // The connections of a burst close at the first call that ends this long after their last use.
   static constexpr absl::Duration kIdleFor = absl::Seconds(20);
 
   explicit Client(absl::Clock& clock = MonotonicClock());
@@ -55,6 +54,10 @@ class Client {
   // header or a body.
   absl::StatusOr<Response> Send(const Route& route, const Request& request);
 
+  // Closes the connections that have not been used for kIdleFor. Send() does so too, so only an
+  // owner that may fall silent needs to call it.
+  void CloseIdle();
+
  private:
   struct Idle {
     std::unique_ptr<CurlHandle> handle;
@@ -62,7 +65,6 @@ class Client {
   };
 
   std::unique_ptr<CurlHandle> Borrow();
-  void GiveBack(std::unique_ptr<CurlHandle> handle);
 
   absl::Clock& clock_;
   absl::Mutex mu_;

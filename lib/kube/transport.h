@@ -58,6 +58,8 @@ class Transport {
   absl::Status Stream(const Call& call, absl::Duration timeout, std::stop_token stop,
                       std::function<bool(std::string_view)> on_body);
 
+  void CloseIdle() { http_.CloseIdle(); }
+
   const Connection& connection() const { return connection_; }
 
  private:
