@@ -46,13 +46,16 @@ absl::Status ResolveInto(std::string_view text, std::set<std::string>& replicas)
   return absl::OkStatus();
 }
 
-std::shared_ptr<grpc::Channel> Channel(const Target& target, const std::string& uri) {
-  grpc::ChannelArguments arguments;
+std::shared_ptr<grpc::Channel> Channel(
+    const Target& target, const std::string& uri,
+    grpc::ChannelArguments arguments = grpc::ChannelArguments()) {
   arguments.SetLoadBalancingPolicyName("round_robin");
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   // Certificates name the service, whichever replica is dialled.
   arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, Addresses(target).front());
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  // Nothing reads its history, which grows with each reconnection.
+  arguments.SetInt(GRPC_ARG_ENABLE_CHANNELZ, 0);
   arguments.SetInt(GRPC_ARG_INITIAL_RECONNECT_BACKOFF_MS, 100);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, 1000);
   arguments.SetInt(GRPC_ARG_DNS_MIN_TIME_BETWEEN_RESOLUTIONS_MS, 1000);
@@ -115,7 +118,10 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Dial(const Target& target) {
 }
 
 std::shared_ptr<grpc::Channel> DialReplica(const Target& target, const std::string& replica) {
-  return Channel(target, ListUri({replica}));
+  // To be able to retry a stream, gRPC would keep every message that was sent on it, for hours.
+  grpc::ChannelArguments arguments;
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  return Channel(target, ListUri({replica}), arguments);
 }
 
 absl::Status Invoke(const Target& target, absl::Duration timeout,
