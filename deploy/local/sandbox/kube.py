@@ -4,6 +4,7 @@ import http.client
 import json
 import ssl
 import threading
+import time
 import urllib.parse
 from collections.abc import Iterator
 from pathlib import Path
@@ -56,6 +57,9 @@ class Kube:
     ) -> bytes:
         if not hasattr(self._local, "connection"):
             self._local.connection = self._connect(timeout=30)
+        elif time.monotonic() - self._local.used > 60:
+            self._local.connection.close()  # The server hangs up after 90 s of silence.
+        self._local.used = time.monotonic()
         connection: http.client.HTTPSConnection = self._local.connection
         payload = None if body is None else json.dumps(body).encode()
         try:
