@@ -7,7 +7,8 @@ include(cmake/targets.cmake)
 lockstep_proto(common)
 lockstep_library(base lib/base absl::strings absl::str_format absl::time absl::clock_interface
                  absl::synchronization absl::flat_hash_map absl::flat_hash_set absl::btree
-                 absl::random_random OpenSSL::Crypto spdlog::spdlog utf8_range::utf8_validity)
+                 absl::random_random OpenSSL::Crypto simdjson::simdjson spdlog::spdlog
+                 utf8_range::utf8_validity)
 lockstep_library(http lib/http base CURL::libcurl)
 lockstep_library(process lib/process base prometheus-cpp::core)
 lockstep_library(rpc lib/rpc process common_proto gRPC::grpc++ gRPC::grpc++_reflection

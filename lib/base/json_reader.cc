@@ -1,5 +1,7 @@
 #include "lib/base/json_reader.h"
 
+#include <simdjson.h>
+
 #include <algorithm>
 #include <string>
 #include <utility>
@@ -13,25 +15,27 @@ namespace {
 
 // The margin is for the levels around a value: a list, its item, and a spec that embeds manifests.
 constexpr int kCutDepth = kMaxJsonDepth + 16;
+// simdjson indexes a whole document first, which takes up to twelve times the memory of its text.
+constexpr size_t kLargestIndexed = size_t{4} << 20;
 
-// Builds a Json from the library's stream of events. The lower-case names are its interface.
+// Builds a Json from a parser's events. The lower-case names are the interface that nlohmann asks.
 class Builder {
  public:
-  explicit Builder(const JsonFilter& filter) : filter_(filter) {}
+  explicit Builder(const JsonFilter& filter) : filter_(filter) { open_.reserve(16); }
 
   bool null() { return Add(nullptr); }
   bool boolean(bool value) { return Add(value); }
   bool number_integer(Json::number_integer_t value) { return Add(value); }
   bool number_unsigned(Json::number_unsigned_t value) { return Add(value); }
   bool number_float(Json::number_float_t value, const std::string& /*text*/) { return Add(value); }
-  bool string(const std::string& value) { return Add(value); }
+  bool string(std::string_view value) { return Add(value); }
   static bool binary(Json::binary_t& /*value*/) { return false; }
   bool start_object(size_t /*size*/) { return Open(Json::value_t::object); }
   bool start_array(size_t /*size*/) { return Open(Json::value_t::array); }
   bool end_object() { return Close(); }
   bool end_array() { return Close(); }
 
-  bool key(const std::string& name) {
+  bool key(std::string_view name) {
     if (skipped_depth_ > 0) return true;
     open_.back().key = name;
     skipping_ = IsDropped();
@@ -42,6 +46,9 @@ class Builder {
     status_ = absl::InvalidArgumentError(absl::StrCat("invalid JSON at byte ", byte));
     return false;
   }
+
+  // Whether the next value will be dropped, so that any other may stand in for it.
+  bool skipping() const { return skipping_; }
 
   absl::StatusOr<Json> Result() && {
     if (!status_.ok()) return status_;
@@ -75,7 +82,8 @@ class Builder {
     } else if (open_.empty()) {
       root_ = std::forward<Value>(value);
     } else if (Container& parent = open_.back(); parent.value.is_object()) {
-      parent.value[parent.key] = std::forward<Value>(value);
+      parent.value.get_ref<Json::object_t&>().insert_or_assign(std::move(parent.key),
+                                                               Json(std::forward<Value>(value)));
     } else if (filter_.visit && open_.size() == 2 && InSubject()) {
       filter_.visit(Json(std::forward<Value>(value)));
     } else {
@@ -119,11 +127,52 @@ class Builder {
   absl::Status status_;
 };
 
+// Gives `builder` the events that nlohmann's parser would.
+bool Replay(simdjson::dom::element value, Builder& builder) {
+  using enum simdjson::dom::element_type;
+  switch (builder.skipping() ? NULL_VALUE : value.type()) {
+    case OBJECT:
+      builder.start_object(0);
+      for (const auto [key, member] : simdjson::dom::object(value)) {
+        builder.key(key);
+        Replay(member, builder);
+      }
+      return builder.end_object();
+    case ARRAY:
+      builder.start_array(0);
+      for (const simdjson::dom::element item : simdjson::dom::array(value)) Replay(item, builder);
+      return builder.end_array();
+    case STRING:
+      return builder.string(std::string_view(value));
+    case INT64:
+    case UINT64:
+      return value.is_uint64() ? builder.number_unsigned(uint64_t(value))
+                               : builder.number_integer(int64_t(value));
+    case DOUBLE:
+      return builder.number_float(double(value), "");
+    case BOOL:
+      return builder.boolean(bool(value));
+    default:
+      return builder.null();
+  }
+}
+
+// Several times as fast as nlohmann's parser. False, with `builder` untouched, if the text is
+// invalid, large or deep, or has an integer beyond 64 bits.
+bool ParseIndexed(std::string_view text, Builder& builder) {
+  simdjson::dom::parser parser;
+  simdjson::dom::element root;
+  return !text.empty() && text.size() <= kLargestIndexed &&
+         parser.allocate(text.size(), kMaxJsonDepth - 1) == simdjson::SUCCESS &&
+         parser.parse(text.data(), text.size()).get(root) == simdjson::SUCCESS &&
+         Replay(root, builder);
+}
+
 }  // namespace
 
 absl::StatusOr<Json> ParseJson(std::string_view text, const JsonFilter& filter) {
   Builder builder(filter);
-  Json::sax_parse(text, &builder);
+  if (!ParseIndexed(text, builder)) Json::sax_parse(text, &builder);
   return std::move(builder).Result();
 }
 

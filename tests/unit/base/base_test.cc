@@ -51,6 +51,18 @@ TEST(Json, ParsesAsTheLibraryDoes) {
   }
 }
 
+TEST(Json, ReadsTheSameWhicheverParserTakesTheText) {
+  const std::string items = R"(0, -7, 7, 9223372036854775808, 1e2, -0.0, "\ud83d\ude00\u0000")";
+  const std::string padding(size_t{5} << 20, ' ');
+  for (const std::string& text :
+       {"[" + items + "]", "[" + items + "]" + padding, "[" + items + ", 18446744073709551616]"}) {
+    ASSERT_OK_AND_ASSIGN(const Json ours, ParseJson(text));
+    const Json reference = Json::parse(text);
+    EXPECT_EQ(DumpJson(ours), DumpJson(reference));
+    EXPECT_TRUE(std::ranges::equal(ours, reference, {}, &Json::type, &Json::type)) << ours;
+  }
+}
+
 TEST(Json, AFilterDropsOnlyItsPathsAndHandsOverItems) {
   constexpr std::array<std::string_view, 1> kDropped = {"m.x"};
   const std::string item = R"({"m": {"x": [{"y": 1}], "z": 2}, "o": {"x": 3, "m": {"x": 4}}})";
