@@ -6,6 +6,7 @@
 #include <tuple>
 
 #include "absl/time/clock.h"
+#include "google/protobuf/arena.h"
 #include "lib/base/crypto.h"
 #include "lib/base/log.h"
 #include "lib/base/status.h"
@@ -79,9 +80,10 @@ absl::Status Parse(ByteBuffer& bytes, Message& request) {
 
 // Parses `bytes` and frees them, and holds the request's weight until `take` returns.
 absl::Status Admit(ByteBuffer& bytes, const Message& prototype,
-                   absl::FunctionRef<absl::Status(Message&)> take) {
+                   absl::FunctionRef<absl::Status(const Message&)> take) {
   const CallLoad load;
-  const std::unique_ptr<Message> request(prototype.New());
+  google::protobuf::Arena arena;
+  Message* const request = prototype.New(&arena);
   RETURN_IF_ERROR(Parse(bytes, *request));
   bytes.Clear();
   const absl::Status status = take(*request);
@@ -121,7 +123,7 @@ void Service::AddUnary(
     return Handle(*context, path, [&](const Call& call) {
       // gRPC made the buffer for this call alone, and only destroys it afterwards.
       return Admit(const_cast<ByteBuffer&>(*bytes), prototype,
-                   [&](Message& request) -> absl::Status {
+                   [&](const Message& request) -> absl::Status {
                      ASSIGN_OR_RETURN(const MessagePtr response, handler(request, call));
                      RETURN_IF_ERROR(Hold(0));  // A refused call is not worth serialising.
                      *reply = Serialise(*response);

@@ -54,8 +54,8 @@ class Service final : public grpc::Service {
   template <typename Request, typename Handler>
   void AddStream(Handler handler) {
     AddReader(Request::default_instance(), [handler](const Call& call, Read read) {
-      return handler(call, [&](absl::FunctionRef<absl::Status(Request)> take) {
-        return read([&](Message& each) { return take(std::move(static_cast<Request&>(each))); });
+      return handler(call, [&](absl::FunctionRef<absl::Status(const Request&)> take) {
+        return read([&](const Message& each) { return take(static_cast<const Request&>(each)); });
       });
     });
   }
@@ -67,7 +67,7 @@ class Service final : public grpc::Service {
  private:
   using Message = google::protobuf::Message;
   using MessagePtr = std::unique_ptr<Message>;
-  using Take = absl::FunctionRef<absl::Status(Message&)>;
+  using Take = absl::FunctionRef<absl::Status(const Message&)>;
   using Read = absl::FunctionRef<absl::Status(Take)>;
 
   void AddUnary(const Message& prototype,

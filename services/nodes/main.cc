@@ -42,7 +42,7 @@ int Main(int argc, const char* const* argv) {
   service.AddStream<v1::FeedRequest>([&](const Call& call, const auto& read) -> absl::Status {
     RETURN_IF_ERROR(rpc::RequireGateway(call.context));
     Inventory::Stream stream;
-    return read([&](v1::FeedRequest each) { return inventory.Apply(stream, std::move(each)); });
+    return read([&](const v1::FeedRequest& each) { return inventory.Apply(stream, each); });
   });
   service.Add<v1::GetNodeRequest>(
       [&](const auto& request, const Call&) { return inventory.Get(request); });
