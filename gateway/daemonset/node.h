@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <string>
+#include <string_view>
 
 #include "lib/base/json.h"
 #include "lib/kube/object.h"
@@ -12,6 +14,9 @@ nodes::v1::Node TrimNode(const Json& manifest);
 
 // A cached Node. The gateway only passes it on, so it keeps it in its smallest form.
 struct Node : kube::Object {
+  static constexpr auto kUnread =
+      std::to_array<std::string_view>({"metadata.managedFields", "status.images"});
+
   explicit Node(const Json& manifest);
 
   // TrimNode(), serialised so that equal nodes give equal bytes. A heartbeat changes nothing here.

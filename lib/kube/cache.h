@@ -12,8 +12,7 @@
 
 namespace lockstep::kube {
 
-// The watched objects of one resource, each kept as a T made from its manifest, which lacks its
-// managed fields and a Node's images. Thread-safe once
+// The watched objects of one resource, each kept as a T made from its manifest. Thread-safe once
 // started. Writes made through it show in it at once, without waiting for the watch.
 template <std::derived_from<Object> T>
 class Cache : public Informer {
@@ -21,7 +20,7 @@ class Cache : public Informer {
   using Ptr = std::shared_ptr<const T>;
 
   Cache(const Client& client, Resource resource)
-      : Informer(client, std::move(resource),
+      : Informer(client.Without(T::kUnread), std::move(resource),
                  [](Json&& manifest) { return std::make_shared<const T>(std::move(manifest)); }) {}
 
   // Before Start() only. `handler` runs after the cache has changed, on the watch's thread or a

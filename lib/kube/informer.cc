@@ -1,15 +1,10 @@
 #include "lib/kube/informer.h"
 
-#include <array>
-
 #include "lib/base/status.h"
 #include "lib/base/stop.h"
 
 namespace lockstep::kube {
 namespace {
-
-// Half of most objects, and of use to no cache.
-constexpr std::array<std::string_view, 2> kBulk = {"metadata.managedFields", "status.images"};
 
 // The answer to the write that removes an object still shows that object.
 bool IsLastState(const Json& manifest) {
@@ -19,8 +14,8 @@ bool IsLastState(const Json& manifest) {
 
 }  // namespace
 
-Informer::Informer(const Client& client, Resource resource, std::function<ObjectPtr(Json)> parse)
-    : client_(client.Without(kBulk)), resource_(std::move(resource)), parse_(std::move(parse)) {}
+Informer::Informer(Client client, Resource resource, std::function<ObjectPtr(Json)> parse)
+    : client_(std::move(client)), resource_(std::move(resource)), parse_(std::move(parse)) {}
 
 void Informer::Start(const std::vector<std::string>& namespaces, const WatchOptions& options) {
   absl::flat_hash_set<std::string> scopes(namespaces.begin(), namespaces.end());

@@ -40,7 +40,7 @@ class Informer {
   const Resource& resource() const { return resource_; }
 
  protected:
-  Informer(const Client& client, Resource resource, std::function<ObjectPtr(Json)> parse);
+  Informer(Client client, Resource resource, std::function<ObjectPtr(Json)> parse);
 
   absl::StatusOr<ObjectPtr> Record(absl::StatusOr<Json> answer);
   absl::StatusOr<ObjectPtr> RefreshObject(const Key& key);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -14,6 +15,10 @@ namespace lockstep::kube {
 // What a cache keeps of an object. Subclasses add the few fields that their readers need, since
 // parsed JSON takes ten times the memory of its text. Immutable once cached.
 struct Object {
+  // Members that the constructor does not read, and that a cache therefore does not parse. They are
+  // most of a manifest. A subclass may have a longer list.
+  static constexpr auto kUnread = std::to_array<std::string_view>({"metadata.managedFields"});
+
   explicit Object(const Json& manifest);
   virtual ~Object() = default;
 
