@@ -11,6 +11,7 @@
 #include "lib/kube/error.h"
 #include "lib/manifest/references.h"
 #include "lib/manifest/state.h"
+#include "lib/rpc/batch.h"
 #include "lib/rpc/convert.h"
 
 namespace lockstep::gateway::identities {
@@ -189,11 +190,9 @@ std::vector<absl::StatusOr<Holders>> Ask(const Service& service,
     }
   }
   if (asked.empty()) return results;
-  absl::StatusOr<v1::FindHoldersResponse> response =
-      service.Call(&v1::Identities::Stub::FindHolders, request);
-  if (response.ok() && response->results_size() != request.holds_size()) {
-    response = absl::InternalError("the amqp service left out a result");
-  }
+  const absl::StatusOr<v1::FindHoldersResponse> response =
+      rpc::AnsweringAll(request.holds_size(), &v1::FindHoldersResponse::results_size,
+                        service.Call(&v1::Identities::Stub::FindHolders, request));
   for (int i = 0; i < request.holds_size(); ++i) {
     if (response.ok()) {
       const auto& holders = response->results(i).holders();

@@ -5,7 +5,6 @@
 #include "gateway/core/conditions.h"
 #include "lib/base/marks.h"
 #include "lib/base/time.h"
-#include "lib/manifest/state.h"
 #include "lib/rpc/convert.h"
 
 namespace lockstep::gateway::identities {
@@ -43,7 +42,7 @@ v1::Progress ProgressOf(const Custom& user) {
   v1::Progress progress;
   progress.set_secret_name(StringAt(status, "secretName"));
   progress.set_username(StringAt(status, "username"));
-  progress.set_proven(IsReady(user));
+  progress.set_proven(user.ready);
   progress.set_last_serial(static_cast<int32_t>(IntAt(status, "lastSerial").value_or(0)));
   for (const Json& entry : At(status, "retiring")) {
     v1::Progress::Retiring& retiring = *progress.add_retiring();
@@ -125,10 +124,8 @@ v1::Identity ToIdentity(Runtime& runtime, const Custom& user, const OwnSecrets& 
   return identity;
 }
 
-bool IsReady(const Custom& user) { return manifest::IsTrue(user.status, "Ready"); }
-
 bool IsUpToDate(const Custom& user) {
-  return IsReady(user) && IntAt(user.status, "observedGeneration") == user.generation;
+  return user.ready && IntAt(user.status, "observedGeneration") == user.generation;
 }
 
 bool IsRetained(const Custom& user) { return StringAt(user.spec, "deletionPolicy") == "Retain"; }

@@ -11,7 +11,6 @@ namespace lockstep::gateway::identities {
 // whether the namespace is terminating, whether it is held, and since when users have been idle.
 v1::Identity ToIdentity(Runtime& runtime, const Custom& user, const OwnSecrets& secrets);
 
-bool IsReady(const Custom& user);
 // Ready, with a status that has seen its spec.
 bool IsUpToDate(const Custom& user);
 bool IsRetained(const Custom& user);

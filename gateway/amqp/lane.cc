@@ -1,13 +1,10 @@
 #include "gateway/amqp/lane.h"
 
-#include <malloc.h>
-
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
-#include "gateway/amqp/identity.h"
 #include "gateway/amqp/offline.h"
 #include "gateway/core/report.h"
 #include "lib/base/marks.h"
@@ -60,7 +57,7 @@ void SetGauges(const kube::Key& server, const std::vector<std::shared_ptr<const 
     oldest = std::min(oldest, ParseTimestamp(timestamp).value_or(now));
   };
   for (const auto& user : users) {
-    if (!IsReady(*user) && !user->deleting && BoolAt(user->spec, "revoked") != true) ++unready;
+    if (!user->ready && !user->deleting && BoolAt(user->spec, "revoked") != true) ++unready;
     note(oldest_credential, StringAt(user->status, "issuedAt"));
     for (const Json& entry : At(user->status, "retiring")) {
       ++retiring;
@@ -115,10 +112,7 @@ absl::StatusOr<absl::Duration> Lane::Reconcile() {
       dirty_.TakeDue(in_check ? kLargestCheck : kBatchSize);
   const bool is_large = tickets.size() >= kUsersPerRead &&
                         tickets.size() * kUsersPerRead >= static_cast<size_t>(user_count_);
-  const bool is_fleet = tickets.size() > kBatchSize;
   RunBatch(server.get(), std::move(tickets), in_check || is_large);
-  // Each worker's allocator would otherwise keep what its largest check needed.
-  if (is_fleet) malloc_trim(0);
 
   if (checks && outage_.ok()) {
     failures_ = 0;

@@ -121,7 +121,7 @@ void RunOffline(Runtime& runtime, const Service& service, const absl::Status& ou
     const bool unchanged = IntAt(user.status, "observedGeneration") == user.generation;
     const bool revoked =
         StringAt(manifest::FindCondition(user.status, "Ready"), "reason") == "Revoked";
-    if (!user.deleting && unchanged && (revoked || (IsReady(user) && !certain))) return;
+    if (!user.deleting && unchanged && (revoked || (user.ready && !certain))) return;
     const absl::Status status = user.deleting ? Delete(runtime, service, outage, item)
                                               : ReportHealth(runtime, user, Health::Of(outage));
     if (!status.ok()) item.next = Item::Next::kBackOff;

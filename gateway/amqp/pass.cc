@@ -10,6 +10,7 @@
 #include "lib/base/log.h"
 #include "lib/base/parallel.h"
 #include "lib/base/time.h"
+#include "lib/rpc/batch.h"
 #include "lib/rpc/convert.h"
 
 namespace lockstep::gateway::identities {
@@ -60,15 +61,12 @@ std::optional<absl::Time> ReplacedAt(const Custom& user, std::string_view userna
 
 // Hands each result of a batch call to the status that its item points at.
 template <typename Response>
-void Distribute(const absl::StatusOr<Response>& response, const std::vector<absl::Status*>& sinks) {
-  for (int i = 0; i < std::ssize(sinks); ++i) {
-    if (!response.ok()) {
-      sinks[i]->Update(response.status());
-    } else if (i >= response->results_size()) {
-      sinks[i]->Update(absl::InternalError("the amqp service left out a result"));
-    } else {
-      sinks[i]->Update(rpc::FromProto(response->results(i).error()));
-    }
+void Distribute(absl::StatusOr<Response> response, const std::vector<absl::Status*>& sinks) {
+  response = rpc::AnsweringAll(static_cast<int>(sinks.size()), &Response::results_size,
+                               std::move(response));
+  for (int i = 0; absl::Status* sink : sinks) {
+    sink->Update(response.ok() ? rpc::FromProto(response->results(i++).error())
+                               : response.status());
   }
 }
 
@@ -87,7 +85,7 @@ bool IsSettled(const Item& item) {
 // Whether this pass changed what the user publishes, or made it Ready again.
 bool HasAdvanced(const Item& item) {
   return item.error.ok() && !item.plan.has_error() && item.plan.has_ensure() &&
-         (!IsReady(*item.user) || !IsPublished(item) || item.plan.rights_changed());
+         (!item.user->ready || !IsPublished(item) || item.plan.rights_changed());
 }
 
 void Schedule(Item& item) {
@@ -130,7 +128,7 @@ class Pass {
   Pass(Runtime& runtime, const Service& service, const Target& target)
       : runtime_(runtime), service_(service), target_(target) {}
 
-  absl::Status Run(std::vector<Item>& items, bool read_all) {
+  absl::Status Run(std::span<Item> items, bool read_all) {
     RETURN_IF_ERROR(Plan(items, read_all));
     ConfirmLosses();
     ForEach([this](Item& item) { item.error.Update(Record(item)); });
@@ -147,7 +145,7 @@ class Pass {
     ParallelFor(items_.size(), kWriteWidth, [&](size_t i) { step(*items_[i]); });
   }
 
-  absl::Status Plan(std::vector<Item>& items, bool read_all) {
+  absl::Status Plan(std::span<Item> items, bool read_all) {
     v1::PlanCredentialsRequest request = target_.request;
     request.set_read_all(read_all);
     std::map<std::string, bool> terminating;
@@ -155,27 +153,26 @@ class Pass {
       item.secrets = OwnSecrets::Of(runtime_, item.user->key);
       v1::Identity& identity = *request.add_identities() =
           ToIdentity(runtime_, *item.user, item.secrets);
-      identity.mutable_progress()->mutable_idle_since()->swap(item.idle);
+      *identity.mutable_progress()->mutable_idle_since() = item.idle;
       if (identity.fate() != v1::Identity::FATE_DELETED) continue;
       const auto [known, is_new] = terminating.try_emplace(item.user->key.ns);
       if (is_new) known->second = runtime_.IsTerminating(known->first).value_or(false);
       if (known->second) identity.set_fate(v1::Identity::FATE_DELETED_WITH_NAMESPACE);
     }
     RETURN_IF_ERROR(NoteWhichAreHeld(items, request));
-    ASSIGN_OR_RETURN(v1::PlanCredentialsResponse response,
-                     service_.Call(&Stub::PlanCredentials, request, kBatchTimeout));
-    if (response.plans_size() != request.identities_size()) {
-      return absl::InternalError("the amqp service left out a plan");
-    }
+    ASSIGN_OR_RETURN(
+        v1::PlanCredentialsResponse response,
+        rpc::AnsweringAll(request.identities_size(), &v1::PlanCredentialsResponse::plans_size,
+                          service_.Call(&Stub::PlanCredentials, request, kBatchTimeout)));
     size_t busy = 0;
     for (int i = 0; i < response.plans_size(); ++i) {
       Item& item = items[i];
       const v1::Plan& plan = response.plans(i);
       if (HasWork(plan) && !IsRepair(plan, *item.user) && ++busy > kBatchSize) {
-        item.idle = request.identities(i).progress().idle_since();
         item.next = Item::Next::kRepeat;
         continue;
       }
+      item.idle.clear();
       item.plan = std::move(*response.mutable_plans(i));
       AddRetirements(item);
       if (IsSettled(item)) {
@@ -188,7 +185,7 @@ class Pass {
   }
 
   // It matters only to a change of spec, so a fleet at rest is spared the search.
-  absl::Status NoteWhichAreHeld(const std::vector<Item>& items,
+  absl::Status NoteWhichAreHeld(std::span<const Item> items,
                                 v1::PlanCredentialsRequest& request) const {
     std::vector<HoldQuery> queries;
     std::vector<v1::Progress*> asking;
@@ -374,7 +371,7 @@ class Pass {
     // A user that is not Ready may only be catching up with its spec, unless it has vanished.
     item.repaired = item.error.ok() && item.plan.has_current() && IsPublished(item) &&
                     !item.plan.drift().empty() && !item.plan.rights_changed() &&
-                    (IsReady(user) || item.plan.ensure().likely_absent());
+                    (user.ready || item.plan.ensure().likely_absent());
     item.error.Update(Conclude(item));
     if (!item.error.ok() && !absl::IsAborted(item.error) && !absl::IsCancelled(item.error)) {
       log::Warning("user is not ready",
@@ -393,8 +390,12 @@ class Pass {
 }  // namespace
 
 absl::Status RunPass(Runtime& runtime, const Service& service, const Target& target, bool read_all,
-                     std::vector<Item>& items) {
-  return items.empty() ? absl::OkStatus() : Pass(runtime, service, target).Run(items, read_all);
+                     std::span<Item> items) {
+  if (items.empty()) return absl::OkStatus();
+  const absl::Status status = Pass(runtime, service, target).Run(items, read_all);
+  if (!rpc::IsTooLarge(status) || items.size() == 1) return status;
+  RETURN_IF_ERROR(RunPass(runtime, service, target, read_all, items.first(items.size() / 2)));
+  return RunPass(runtime, service, target, read_all, items.subspan(items.size() / 2));
 }
 
 }  // namespace lockstep::gateway::identities

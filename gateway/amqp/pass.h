@@ -2,7 +2,7 @@
 // step for the whole batch.
 #pragma once
 
-#include <vector>
+#include <span>
 
 #include "absl/status/status.h"
 #include "gateway/amqp/item.h"
@@ -16,8 +16,9 @@ namespace lockstep::gateway::identities {
 // behind whatever is urgent.
 inline constexpr size_t kBatchSize = 250;
 
-// Sets each item's `next`. An error means that there was no plan, and that nothing was done.
+// Sets each item's `next`. A batch that is too large for one call is taken in halves. An error
+// means that some items got no plan, and that nothing was done for those.
 absl::Status RunPass(Runtime& runtime, const Service& service, const Target& target, bool read_all,
-                     std::vector<Item>& items);
+                     std::span<Item> items);
 
 }  // namespace lockstep::gateway::identities

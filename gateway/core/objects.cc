@@ -177,6 +177,7 @@ Custom::Custom(Json source)
       generation(IntAt(source, "metadata", "generation").value_or(0)),
       finalizers(AsStrings(At(source, "metadata", "finalizers"))),
       deleted(ParseTimestamp(StringAt(source, "metadata", "deletionTimestamp"))),
+      ready(manifest::IsTrue(At(source, "status"), "Ready")),
       spec(std::move(source["spec"])),
       status(std::move(source["status"])) {}
 

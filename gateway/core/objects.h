@@ -1,6 +1,7 @@
 // What the gateway's caches keep of each kind of object, and the terms that find them.
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <cstdint>
 #include <memory>
@@ -51,6 +52,9 @@ struct Marked : kube::Object {
 };
 
 struct Pod : Marked {
+  static constexpr auto kUnread = std::to_array<std::string_view>(
+      {"metadata.managedFields", "metadata.labels", "spec.affinity", "spec.tolerations"});
+
   explicit Pod(const Json& manifest);
   std::vector<std::string> IndexTerms() const override;
 
@@ -91,6 +95,8 @@ struct Custom : Marked {
   std::vector<std::string> finalizers;
   // When its deletion was asked for.
   std::optional<absl::Time> deleted;
+  // Its Ready condition is true. Worked out once, since a check asks several times for every user.
+  bool ready;
   Json spec;
   Json status;
 };

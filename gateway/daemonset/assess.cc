@@ -8,6 +8,7 @@
 #include "lib/base/marks.h"
 #include "lib/base/status.h"
 #include "lib/base/time.h"
+#include "lib/rpc/batch.h"
 #include "lib/rpc/convert.h"
 
 namespace lockstep::gateway::daemonset {
@@ -137,8 +138,11 @@ absl::Status FindCollectable(const Deciders& deciders, std::vector<Assessment>& 
     }
   }
   if (asking.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(const auto response, deciders.collect_versions(request));
-  for (int i = 0; i < std::min(response.collections_size(), request.groups_size()); ++i) {
+  ASSIGN_OR_RETURN(const auto response,
+                   rpc::AnsweringAll(request.groups_size(),
+                                     &naming::v1::CollectVersionsResponse::collections_size,
+                                     deciders.collect_versions(request)));
+  for (int i = 0; i < response.collections_size(); ++i) {
     for (const naming::v1::StoredVersion& removable : response.collections(i).removable()) {
       std::ranges::copy_if(asking[i]->children.configs, std::back_inserter(asking[i]->collectable),
                            [&](const Version& version) {
@@ -150,8 +154,6 @@ absl::Status FindCollectable(const Deciders& deciders, std::vector<Assessment>& 
   return absl::OkStatus();
 }
 
-absl::Status WrongCount() { return absl::InternalError("the nodes service skipped a node"); }
-
 }  // namespace
 
 absl::StatusOr<Assessments> Assess(const Deciders& deciders, const Inputs& inputs,
@@ -162,8 +164,9 @@ absl::StatusOr<Assessments> Assess(const Deciders& deciders, const Inputs& input
   place.set_spec(DumpJson(inputs.set->spec));
   place.mutable_sources()->Assign(inputs.sources.begin(), inputs.sources.end());
   for (const Children& children : nodes) place.add_nodes(children.node);
-  ASSIGN_OR_RETURN(v1::PlaceNodesResponse placed, deciders.place_nodes(place));
-  if (placed.placements_size() != place.nodes_size()) return WrongCount();
+  ASSIGN_OR_RETURN(v1::PlaceNodesResponse placed,
+                   rpc::AnsweringAll(place.nodes_size(), &v1::PlaceNodesResponse::placements_size,
+                                     deciders.place_nodes(place)));
   std::vector<Successor> successors = RenderSuccessors(deciders, inputs, placed, nodes);
 
   Assessments result{.spec_error = rpc::FromProto(placed.error())};
@@ -175,8 +178,9 @@ absl::StatusOr<Assessments> Assess(const Deciders& deciders, const Inputs& input
                             .successor = std::move(successors[i])});
     *plan.add_instances() = Describe(result.nodes.back(), *inputs.set, ledger);
   }
-  ASSIGN_OR_RETURN(v1::PlanNodesResponse planned, deciders.plan_nodes(plan));
-  if (planned.steps_size() != plan.instances_size()) return WrongCount();
+  ASSIGN_OR_RETURN(v1::PlanNodesResponse planned,
+                   rpc::AnsweringAll(plan.instances_size(), &v1::PlanNodesResponse::steps_size,
+                                     deciders.plan_nodes(plan)));
   for (int i = 0; i < planned.steps_size(); ++i) {
     result.nodes[i].step = std::move(*planned.mutable_steps(i));
   }

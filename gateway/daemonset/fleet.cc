@@ -12,6 +12,7 @@
 #include "lib/base/marks.h"
 #include "lib/base/parallel.h"
 #include "lib/base/text.h"
+#include "lib/rpc/batch.h"
 #include "lib/rpc/convert.h"
 
 namespace lockstep::gateway::daemonset {
@@ -30,9 +31,10 @@ absl::Duration UntilRecheck(const Plan& plan) {
                                  : kUntilChanged;
 }
 
-// A service that is only busy is UNAVAILABLE, so this is about the size of the call.
-bool RenderedTooMuch(const Assessment& node) {
-  return absl::IsResourceExhausted(node.successor.error);
+bool IsTooLarge(const absl::StatusOr<Assessments>& batch) {
+  if (!batch.ok()) return rpc::IsTooLarge(batch.status());
+  return std::ranges::any_of(
+      batch->nodes, [](const Assessment& node) { return rpc::IsTooLarge(node.successor.error); });
 }
 
 // Invalid or missing input is not, since its change brings an event.
@@ -94,27 +96,29 @@ absl::Status Fleet::WorkOnBatch(const Inputs& inputs) {
     children.push_back(world_.ChildrenOn(*inputs.set, ticket.key().name));
     nodes.push_back(world_.nodes.Get(ticket.key()));
   }
-  ASSIGN_OR_RETURN(
-      const Assessments assessed,
-      Assess(deciders_, inputs, ledger_, std::move(children), feed_.revision(), absl::Now()));
-  spec_error_ = assessed.spec_error;
-  if (tickets.size() > 1 && std::ranges::any_of(assessed.nodes, RenderedTooMuch)) {
+  const absl::StatusOr<Assessments> batch =
+      Assess(deciders_, inputs, ledger_, std::move(children), feed_.revision(), absl::Now());
+  if (tickets.size() > 1 && IsTooLarge(batch)) {
     largest_batch_ = tickets.size() / 2;
-    return absl::OkStatus();
+    tickets.clear();
+    return WorkOnBatch(inputs);
   }
+  RETURN_IF_ERROR(batch.status());
+  spec_error_ = batch->spec_error;
+  const std::vector<Assessment>& assessed = batch->nodes;
 
   std::vector<nodes::v1::Failure> failures(tickets.size());
   std::vector<size_t> busy;
   for (size_t i = 0; i < tickets.size(); ++i) {
-    if (!assessed.nodes[i].step.actions().empty()) busy.push_back(i);
+    if (!assessed[i].step.actions().empty()) busy.push_back(i);
   }
   ParallelFor(busy.size(), kWritesAtOnce, [&](size_t job) {
     const size_t i = busy[job];
-    failures[i] = Act(world_, inputs, assessed.nodes[i], nodes[i].get());
+    failures[i] = Act(world_, inputs, assessed[i], nodes[i].get());
   });
 
   for (size_t i = 0; i < tickets.size(); ++i) {
-    const Assessment& node = assessed.nodes[i];
+    const Assessment& node = assessed[i];
     const absl::Status failed = rpc::FromProto(failures[i].error());
     // A plan that was out of date is nobody's problem.
     if (absl::IsAborted(failed)) failures[i].Clear();

@@ -46,7 +46,7 @@ class Fleet {
   std::string fingerprint_;
   // Empty until these inputs have been checked.
   std::optional<absl::Status> spec_error_;
-  // Templates can render far more than their size suggests.
+  // Nodes can be large, and templates can render far more than their size suggests.
   size_t largest_batch_ = SIZE_MAX;
   absl::Time reported_at_ = absl::InfinitePast();
 };

@@ -5,6 +5,7 @@
 #include "lib/base/crypto.h"
 #include "lib/base/marks.h"
 #include "lib/base/status.h"
+#include "lib/rpc/batch.h"
 #include "lib/rpc/convert.h"
 
 namespace lockstep::gateway::daemonset {
@@ -22,18 +23,15 @@ void DropFailed(std::vector<Draft>& drafts) {
   std::erase_if(drafts, [](const Draft& draft) { return !draft.successor->error.ok(); });
 }
 
-absl::Status WrongCount() { return absl::InternalError("the naming service skipped an item"); }
-
 // Renders `request`'s templates for each draft, and hands over the outputs of those that worked.
 void Render(const Deciders& deciders, naming::v1::RenderRequest request, std::vector<Draft>& drafts,
             absl::FunctionRef<std::string(const Draft&)> context,
             absl::FunctionRef<void(Draft&, const naming::v1::Rendering&)> use) {
   if (drafts.empty() || request.templates().empty()) return;
   for (const Draft& draft : drafts) request.add_contexts(context(draft));
-  absl::StatusOr<naming::v1::RenderResponse> response = deciders.render(request);
-  if (response.ok() && response->renderings_size() != request.contexts_size()) {
-    response = WrongCount();
-  }
+  const absl::StatusOr<naming::v1::RenderResponse> response =
+      rpc::AnsweringAll(request.contexts_size(), &naming::v1::RenderResponse::renderings_size,
+                        deciders.render(request));
   for (int i = 0; Draft& draft : drafts) {
     draft.successor->error =
         response.ok() ? rpc::FromProto(response->renderings(i).error()) : response.status();
@@ -172,8 +170,9 @@ void NameConfigs(const Deciders& deciders, const Inputs& inputs, std::vector<Dra
   naming::v1::NameVersionsRequest request;
   request.set_key(inputs.state.naming_key.Reveal());
   for (const Draft& draft : drafts) *request.add_bundles() = BundleFor(draft);
-  absl::StatusOr<naming::v1::NameVersionsResponse> response = deciders.name_versions(request);
-  if (response.ok() && response->bundles_size() != request.bundles_size()) response = WrongCount();
+  const absl::StatusOr<naming::v1::NameVersionsResponse> response =
+      rpc::AnsweringAll(request.bundles_size(), &naming::v1::NameVersionsResponse::bundles_size,
+                        deciders.name_versions(request));
   for (int i = 0; Draft& draft : drafts) {
     draft.successor->error =
         response.ok() ? UseNames(response->bundles(i++), *draft.successor) : response.status();

@@ -5,7 +5,6 @@
 #include "gateway/manifestset/status.h"
 #include "lib/base/marks.h"
 #include "lib/base/text.h"
-#include "lib/manifest/state.h"
 #include "lib/rpc/convert.h"
 
 namespace lockstep::gateway::manifestset {
@@ -258,7 +257,7 @@ absl::StatusOr<apply::Record> Controller::LoadRecord(const ManifestSet& set) con
 absl::StatusOr<StringMap> Controller::ReadCredential(const ManifestSet& set,
                                                      const std::string& amqp_user) {
   const auto user = runtime_.amqp_users().Get({set.key.ns, amqp_user});
-  if (user == nullptr || !manifest::IsTrue(user->status, "Ready")) {
+  if (user == nullptr || !user->ready) {
     return WithReason(
         absl::FailedPreconditionError(absl::StrCat(
             "AMQPUser ", amqp_user, user == nullptr ? " does not exist" : " is not Ready")),

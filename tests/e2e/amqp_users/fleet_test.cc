@@ -1,4 +1,5 @@
 // What many users cost, counted in requests.
+#include <atomic>
 #include <map>
 
 #include "absl/strings/str_cat.h"
@@ -19,8 +20,8 @@ constexpr int kUsers = 300;
 class FleetTest : public AmqpTest {
  protected:
   // As a ConfiguredDaemonSet makes them.
-  void AddChildren() {
-    ParallelFor(kUsers, 8, [&](size_t i) {
+  void AddChildren(int count = kUsers) {
+    ParallelFor(count, 8, [&](size_t i) {
       const std::string node = absl::StrCat("node-", i);
       Create({{"apiVersion", marks::kApiVersion},
               {"kind", "AMQPUser"},
@@ -33,7 +34,7 @@ class FleetTest : public AmqpTest {
               {"spec", {{"serverRef", {{"name", "rabbit"}}}, {"user", node}}}});
     });
     Eventually("all are ready",
-               [&] { return std::ranges::count_if(List("AMQPUser"), IsReady) == kUsers; });
+               [&] { return std::ranges::count_if(List("AMQPUser"), IsReady) == count; });
   }
 
   static Args PathsFrom(const HttpProxy& proxy, size_t first) {
@@ -100,6 +101,43 @@ TEST_F(FleetTest, ACheckIsOneFleetWideReadAndALostFleetComesBackWithoutAWriteToI
   Eventually("all are gone", [&] { return Names("AMQPUser").empty(); });
   EXPECT_TRUE(rabbit().Users().empty());
   EXPECT_TRUE(Credentials().empty());
+}
+
+TEST_F(FleetTest, ALostFleetIsWrittenBackWholeBeforeTheFirstLoginIsProven) {
+  const auto logins = [] { return sandbox().Metric("amqp", "lockstep_broker_logins_total"); };
+  std::atomic<int> puts = 0;
+  std::atomic<double> logins_at_last_put = -1;
+  HttpProxy proxy(rabbit().management_url);
+  AddRabbitBehind(proxy, "checkInterval: 1h");
+  AddChildren();
+  sandbox().Stop("gateway");
+  rabbit().Clear();
+  const double before = logins();
+  proxy.Intercept([&](const ProxiedRequest& request) {
+    if (request.method == "PUT" && ++puts == kUsers) logins_at_last_put = logins();
+    return Fault{};
+  });
+
+  sandbox().Start("gateway");
+  Eventually("all are proven", [&] { return logins() >= before + kUsers; });
+  EXPECT_EQ(logins_at_last_put, before);
+}
+
+TEST_F(FleetTest, UsersWhoseCredentialsDoNotFitOneCallAreCheckedInSeveral) {
+  // Each credential has a copy of the bundle, and a message holds 64 MiB.
+  constexpr int kLargeUsers = 72;
+  ApplySecret("bundle", {{"ca.crt", std::string(1'000'000, '#')}});
+  AddRabbit(R"({checkInterval: 1h, verifyLogin: false,
+                amqp: {tls: {enabled: true, caSecretKeyRef: {name: bundle, key: ca.crt}}}})");
+  AddChildren(kLargeUsers);
+
+  rabbit().Clear();
+  Patch("AMQPServer", "rabbit", "spec: {checkInterval: 2h}");
+  Eventually("all are back", [&] { return rabbit().Users().size() == kLargeUsers; });
+  AwaitReady("AMQPServer", "rabbit");
+  // Otherwise every later gateway would list them.
+  Request("DELETE", Path("AMQPUser"));
+  Eventually("all are gone", [&] { return Names("AMQPUser").empty(); });
 }
 
 }  // namespace

@@ -448,5 +448,24 @@ TEST_F(ResourceLimits, LargeConfigsAreRenderedInSmallerBatches) {
   for (const Json& event : List("Event")) EXPECT_NE(StringAt(event, "reason"), "OutputTooLarge");
 }
 
+TEST_F(ResourceLimits, LargeNodesArePlacedInSmallerBatches) {
+  // As JSON, each control character takes six bytes, so these nodes do not fit one message.
+  constexpr size_t kNodes = 46;
+  const Json annotations = {{"notes", std::string(250'000, '\1')}};
+  for (size_t i = 0; i < kNodes; ++i) {
+    Create({{"apiVersion", "v1"},
+            {"kind", "Node"},
+            {"metadata", {{"name", absl::StrCat("n", i)}, {"annotations", annotations}}}});
+  }
+  sandbox().Restart("gateway");
+  Apply("{apiVersion: v1, kind: ServiceAccount, metadata: {name: agent}}");
+  Apply(R"({apiVersion: lockstep.dev/v1, kind: ConfiguredDaemonSet, metadata: {name: plain},
+      spec: {template: {spec: {serviceAccountName: agent, tolerations: [{operator: Exists}],
+                               containers: [{name: a, image: a}]}}}})");
+  Eventually("every node has its pod", [&] { return Names("Pod").size() == kNodes; });
+  // Deleting them together would answer with all of them.
+  for (size_t i = 0; i < kNodes; ++i) Delete("Node", absl::StrCat("n", i));
+}
+
 }  // namespace
 }  // namespace lockstep::e2e
