@@ -22,6 +22,8 @@ _USERS = {
     "scheduler": ("scheduler", "system:masters"),
     "simulator": ("simulator", "system:masters"),
     "gateway": (GATEWAY_USER, "system:serviceaccounts"),
+    # The benchmarks' peer passes RBAC and flow control, as the gateway does.
+    "peer": ("system:serviceaccount:kube-system:daemon-set-controller", "system:serviceaccounts"),
 }
 
 # Node lifecycle is left out: the simulator sends no heartbeats, and sets those taints itself.
@@ -114,6 +116,7 @@ class Cluster:
             "kubeconfig": str(self.kubeconfig("admin")),
             "gateway_kubeconfig": str(self.kubeconfig("gateway")),
             "gateway_user": GATEWAY_USER,
+            "peer_kubeconfig": str(self.kubeconfig("peer")),
             "audit_log": str(self._audit_log),
             "login_journal": str(self._journal),
         }

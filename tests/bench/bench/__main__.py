@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import fleets, tools
+from bench import converge, scale, tools
 from bench.table import HEADER, Row
 
 
@@ -14,16 +14,17 @@ def main() -> None:
     parser.add_argument("--binaries", type=Path, default=Path("build/bin"))
     parser.add_argument("--rounds", type=int, default=3, help="the table shows their median")
     parser.add_argument("--rest", type=float, default=600, help="seconds to watch it rest")
-    names = ["converge", "repair", "apply", "services", "scale"]
+    names = ["chain", "pods", "repair", "apply", "services", "scale"]
     parser.add_argument("parts", nargs="*", choices=names, help="by default, all")
     options = parser.parse_args()
     binaries = options.binaries.resolve()
     parts: dict[str, Callable[[], Iterator[Row]]] = {
-        "converge": lambda: fleets.converge(binaries, options.rounds),
+        "chain": lambda: converge.chain(binaries, options.rounds),
+        "pods": lambda: converge.pods(binaries, options.rounds),
         "repair": lambda: tools.repair(binaries, options.rounds),
         "apply": lambda: tools.apply(binaries, options.rounds),
         "services": lambda: tools.services(binaries),
-        "scale": lambda: fleets.scale(binaries, options.rounds, options.rest),
+        "scale": lambda: scale.scale(binaries, options.rounds, options.rest),
     }
     rows: list[Row] = []
     for name in options.parts or names:

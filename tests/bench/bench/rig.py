@@ -28,6 +28,12 @@ def in_parallel[T](work: Callable[[T], object], items: Iterable[T]) -> None:
         list(pool.map(work, items))
 
 
+def timed(work: Callable[[], object]) -> float:
+    start = time.monotonic()
+    work()
+    return time.monotonic() - start
+
+
 def wait_until(what: str, holds: Callable[[], bool], interval: float = 0.05) -> None:
     deadline = time.monotonic() + PATIENCE
     while not holds():
@@ -170,6 +176,7 @@ class Rig:
             "API server and etcd": self.cpu(["apiserver", "etcd"]),
             "RabbitMQ": self.cpu(["rabbitmq"]),
             "Lockstep's servers": self.cpu(),
+            "kube-controller-manager": self.cpu(["controller-manager"]),
             "client": used.user + used.system + used.children_user + used.children_system,
         }
 

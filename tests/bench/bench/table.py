@@ -48,9 +48,16 @@ class Samples:
     def profiles(self, ours: str, theirs: str) -> Row:
         def spell(name: str) -> str:
             keys = [key for key in self._series if key.startswith(f"{name}/") and self[key] >= 0.05]
-            return ", ".join(f"{key.partition('/')[2]} {self[key]:.1f}" for key in keys)
+            return ", ".join(f"{key.partition('/')[2]} {self[key]:.2f}" for key in keys)
 
-        return Row("CPU seconds in the row above", spell(ours), spell(theirs))
+        return Row("…CPU seconds", spell(ours), spell(theirs))
+
+    def spreads(self, ours: str, theirs: str) -> Row:
+        def spell(name: str) -> str:
+            return f"{min(self._series[name]):.3g} to {max(self._series[name]):.3g} s"
+
+        work = f"…fastest and slowest of {len(self._series[ours])} rounds"
+        return Row(work, spell(ours), spell(theirs))
 
     def __getitem__(self, name: str) -> float:
         return median(self._series[name])

@@ -3,23 +3,17 @@
 import json
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from bench import floor, workloads
-from bench.rig import GROUP, Rig, in_parallel, open_rig, wait_until
+from bench.rig import GROUP, Rig, in_parallel, open_rig, timed, wait_until
 from bench.table import Row, Samples, faster
 from sandbox.host import tool
 from sandbox.servers import SERVICES
 
 _USERS = 2000
-
-
-def _timed(work: Callable[[], object]) -> float:
-    start = time.monotonic()
-    work()
-    return time.monotonic() - start
 
 
 def _logins(rig: Rig) -> float:
@@ -65,7 +59,7 @@ def repair(binaries: Path, rounds: int) -> Iterator[Row]:
             rig.broker.empty()
             rig.settle()
             with took.profile("serial", rig):
-                took.add("serial", _timed(partial(floor.put_serially, rig, stored)))
+                took.add("serial", timed(partial(floor.put_serially, rig, stored)))
             rig.broker.empty()
             rig.settle()
             _time_repair(rig, took, hours=i + 2)
@@ -97,8 +91,8 @@ def apply(binaries: Path, rounds: int) -> Iterator[Row]:
                 line = [*command, "-n", rig.namespace, "-f", str(file)]
                 run = partial(subprocess.run, line, env=env, check=True, capture_output=True)
                 with took.profile(name, rig):
-                    took.add(f"{name} new", _timed(run))
-                took.add(f"{name} unchanged", _timed(run))
+                    took.add(f"{name} new", timed(run))
+                took.add(f"{name} unchanged", timed(run))
     for state in ("unchanged", "new"):
         work, peer = f"`lockstep apply`, 500 objects, {state}", "`kubectl apply --server-side`"
         yield faster(work, took[f"lockstep {state}"], peer, took[f"kubectl {state}"], 2)

@@ -61,7 +61,8 @@ def await_set_ready(rig: Rig) -> None:
 
 def start_daemonset_controller(rig: Rig, stock_limit: bool) -> None:
     limit = ["--kube-api-qps=20", "--kube-api-burst=30"] if stock_limit else []
-    rig.start("controller-manager", "--controllers=daemonset-controller", *limit)
+    account = f"--kubeconfig={rig.state['peer_kubeconfig']}"
+    rig.start("controller-manager", "--controllers=daemonset-controller", account, *limit)
     # It is up once it has answered a DaemonSet that wants no node.
     add_daemonset(rig, "probe", "none")
     probe = rig.path("daemonsets/probe", "/apis/apps/v1")

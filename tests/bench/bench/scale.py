@@ -1,59 +1,18 @@
-"""Converging fleets: beside the floor and the DaemonSet controller, at two sizes, and at rest."""
+"""A fleet of 5,000 nodes: beside one of 500, beside the DaemonSet controller, and at rest."""
 
 import json
-import os
 import time
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from statistics import median
 
-from bench import floor, workloads
+from bench import workloads
 from bench.rig import Rig, open_rig
-from bench.table import Row, Samples, at_most, faster
+from bench.table import Row, Samples, at_most
 from sandbox.servers import SERVICES
 
 _SPARES = 9
-
-
-def _time_set(rig: Rig, took: Samples, name: str, pods_only: bool) -> None:
-    rig.reset()
-    rig.start("gateway")
-    workloads.add_server(rig)
-    rig.settle()
-    with took.profile(name, rig):
-        took.add(name, rig.time_until_pods(rig.size, partial(workloads.add_set, rig, pods_only)))
-
-
-def _time_daemonset(rig: Rig, stock_limit: bool) -> float:
-    rig.reset()
-    workloads.start_daemonset_controller(rig, stock_limit)
-    return rig.time_until_pods(rig.size, partial(workloads.add_daemonset, rig))
-
-
-def converge(binaries: Path, rounds: int) -> Iterator[Row]:
-    took = Samples()
-    with open_rig(binaries, 1000) as rig:
-        for _ in range(rounds):
-            _time_set(rig, took, "chain", pods_only=False)
-            chains = floor.record(rig)
-            rig.reset()
-            with took.profile("floor", rig):
-                took.add("floor", rig.time_until_pods(rig.size, partial(floor.replay, rig, chains)))
-            _time_set(rig, took, "pods", pods_only=True)
-            took.add("lifted", _time_daemonset(rig, stock_limit=False))
-            took.add("stock", _time_daemonset(rig, stock_limit=True))
-    work = "1,000 nodes from nothing to user, config and pod"
-    yield at_most(work, took["chain"], "the floor", took["floor"], 1.3)
-    yield took.profiles("chain", "floor")
-    # The floor's client shares the cores, and a cheaper one would finish sooner.
-    servers = took["floor/API server and etcd"] + took["floor/RabbitMQ"]
-    peer = "the floor if its client were free and no core idled"
-    yield at_most(work, took["chain"], peer, servers / len(os.sched_getaffinity(0)), 1.3)
-    peer = "DaemonSet controller, pods only, stock rate limit"
-    yield faster(work, took["chain"], peer, took["stock"], 4)
-    peer = "DaemonSet controller, rate limit lifted"
-    yield at_most("1,000 nodes, pods only", took["pods"], peer, took["lifted"], 1)
 
 
 def _cold_start(rig: Rig, took: Samples) -> None:
@@ -95,7 +54,9 @@ def _rest(rig: Rig, seconds: float) -> Row:
 def scale(binaries: Path, rounds: int, rest: float) -> Iterator[Row]:
     took = Samples()
     with open_rig(binaries, 500, _SPARES) as small, open_rig(binaries, 5000, _SPARES) as large:
-        _time_daemonset(large, stock_limit=False)
+        large.reset()
+        workloads.start_daemonset_controller(large, stock_limit=False)
+        large.time_until_pods(large.size, partial(workloads.add_daemonset, large))
         large.mark_pods_ready()
         large.settle()
         took.add("their memory", large.resident_megabytes("controller-manager"))
