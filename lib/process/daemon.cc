@@ -12,6 +12,20 @@
 #include "lib/process/metrics.h"
 
 namespace lockstep {
+namespace {
+
+constexpr int kReturnedBlockBytes = 512 << 10;
+
+void LimitWhatMallocKeeps() {
+  // Otherwise it keeps the blocks of a large call for its thread, and they add up over threads.
+  mallopt(M_MMAP_THRESHOLD, kReturnedBlockBytes);
+  // Setting the above would also fix this one at a size that costs every call a system call.
+  mallopt(M_TRIM_THRESHOLD, 8 * kReturnedBlockBytes);
+  // Each arena keeps that much, and by default there are eight for every core of the node.
+  mallopt(M_ARENA_MAX, 4);
+}
+
+}  // namespace
 
 void DaemonOptions::AddTo(Flags& flags) {
   flags.Add("--metrics-listen", metrics_listen, "HOST:PORT for /metrics, /healthz and /readyz")
@@ -24,6 +38,7 @@ void DaemonOptions::AddTo(Flags& flags) {
 
 absl::StatusOr<std::unique_ptr<Daemon>> Daemon::Start(const DaemonOptions& options) {
   RETURN_IF_ERROR(log::Configure(options.log_level, options.log_format));
+  LimitWhatMallocKeeps();
   std::unique_ptr<Daemon> daemon(new Daemon);
   if (!options.metrics_listen.empty()) {
     RETURN_IF_ERROR(WithContext(daemon->ServeProbes(options.metrics_listen), "--metrics-listen"));

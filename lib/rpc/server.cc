@@ -2,7 +2,6 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
-#include <malloc.h>
 
 #include "absl/time/clock.h"
 #include "lib/base/log.h"
@@ -22,7 +21,6 @@ namespace {
 constexpr int kMaxThreads = 128;
 // For messages that are still arriving. Beyond it, gRPC ends calls with RESOURCE_EXHAUSTED.
 constexpr size_t kMaxBufferBytes = size_t{128} << 20;
-constexpr int kReturnedBlockBytes = 512 << 10;
 constexpr absl::Duration kShutdownGrace = absl::Seconds(3);
 // A client looks for new replicas, and shows its current certificate, only when it reconnects.
 // Calls that are running, streams too, keep their old connection.
@@ -71,12 +69,6 @@ absl::StatusOr<std::unique_ptr<grpc::Server>> Listen(const ServerOptions& option
 
 absl::Status Serve(const ServerOptions& options, Service& service) {
   if (!service.complete()) return absl::InternalError("a method has no handler");
-  // Otherwise malloc keeps the blocks of a large call for its thread, and they add up over threads.
-  mallopt(M_MMAP_THRESHOLD, kReturnedBlockBytes);
-  // Setting the above would also fix this one at a size that costs every call a system call.
-  mallopt(M_TRIM_THRESHOLD, 8 * kReturnedBlockBytes);
-  // Each arena keeps that much, and by default there are eight for every core of the node.
-  mallopt(M_ARENA_MAX, 4);
   ASSIGN_OR_RETURN(const auto daemon, Daemon::Start(options.daemon));
   ASSIGN_OR_RETURN(const auto server, Listen(options, service));
   server->GetHealthCheckService()->SetServingStatus(service.name(), true);

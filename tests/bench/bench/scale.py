@@ -31,19 +31,34 @@ def _label(rig: Rig, node: str) -> None:
     rig.kube.patch(f"/api/v1/nodes/{node}", {"metadata": {"labels": {"role": "compute"}}})
 
 
-def _rest(rig: Rig, seconds: float) -> Row:
-    def writes() -> float:
-        entries = map(json.loads, Path(rig.state["audit_log"]).read_text().splitlines())
-        ours = (e for e in entries if e["user"]["username"] == rig.state["gateway_user"])
-        to_kubernetes: int = sum(entry["objectRef"]["resource"] != "leases" for entry in ours)
-        calls = partial(rig.metric, "amqp", "lockstep_broker_requests_total")
-        return to_kubernetes + calls() - calls('method="GET"')
+def _writes(rig: Rig) -> float:
+    """To Kubernetes, but for the Lease, and to the broker."""
+    entries = map(json.loads, Path(rig.state["audit_log"]).read_text().splitlines())
+    ours = (e for e in entries if e["user"]["username"] == rig.state["gateway_user"])
+    to_kubernetes: int = sum(entry["objectRef"]["resource"] != "leases" for entry in ours)
+    calls = partial(rig.metric, "amqp", "lockstep_broker_requests_total")
+    return to_kubernetes + calls() - calls('method="GET"')
 
-    writes_before, cpu_before = writes(), rig.cpu()
-    time.sleep(seconds)
+
+def _watch_memory(rig: Rig, name: str, seconds: float) -> list[float]:
+    readings = [rig.resident_megabytes(name)]
+    end = time.monotonic() + seconds
+    while time.monotonic() < end:
+        time.sleep(0.1)
+        readings.append(rig.resident_megabytes(name))
+    return readings
+
+
+def _rest(rig: Rig, seconds: float, their_memory: list[float]) -> Iterator[Row]:
+    writes_before, cpu_before = _writes(rig), rig.cpu()
+    memory = _watch_memory(rig, "gateway", seconds)
     percent = 100 * (rig.cpu() - cpu_before) / seconds
-    written = writes() - writes_before
-    return Row(
+    written = _writes(rig) - writes_before
+    peer = "kube-controller-manager with only that controller"
+    work = "The gateway's resident memory at 5,000"
+    yield at_most(work, median(memory), peer, median(their_memory), 0.5, "MB")
+    yield Row("…highest reading", f"{max(memory):.0f} MB", f"{max(their_memory):.0f} MB")
+    yield Row(
         f"{seconds / 60:g} minutes at rest at 5,000 nodes",
         f"{written:g} writes but the Lease; {percent:.2f}% of a core for all four",
         target="no writes; under 2%",
@@ -59,7 +74,7 @@ def scale(binaries: Path, rounds: int, rest: float) -> Iterator[Row]:
         large.time_until_pods(large.size, partial(workloads.add_daemonset, large))
         large.mark_pods_ready()
         large.settle()
-        took.add("their memory", large.resident_megabytes("controller-manager"))
+        their_memory = _watch_memory(large, "controller-manager", min(rest, 30))
 
         for _ in range(rounds):
             large.reset()
@@ -86,11 +101,5 @@ def scale(binaries: Path, rounds: int, rest: float) -> Iterator[Row]:
         large.mark_pods_ready()
         workloads.await_set_ready(large)
         large.settle()
-        memory = large.resident_megabytes("gateway")
         time.sleep(min(rest, 5))  # The last status write may be held back for a second.
-        at_rest = _rest(large, rest)
-        memory = max(memory, large.resident_megabytes("gateway"))
-        peer = "kube-controller-manager with only that controller"
-        work = "The gateway's resident memory at 5,000"
-        yield at_most(work, memory, peer, took["their memory"], 0.5, "MB")
-        yield at_rest
+        yield from _rest(large, rest, their_memory)
