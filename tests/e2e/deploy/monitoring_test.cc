@@ -3,7 +3,9 @@
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "absl/time/clock.h"
 #include "lib/base/text.h"
+#include "lib/base/time.h"
 #include "tests/e2e/deploy/fleet.h"
 #include "tests/e2e/harness/socket.h"
 
@@ -36,11 +38,7 @@ class Prometheus {
                 "--config.file=" + WriteFile(folder_ / "config", DumpJson(Config()))}) {}
 
   bool HasData(const std::string& query) const {
-    const absl::StatusOr<http::Response> response = http::Client().Send(
-        {}, {.url = absl::StrCat("http://", address_, "/api/v1/query?query=", UrlEncode(query))});
-    if (!response.ok()) throw Failure(child_.Peek().err);
-    if (response->status != 200) throw Failure(response->body);
-    return !At(Json::parse(response->body), "data", "result").empty();
+    return !At(Get("query?query=" + UrlEncode(query)), "result").empty();
   }
 
   void AwaitData(const std::string& query) const {
@@ -48,12 +46,30 @@ class Prometheus {
   }
 
   // Raised means that its condition holds; it fires once that has lasted.
-  void AwaitAlert(const std::string& name, bool raised) const {
-    const std::string series = "ALERTS{alertname=\"" + name + "\"}";
-    AwaitData(raised ? series : "absent(" + series + ")");
+  void AwaitAlert(const std::string& name) const {
+    AwaitData("ALERTS{alertname=\"" + name + "\"}");
+  }
+
+  // Until the rules have run on what has been scraped so far, no alert's absence means anything.
+  void AwaitEvaluation() const {
+    const absl::Time now = absl::Now();
+    Eventually("the rules are evaluated", [&] {
+      return std::ranges::any_of(Get("rules")["groups"], [&](const Json& group) {
+        // Its rules run for a tick that may be up to an interval old.
+        return ParseTimestamp(StringAt(group, "lastEvaluation")) > now + absl::Seconds(1);
+      });
+    });
   }
 
  private:
+  Json Get(const std::string& path) const {
+    const absl::StatusOr<http::Response> response =
+        http::Client().Send({}, {.url = absl::StrCat("http://", address_, "/api/v1/", path)});
+    if (!response.ok()) throw Failure(child_.Peek().err);
+    if (response->status != 200) throw Failure(response->body);
+    return Json::parse(response->body)["data"];
+  }
+
   static Json Config() {
     Json targets;
     for (const std::string& name : kServers) {
@@ -107,28 +123,30 @@ TEST_F(MonitoringTest, FaultsRaiseTheirAlerts) {
   const Prometheus prometheus;
   StartFleet();
   prometheus.AwaitData("lockstep_leader == 1");
+  prometheus.AwaitData(absl::StrCat(R"(lockstep_set_nodes{state="available"} == )", kNodes));
+  prometheus.AwaitEvaluation();
   for (const char* name : {"HasNoLeader", "WatchIsStale", "BrokerIsDown", "RolloutIsStuck",
                            "SetIsDegraded", "UsersNotReady", "OldUsersLinger"}) {
-    prometheus.AwaitAlert(absl::StrCat("Lockstep", name), false);
+    prometheus.AwaitData(absl::StrCat("absent(ALERTS{alertname=\"Lockstep", name, "\"})"));
   }
 
   Annotate("Pod", NameOf(ReadyPods().at(0)), kPodUnready, "true");
-  prometheus.AwaitAlert("LockstepSetIsDegraded", true);
+  prometheus.AwaitAlert("LockstepSetIsDegraded");
 
   Patch("Secret", "rabbit-admin", "stringData: {password: wrong}");
   Apply(
       "{apiVersion: lockstep.dev/v1, kind: AMQPUser, metadata: {name: u}, spec: {serverRef: {name: "
       "rabbit}}}");
-  prometheus.AwaitAlert("LockstepBrokerIsDown", true);
-  prometheus.AwaitAlert("LockstepUsersNotReady", true);
+  prometheus.AwaitAlert("LockstepBrokerIsDown");
+  prometheus.AwaitAlert("LockstepUsersNotReady");
 
   sandbox().Kill("amqp");
-  prometheus.AwaitAlert("LockstepServiceUnavailable", true);
+  prometheus.AwaitAlert("LockstepServiceUnavailable");
   sandbox().Kill("nodes");
   ChangeConfig();
-  prometheus.AwaitAlert("LockstepReconcilesFail", true);
+  prometheus.AwaitAlert("LockstepReconcilesFail");
   sandbox().Kill("gateway");
-  prometheus.AwaitAlert("LockstepHasNoLeader", true);
+  prometheus.AwaitAlert("LockstepHasNoLeader");
 }
 
 TEST_F(MonitoringTest, HaltedRolloutRaisesItsAlertButANodeThatIsDownDoesNot) {
@@ -146,12 +164,13 @@ TEST_F(MonitoringTest, HaltedRolloutRaisesItsAlertButANodeThatIsDownDoesNot) {
   {
     const Prometheus prometheus;
     prometheus.AwaitData("count_over_time(lockstep_set_nodes[1m]) > 3");
+    prometheus.AwaitEvaluation();
     EXPECT_FALSE(prometheus.HasData(R"(ALERTS{alertname="LockstepRolloutIsStuck"})"));
   }
   Patch("ConfiguredDaemonSet", "nova-compute", "spec: {rollout: {paused: true}}");
   ChangeConfig();
   await_counts(0);
-  Prometheus().AwaitAlert("LockstepRolloutIsStuck", true);
+  Prometheus().AwaitAlert("LockstepRolloutIsStuck");
 }
 
 TEST_F(MonitoringTest, MetricsAreDocumentedAndNameNoNode) {
