@@ -40,18 +40,23 @@ def _writes(rig: Rig) -> float:
     return to_kubernetes + calls() - calls('method="GET"')
 
 
-def _watch_memory(rig: Rig, name: str, seconds: float) -> list[float]:
-    readings = [rig.resident_megabytes(name)]
+def _converge_peer(rig: Rig) -> None:
+    rig.reset()
+    workloads.start_daemonset_controller(rig, stock_limit=False)
+    rig.time_until_pods(rig.size, partial(workloads.add_daemonset, rig))
+    rig.mark_pods_ready()
+    rig.settle()
+
+
+def _rest(rig: Rig, theirs: Rig, seconds: float) -> Iterator[Row]:
+    """Both memories are read over the same minutes, since each shrinks after a burst of work."""
+    writes_before, cpu_before = _writes(rig), rig.cpu()
+    memory, their_memory = [], []
     end = time.monotonic() + seconds
     while time.monotonic() < end:
+        memory.append(rig.resident_megabytes("gateway"))
+        their_memory.append(theirs.resident_megabytes("controller-manager"))
         time.sleep(0.1)
-        readings.append(rig.resident_megabytes(name))
-    return readings
-
-
-def _rest(rig: Rig, seconds: float, their_memory: list[float]) -> Iterator[Row]:
-    writes_before, cpu_before = _writes(rig), rig.cpu()
-    memory = _watch_memory(rig, "gateway", seconds)
     percent = 100 * (rig.cpu() - cpu_before) / seconds
     written = _writes(rig) - writes_before
     peer = "kube-controller-manager with only that controller"
@@ -66,40 +71,36 @@ def _rest(rig: Rig, seconds: float, their_memory: list[float]) -> Iterator[Row]:
     )
 
 
-def scale(binaries: Path, rounds: int, rest: float) -> Iterator[Row]:
+def _two_sizes(small: Rig, large: Rig, rounds: int) -> Iterator[Row]:
     took = Samples()
-    with open_rig(binaries, 500, _SPARES) as small, open_rig(binaries, 5000, _SPARES) as large:
+    for _ in range(rounds):
         large.reset()
-        workloads.start_daemonset_controller(large, stock_limit=False)
-        large.time_until_pods(large.size, partial(workloads.add_daemonset, large))
-        large.mark_pods_ready()
-        large.settle()
-        their_memory = _watch_memory(large, "controller-manager", min(rest, 30))
+        _cold_start(small, took)
+        _cold_start(large, took)
+    for rig in (small, large):
+        rig.mark_pods_ready()
+        workloads.await_set_ready(rig)
+    waits = [
+        [rig.time_until_pods(1, partial(_label, rig, rig.spares[i])) for rig in (small, large)]
+        for i in range(_SPARES)
+    ]
+    few, many = (1000 * median(series) for series in zip(*waits, strict=True))
+    peer = "500 nodes"
+    yield at_most("One node labelled, until its pod exists, at 5,000", many, peer, few, 1.5, "ms")
+    work = "Cold start and full convergence at 5,000"
+    yield at_most(work, took["cold 5000"], peer, took["cold 500"], 12)
+    yield took.profiles("cold 5000", "cold 500")
+    yield at_most("The same, CPU of all four", took["CPU 5000"], peer, took["CPU 500"], 12)
 
-        for _ in range(rounds):
-            large.reset()
-            _cold_start(small, took)
-            _cold_start(large, took)
-        for rig in (small, large):
-            rig.mark_pods_ready()
-            workloads.await_set_ready(rig)
-        waits = [
-            [rig.time_until_pods(1, partial(_label, rig, rig.spares[i])) for rig in (small, large)]
-            for i in range(_SPARES)
-        ]
-        few, many = (1000 * median(series) for series in zip(*waits, strict=True))
-        peer = "500 nodes"
-        yield at_most(
-            "One node labelled, until its pod exists, at 5,000", many, peer, few, 1.5, "ms"
-        )
-        work = "Cold start and full convergence at 5,000"
-        yield at_most(work, took["cold 5000"], peer, took["cold 500"], 12)
-        yield took.profiles("cold 5000", "cold 500")
-        yield at_most("The same, CPU of all four", took["CPU 5000"], peer, took["CPU 500"], 12)
 
-        small.sandbox.down()
-        large.mark_pods_ready()
-        workloads.await_set_ready(large)
-        large.settle()
-        time.sleep(min(rest, 5))  # The last status write may be held back for a second.
-        yield from _rest(large, rest, their_memory)
+def scale(binaries: Path, rounds: int, rest: float) -> Iterator[Row]:
+    with open_rig(binaries, 5000, _SPARES) as large:
+        with open_rig(binaries, 500, _SPARES) as small:
+            yield from _two_sizes(small, large, rounds)
+        with open_rig(binaries, 5000) as theirs:
+            _converge_peer(theirs)
+            large.mark_pods_ready()
+            workloads.await_set_ready(large)
+            large.settle()
+            time.sleep(min(rest, 5))  # The last status write may be held back for a second.
+            yield from _rest(large, theirs, rest)
