@@ -117,6 +117,8 @@ v1::Identity ToIdentity(Runtime& runtime, const Custom& user, const OwnSecrets& 
   for (const SecretPtr& secret : secrets.credentials) {
     *identity.add_credentials() = ToCredential(*secret);
   }
+  for (const SecretPtr& secret : secrets.copies) identity.add_copies(secret->key.name);
+  identity.set_wanted_copy(StringAt(spec, "copyToSecret"));
   const v1::Progress& progress = *identity.mutable_progress() = ProgressOf(user);
   if (progress.username() != identity.user()) {
     identity.set_claimed_by(RivalFor(runtime, user, identity.user()));

@@ -12,6 +12,7 @@
 #include "lib/base/text.h"
 #include "lib/base/time.h"
 #include "lib/process/metrics.h"
+#include "lib/rpc/batch.h"
 
 namespace lockstep::gateway::identities {
 namespace {
@@ -184,24 +185,21 @@ void Lane::RunBatch(const Custom* server, std::vector<kube::WorkQueue::Ticket> t
       ticket.Succeed();
       continue;
     }
-    Group& group = IsAbandoned(*item.user) ? abandoned : others;
+    Group& group = item.user->IsAbandoned() ? abandoned : others;
     group.items.push_back(std::move(item));
     group.tickets.push_back(&ticket);
   }
   ParallelFor(abandoned.items.size(), kWriteWidth,
               [&](size_t i) { Abandon(runtime_, service_, abandoned.items[i]); });
 
-  if (outage_.ok()) {
-    absl::Status status = RunPass(runtime_, service_, *target_, read_all, others.items);
-    if (!status.ok()) NoteOutage(std::move(status));
-    if (server != nullptr) NoteRepairs(*server, others.items);
-  }
+  const std::span<Item> unplanned = RunPasses(others.items, read_all);
+  if (server != nullptr) NoteRepairs(*server, others.items);
   if (!outage_.ok() && !absl::IsCancelled(outage_)) {
     // One failed request is not worth two status writes for each of thousands of users, and a
     // service that is away says nothing about the broker.
     const bool certain = failures_ > 1 && ReasonOf(outage_) != rpc::kServiceUnavailable;
     RunOffline(runtime_, service_, WithContext(outage_, "AMQPServer " + key_.ToString()), certain,
-               others.items);
+               unplanned);
   }
 
   for (Group* group : {&abandoned, &others}) {
@@ -214,6 +212,31 @@ void Lane::RunBatch(const Custom* server, std::vector<kube::WorkQueue::Ticket> t
       group->tickets[i]->Fail();
     }
   }
+}
+
+std::span<Item> Lane::RunPasses(std::span<Item> items, bool read_all) {
+  for (size_t most = items.size(); outage_.ok() && !items.empty();) {
+    const std::span<Item> part = items.first(std::min(most, items.size()));
+    absl::Status status = RunPass(runtime_, service_, *target_, read_all, part);
+    if (rpc::IsTooLarge(status) && part.size() > 1) {
+      most = part.size() / 2;
+      continue;
+    }
+    if (rpc::IsTooLarge(status)) {
+      // What is too large is either this one user, or the broker's list of all.
+      most = items.size();
+      if (read_all) status = RunPass(runtime_, service_, *target_, /*read_all=*/false, part);
+      if (status.ok()) read_all = false;
+    }
+    if (rpc::IsTooLarge(status)) {
+      RunOffline(runtime_, service_, status, /*certain=*/true, part);
+    } else if (!status.ok()) {
+      NoteOutage(std::move(status));
+      break;
+    }
+    items = items.subspan(part.size());
+  }
+  return items;
 }
 
 void Lane::NoteRepairs(const Custom& server, const std::vector<Item>& items) const {
@@ -240,7 +263,7 @@ absl::Status Lane::ReportServer(const Custom& server) {
     for (const auto& user : Users()) {
       if (user->HasFinalizer()) users.push_back(user->key.ToString());
     }
-    if (users.empty() || IsAbandoned(server)) {
+    if (users.empty() || server.IsAbandoned()) {
       RETURN_IF_ERROR(RemoveFinalizer(servers_, server));
       if (users.empty()) return absl::OkStatus();
       EmitEvent(runtime_.client(), server, Severity::kWarning, "Abandoned",

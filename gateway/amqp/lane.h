@@ -5,6 +5,7 @@
 #include <atomic>
 #include <cstddef>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,8 @@ class Lane {
   absl::StatusOr<std::string> OwnerId(const Custom& server);
   absl::Status CheckServer(const Custom* server);
   void RunBatch(const Custom* server, std::vector<kube::WorkQueue::Ticket> tickets, bool read_all);
+  // One pass, or several if that is too large. Returns the items that an outage left unplanned.
+  std::span<Item> RunPasses(std::span<Item> items, bool read_all);
   void NoteRepairs(const Custom& server, const std::vector<Item>& items) const;
   void NoteOutage(absl::Status outage);
   absl::Status ReportServer(const Custom& server);

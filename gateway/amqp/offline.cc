@@ -7,7 +7,6 @@
 #include "gateway/amqp/identity.h"
 #include "gateway/amqp/user_status.h"
 #include "gateway/core/report.h"
-#include "lib/base/marks.h"
 #include "lib/base/parallel.h"
 #include "lib/base/text.h"
 #include "lib/base/time.h"
@@ -102,10 +101,6 @@ absl::Status Delete(Runtime& runtime, const Service& service, const absl::Status
 
 }  // namespace
 
-bool IsAbandoned(const Custom& object) {
-  return object.deleting && object.Mark(marks::kAbandon) == "true";
-}
-
 void Abandon(Runtime& runtime, const Service& service, Item& item) {
   if (!GiveUp(runtime, service, *item.user, "it was abandoned").ok()) {
     item.next = Item::Next::kBackOff;
@@ -113,7 +108,7 @@ void Abandon(Runtime& runtime, const Service& service, Item& item) {
 }
 
 void RunOffline(Runtime& runtime, const Service& service, const absl::Status& outage, bool certain,
-                std::vector<Item>& items) {
+                std::span<Item> items) {
   ParallelFor(items.size(), kWriteWidth, [&](size_t i) {
     Item& item = items[i];
     const Custom& user = *item.user;

@@ -1,7 +1,7 @@
 // What happens to AMQPUsers whose broker cannot be used, or is not to be.
 #pragma once
 
-#include <vector>
+#include <span>
 
 #include "absl/status/status.h"
 #include "gateway/amqp/item.h"
@@ -10,14 +10,12 @@ namespace lockstep::gateway::identities {
 
 inline constexpr const char* kServerNotFound = "ServerNotFound";
 
-bool IsAbandoned(const Custom& object);
-
 // Lets a deleted user go, leaving its broker users and whichever Secrets are held.
 void Abandon(Runtime& runtime, const Service& service, Item& item);
 
 // Reports `outage` on each user, and lets deleted ones go where waiting has no point. Users that
 // are Ready and unchanged stay so, unless the outage is `certain`.
 void RunOffline(Runtime& runtime, const Service& service, const absl::Status& outage, bool certain,
-                std::vector<Item>& items);
+                std::span<Item> items);
 
 }  // namespace lockstep::gateway::identities

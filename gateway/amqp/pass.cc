@@ -35,35 +35,17 @@ bool IsRepair(const v1::Plan& plan, const Custom& user) {
          plan.current().secret_name() == StringAt(user.status, "secretName");
 }
 
-// Copies under a name that the spec no longer has are retired like outdated credentials.
 void AddRetirements(Item& item) {
   for (v1::Retirement& retirement : *item.plan.mutable_retirements()) {
     const absl::Status problem = rpc::FromProto(retirement.connections_error());
     item.leaving.push_back({.plan = std::move(retirement), .problem = problem});
   }
-  if (!item.plan.has_current() || item.plan.has_ensure()) return;
-  for (const SecretPtr& copy : item.secrets.copies) {
-    if (copy->key.name == StringAt(item.user->spec, "copyToSecret")) continue;
-    v1::Retirement& retirement = item.leaving.emplace_back().plan;
-    retirement.set_user_stays(true);
-    retirement.add_secret_names(copy->key.name);
-    retirement.set_step(v1::Retirement::STEP_REMOVE_UNLESS_HELD);
-  }
-}
-
-std::optional<absl::Time> ReplacedAt(const Custom& user, std::string_view username) {
-  for (const Json& entry : At(user.status, "retiring")) {
-    if (StringAt(entry, "username") != username) continue;
-    return ParseTimestamp(StringAt(entry, "since"));
-  }
-  return std::nullopt;
 }
 
 // Hands each result of a batch call to the status that its item points at.
 template <typename Response>
 void Distribute(absl::StatusOr<Response> response, const std::vector<absl::Status*>& sinks) {
-  response = rpc::AnsweringAll(static_cast<int>(sinks.size()), &Response::results_size,
-                               std::move(response));
+  response = rpc::AnsweringAll(sinks.size(), &Response::results_size, std::move(response));
   for (int i = 0; absl::Status* sink : sinks) {
     sink->Update(response.ok() ? rpc::FromProto(response->results(i++).error())
                                : response.status());
@@ -241,8 +223,9 @@ class Pass {
     const std::vector<std::string> names(retirement.secret_names().begin(),
                                          retirement.secret_names().end());
     if (retirement.user_stays()) return HoldOnSecrets(*item.user, names);
+    const Json& entry = RetiringEntry(*item.user, retirement.username());
     return HoldOnUser(runtime_, *item.user, item.secrets, retirement.username(), names,
-                      ReplacedAt(*item.user, retirement.username()));
+                      ParseTimestamp(StringAt(entry, "since")));
   }
 
   // The cache settles most. Only where it shows no holder, and that matters, is the server asked.
@@ -391,11 +374,7 @@ class Pass {
 
 absl::Status RunPass(Runtime& runtime, const Service& service, const Target& target, bool read_all,
                      std::span<Item> items) {
-  if (items.empty()) return absl::OkStatus();
-  const absl::Status status = Pass(runtime, service, target).Run(items, read_all);
-  if (!rpc::IsTooLarge(status) || items.size() == 1) return status;
-  RETURN_IF_ERROR(RunPass(runtime, service, target, read_all, items.first(items.size() / 2)));
-  return RunPass(runtime, service, target, read_all, items.subspan(items.size() / 2));
+  return Pass(runtime, service, target).Run(items, read_all);
 }
 
 }  // namespace lockstep::gateway::identities

@@ -16,8 +16,7 @@ namespace lockstep::gateway::identities {
 // behind whatever is urgent.
 inline constexpr size_t kBatchSize = 250;
 
-// Sets each item's `next`. A batch that is too large for one call is taken in halves. An error
-// means that some items got no plan, and that nothing was done for those.
+// Sets each item's `next`. An error means that there was no plan, and that nothing was done.
 absl::Status RunPass(Runtime& runtime, const Service& service, const Target& target, bool read_all,
                      std::span<Item> items);
 

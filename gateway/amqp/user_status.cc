@@ -24,14 +24,6 @@ Json FieldsOf(const Custom& user) {
   return fields;
 }
 
-const Json& RetiringEntry(const Custom& user, std::string_view username) {
-  static const Json none;
-  for (const Json& entry : At(user.status, "retiring")) {
-    if (StringAt(entry, "username") == username) return entry;
-  }
-  return none;
-}
-
 void AddSome(const Holders& names, std::string_view more, Holders& list) {
   const size_t shown = std::min(names.size(), kMostHolders);
   list.insert(list.end(), names.begin(), names.begin() + static_cast<ptrdiff_t>(shown));
@@ -168,6 +160,14 @@ void EmitEvents(Runtime& runtime, const Item& item, const Json& fields) {
 }
 
 }  // namespace
+
+const Json& RetiringEntry(const Custom& user, std::string_view username) {
+  static const Json none;
+  for (const Json& entry : At(user.status, "retiring")) {
+    if (StringAt(entry, "username") == username) return entry;
+  }
+  return none;
+}
 
 absl::Status ReportProgress(Runtime& runtime, const Item& item) {
   const Custom& user = *item.user;

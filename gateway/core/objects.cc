@@ -194,6 +194,8 @@ bool Custom::HasFinalizer() const { return std::ranges::count(finalizers, marks:
 
 bool Custom::IsOrphaning() const { return std::ranges::count(finalizers, "orphan") > 0; }
 
+bool Custom::IsAbandoned() const { return deleting && Mark(marks::kAbandon) == "true"; }
+
 bool NeedsReconcile(const Custom* before, const Custom* after) {
   return before == nullptr || after == nullptr || before->generation != after->generation ||
          before->deleting != after->deleting || before->marks != after->marks ||

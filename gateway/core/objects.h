@@ -89,6 +89,8 @@ struct Custom : Marked {
   bool HasFinalizer() const;
   // It is being deleted, and its children are to be left alone.
   bool IsOrphaning() const;
+  // It is being deleted, and need not wait for its clean-up.
+  bool IsAbandoned() const;
 
   std::string kind;
   int64_t generation;

@@ -50,8 +50,7 @@ absl::StatusOr<absl::Duration> Fleet::Reconcile(const std::shared_ptr<const Cust
     RETURN_IF_ERROR(AddFinalizer(world_.sets, *set));
     return absl::ZeroDuration();
   }
-  if (set->deleting &&
-      (!set->HasFinalizer() || set->IsOrphaning() || set->Mark(marks::kAbandon) == "true")) {
+  if (set->deleting && (!set->HasFinalizer() || set->IsOrphaning() || set->IsAbandoned())) {
     RETURN_IF_ERROR(Release(*set));
     return kUntilChanged;
   }

@@ -33,9 +33,11 @@ void Render(const Deciders& deciders, naming::v1::RenderRequest request, std::ve
       rpc::AnsweringAll(request.contexts_size(), &naming::v1::RenderResponse::renderings_size,
                         deciders.render(request));
   for (int i = 0; Draft& draft : drafts) {
-    draft.successor->error =
-        response.ok() ? rpc::FromProto(response->renderings(i).error()) : response.status();
-    if (draft.successor->error.ok()) use(draft, response->renderings(i));
+    absl::Status& error = draft.successor->error;
+    error = response.ok() ? rpc::FromProto(response->renderings(i).error()) : response.status();
+    if (error.ok())
+      error = rpc::CheckAnswers(response->renderings(i).outputs_size(), request.templates_size());
+    if (error.ok()) use(draft, response->renderings(i));
     ++i;
   }
   DropFailed(drafts);

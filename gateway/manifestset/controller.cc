@@ -205,7 +205,7 @@ absl::StatusOr<absl::Duration> Controller::Finalize(const ManifestSet& set) {
   if (!remaining.ok() || !remaining->empty()) {
     const std::string why = remaining.ok() ? "waiting to delete " + ListSome(*remaining, 5)
                                            : std::string(remaining.status().message());
-    if (set.Mark(marks::kAbandon) != "true") {
+    if (!set.IsAbandoned()) {
       const Health health{
           .state = remaining.ok() ? Health::State::kProgressing : Health::State::kRetrying,
           .reason = remaining.ok() ? "InUse" : ReasonOf(remaining.status(), "Error"),

@@ -6,6 +6,7 @@
 #include "lib/kube/error.h"
 #include "lib/manifest/digest.h"
 #include "lib/manifest/state.h"
+#include "lib/rpc/batch.h"
 #include "lib/rpc/convert.h"
 
 namespace lockstep::apply {
@@ -113,10 +114,14 @@ absl::Status NameVersions(const Context& context, const Secret& key, Shelf& shel
     if (policy.only_owned()) group.first.set_scope(policy.owner());
     *request.add_bundles() = std::move(group.first);
   }
-  ASSIGN_OR_RETURN(const v1::NameVersionsResponse response, context.naming.Call(request));
+  ASSIGN_OR_RETURN(
+      const v1::NameVersionsResponse response,
+      rpc::AnsweringAll(request.bundles_size(), &v1::NameVersionsResponse::bundles_size,
+                        context.naming.Call(request)));
   auto bundle = response.bundles().begin();
   for (const auto& [ns, group] : groups) {
     RETURN_IF_ERROR(rpc::FromProto(bundle->error()));
+    RETURN_IF_ERROR(rpc::CheckAnswers(bundle->manifests_size(), group.second.size()));
     auto named = (bundle++)->manifests().begin();
     for (Step* step : group.second) {
       step->request.set_wanted(named->manifest());
@@ -159,7 +164,9 @@ absl::StatusOr<std::vector<Step>> Plan(const Context& context,
     request.add_manifests(DumpJson(object));
   }
 
-  ASSIGN_OR_RETURN(v1::PrepareResponse response, context.naming.Call(request));
+  ASSIGN_OR_RETURN(v1::PrepareResponse response,
+                   rpc::AnsweringAll(request.manifests_size(), &v1::PrepareResponse::manifests_size,
+                                     context.naming.Call(request)));
   for (size_t i = 0; i < steps.size(); ++i) {
     Step& step = steps[i];
     step.prepared = std::move(*response.mutable_manifests(static_cast<int>(i)));

@@ -10,6 +10,7 @@
 #include "lib/base/time.h"
 #include "lib/kube/error.h"
 #include "lib/manifest/state.h"
+#include "lib/rpc/batch.h"
 #include "lib/rpc/convert.h"
 
 namespace lockstep::apply {
@@ -163,6 +164,7 @@ class Collector {
     *request.add_groups() = group_;
     *request.mutable_now() = rpc::ToProto(now_);
     ASSIGN_OR_RETURN(const v1::CollectVersionsResponse response, context_.naming.Call(request));
+    RETURN_IF_ERROR(rpc::CheckAnswers(response.collections_size(), 1));
     RETURN_IF_ERROR(rpc::FromProto(response.collections(0).error()));
     return response.collections(0);
   }

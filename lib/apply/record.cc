@@ -11,6 +11,7 @@ namespace {
 
 constexpr const char* kType = "lockstep.dev/record";
 constexpr size_t kKeyBytes = 32;
+constexpr size_t kMaxSecretBytes = size_t{1} << 20;
 
 std::string Decoded(const Json& secret, std::string_view key) {
   std::string bytes;
@@ -66,9 +67,16 @@ absl::Status Record::Save() {
     if (id.family) entry["family"] = true;
     if (!member.memo.empty()) entry["memo"] = member.memo;
   }
-  const Json data = {
-      {"key", absl::Base64Escape(key_.Reveal())},
-      {"record", absl::Base64Escape(DumpJson({{"members", entries}, {"notes", notes}}))}};
+  const std::string content = DumpJson({{"members", entries}, {"notes", notes}});
+  if (content.size() + key_.Reveal().size() > kMaxSecretBytes) {
+    return WithReason(
+        absl::InvalidArgumentError(absl::StrCat("the set's record of ", members.size(),
+                                                " objects, with those still to be pruned, is more "
+                                                "than the 1 MiB of a Secret; split the set")),
+        "RecordTooLarge");
+  }
+  const Json data = {{"key", absl::Base64Escape(key_.Reveal())},
+                     {"record", absl::Base64Escape(content)}};
   if (At(stored_, "data") == data || (stored_.is_null() && members.empty())) {
     return absl::OkStatus();
   }

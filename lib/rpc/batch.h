@@ -1,21 +1,37 @@
 // Calls that carry many items, and answer each.
 #pragma once
 
+#include <cstddef>
+
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "lib/base/status.h"
 
 namespace lockstep::rpc {
+
+inline absl::Status CheckBatchSize(int items, int most) {
+  if (items <= most) return absl::OkStatus();
+  return WithReason(
+      absl::InvalidArgumentError(absl::StrCat("a call may hold at most ", most, " items")),
+      "BatchTooLarge");
+}
 
 // Whether fewer items might succeed. A service that is only busy is UNAVAILABLE to its client.
 inline bool IsTooLarge(const absl::Status& status) { return absl::IsResourceExhausted(status); }
 
-// Passes on the response to a call about `items` items, or INTERNAL unless it answers each of them.
+// INTERNAL unless the service gave one answer for each item.
+inline absl::Status CheckAnswers(size_t answers, size_t items) {
+  if (answers == items) return absl::OkStatus();
+  return absl::InternalError(
+      absl::StrCat("a service gave ", answers, " answers for ", items, " items"));
+}
+
+// Passes on a response that passes CheckAnswers(), and any error.
 template <typename Response>
-absl::StatusOr<Response> AnsweringAll(int items, int (Response::*answers)() const,
+absl::StatusOr<Response> AnsweringAll(size_t items, int (Response::*answers)() const,
                                       absl::StatusOr<Response> response) {
-  if (!response.ok() || ((*response).*answers)() == items) return response;
-  return absl::InternalError(absl::StrCat("a ", response->GetTypeName(), " has ",
-                                          ((*response).*answers)(), " answers, not ", items));
+  if (response.ok()) RETURN_IF_ERROR(CheckAnswers(((*response).*answers)(), items));
+  return response;
 }
 
 }  // namespace lockstep::rpc

@@ -81,8 +81,9 @@ absl::Status ToStatus(const Target& target, const grpc::Status& result,
   const std::string reason =
       entry == trailers.end() ? "" : std::string(entry->second.data(), entry->second.size());
   // Another replica, or a later try, may have room. Only a message's size is certain to fail again.
-  if (absl::IsResourceExhausted(status) && (reason.empty() || reason == kOverloaded) &&
-      !absl::StrContains(status.message(), "larger than max")) {
+  if (absl::IsResourceExhausted(status) && (reason.empty() || reason == kOverloaded)) {
+    if (absl::StrContains(status.message(), "larger than max"))
+      return WithReason(status, kCallTooLarge);
     return WithReason(absl::UnavailableError(absl::StrCat("the ", target.service, " service at ",
                                                           target.address, " is overloaded")),
                       kServiceUnavailable);

@@ -251,14 +251,21 @@ class Planner {
     for (const v1::Credential* credential : history_.credentials()) {
       if (UsernameOf(*credential) != staying) continue;
       if (credential->secret_name() == plan_.current().secret_name()) continue;
-      v1::Retirement& retirement = *plan_.add_retirements();
-      retirement.set_id("secret/" + credential->secret_name());
-      retirement.set_username(staying);
-      retirement.set_user_stays(true);
-      retirement.add_secret_names(credential->secret_name());
-      retirement.set_step(may_remove ? v1::Retirement::STEP_REMOVE_UNLESS_HELD
-                                     : v1::Retirement::STEP_WAIT);
+      RetireSecret(credential->secret_name(), staying, may_remove);
     }
+    for (const std::string& copy : identity_.copies()) {
+      if (copy != identity_.wanted_copy()) RetireSecret(copy, staying, may_remove);
+    }
+  }
+
+  void RetireSecret(const std::string& name, const std::string& staying, bool may_remove) {
+    v1::Retirement& retirement = *plan_.add_retirements();
+    retirement.set_id("secret/" + name);
+    retirement.set_username(staying);
+    retirement.set_user_stays(true);
+    retirement.add_secret_names(name);
+    retirement.set_step(may_remove ? v1::Retirement::STEP_REMOVE_UNLESS_HELD
+                                   : v1::Retirement::STEP_WAIT);
   }
 
   // Includes those that are lost, since pods may still name them.

@@ -13,6 +13,7 @@
 #include "absl/strings/strip.h"
 #include "lib/base/text.h"
 #include "lib/http/endpoint.h"
+#include "lib/rpc/batch.h"
 #include "services/amqp/account.h"
 #include "services/amqp/reasons.h"
 
@@ -105,10 +106,7 @@ std::string Quoted(std::string_view name) {
   return absl::StrCat("\"", absl::Utf8SafeCEscape(Abbreviate(name, 100)), "\"");
 }
 
-absl::Status CheckBatchSize(int items) {
-  if (items <= kMaxBatch) return absl::OkStatus();
-  return Invalid(kInvalidRequest, "a batch may have at most ", kMaxBatch, " items");
-}
+absl::Status CheckBatchSize(int items) { return rpc::CheckBatchSize(items, kMaxBatch); }
 
 absl::Status ValidateUsername(std::string_view username) {
   std::string problem = SegmentProblem(username, kMaxUsername);

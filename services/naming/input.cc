@@ -9,6 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
+#include "lib/rpc/batch.h"
 
 namespace lockstep::naming {
 namespace {
@@ -97,12 +98,7 @@ absl::Status NormaliseConfig(Json& config) {
 
 }  // namespace
 
-absl::Status CheckBatchSize(int items) {
-  if (items <= kMaxBatchItems) return absl::OkStatus();
-  return WithReason(absl::InvalidArgumentError(
-                        absl::StrCat("a call may hold at most ", kMaxBatchItems, " items")),
-                    "BatchTooLarge");
-}
+absl::Status CheckBatchSize(int items) { return rpc::CheckBatchSize(items, kMaxBatchItems); }
 
 absl::Status InvalidManifest(std::string_view message) {
   return WithReason(absl::InvalidArgumentError(message), "InvalidManifest");

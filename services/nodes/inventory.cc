@@ -5,6 +5,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
+#include "lib/rpc/load.h"
 #include "services/nodes/selector.h"
 
 namespace lockstep::nodes {
@@ -12,6 +13,7 @@ namespace {
 
 constexpr int kDefaultPageSize = 500;
 constexpr int kLargestPageSize = 1000;
+constexpr size_t kBytesPerPage = size_t{2} << 20;
 
 absl::Status NotSynced(std::string_view why) {
   return WithReason(absl::UnavailableError(absl::StrCat("the node inventory is not synced: ", why)),
@@ -100,14 +102,16 @@ absl::StatusOr<v1::ListNodesResponse> Inventory::List(const v1::ListNodesRequest
   const absl::ReaderMutexLock lock(mu_);
   RETURN_IF_ERROR(CheckFresh());
   v1::ListNodesResponse response;
+  size_t bytes = 0;
   for (auto entry = nodes_.upper_bound(after); entry != nodes_.end(); ++entry) {
     if (FirstUnmet(selector, entry->second->labels()) != nullptr) continue;
-    if (response.nodes_size() == page_size) {
+    if (response.nodes_size() == page_size || bytes >= kBytesPerPage) {
       response.set_next_page_token(absl::WebSafeBase64Escape(response.nodes().rbegin()->name()));
       break;
     }
-    *response.add_nodes() = *entry->second;
+    bytes += (*response.add_nodes() = *entry->second).ByteSizeLong();
   }
+  RETURN_IF_ERROR(rpc::Hold(bytes));
   return response;
 }
 

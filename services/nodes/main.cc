@@ -1,6 +1,7 @@
 // lockstep-nodes: holds the node inventory, and decides placement, rollouts and removals.
 
 #include "lib/base/status.h"
+#include "lib/rpc/batch.h"
 #include "lib/rpc/callers.h"
 #include "lib/rpc/server.h"
 #include "lockstep/nodes/v1/inventory.grpc.pb.h"
@@ -17,22 +18,16 @@ using rpc::Call;
 constexpr int kLargestBatch = 10'000;
 constexpr absl::Duration kPatience = absl::Milliseconds(500);
 
-absl::Status CheckBatch(int size) {
-  if (size <= kLargestBatch) return absl::OkStatus();
-  return WithReason(absl::InvalidArgumentError("a call takes at most 10,000 nodes"),
-                    "BatchTooLarge");
-}
-
 absl::StatusOr<v1::PlaceNodesResponse> Place(const Inventory& inventory,
                                              const v1::PlaceNodesRequest& request) {
-  RETURN_IF_ERROR(CheckBatch(request.nodes_size()));
+  RETURN_IF_ERROR(rpc::CheckBatchSize(request.nodes_size(), kLargestBatch));
   ASSIGN_OR_RETURN(const std::vector<NodePtr> found,
                    inventory.Find(request.nodes(), request.revision(), kPatience));
   return PlaceNodes(request, found);
 }
 
 absl::StatusOr<v1::PlanNodesResponse> Plan(const v1::PlanNodesRequest& request) {
-  RETURN_IF_ERROR(CheckBatch(request.instances_size()));
+  RETURN_IF_ERROR(rpc::CheckBatchSize(request.instances_size(), kLargestBatch));
   return PlanNodes(request);
 }
 

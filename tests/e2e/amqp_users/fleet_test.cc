@@ -37,6 +37,17 @@ class FleetTest : public AmqpTest {
                [&] { return std::ranges::count_if(List("AMQPUser"), IsReady) == count; });
   }
 
+  // Secrets that pass for the user's credentials, and weigh more than any call may.
+  void Overload(const std::string& user) const {
+    for (const char* name : {"heavy-1", "heavy-2"}) {
+      Create(
+          {{"apiVersion", "v1"},
+           {"kind", "Secret"},
+           {"metadata", {{"name", name}, {"annotations", {{marks::kOwner, "AMQPUser/" + user}}}}},
+           {"stringData", {{"commas", std::string(1'000'000, ',')}}}});
+    }
+  }
+
   static Args PathsFrom(const HttpProxy& proxy, size_t first) {
     Args paths;
     const std::vector<ProxiedRequest> requests = proxy.Requests();
@@ -135,9 +146,42 @@ TEST_F(FleetTest, UsersWhoseCredentialsDoNotFitOneCallAreCheckedInSeveral) {
   Patch("AMQPServer", "rabbit", "spec: {checkInterval: 2h}");
   Eventually("all are back", [&] { return rabbit().Users().size() == kLargeUsers; });
   AwaitReady("AMQPServer", "rabbit");
-  // Otherwise every later gateway would list them.
+  // Otherwise every later gateway would list their Secrets.
   Request("DELETE", Path("AMQPUser"));
   Eventually("all are gone", [&] { return Names("AMQPUser").empty(); });
+}
+
+TEST_F(FleetTest, AUserThatIsTooLargeForAnyCallFailsAlone) {
+  AddRabbit();
+  Overload("heavy");
+  for (const char* name : {"first", "heavy", "last"}) ApplyUser(name, absl::StrCat("user: ", name));
+  AwaitReason("AMQPUser", "heavy", "CallTooLarge");
+  AwaitUsers({"first", "last"});
+
+  rabbit().Clear();
+  AwaitUsers({"first", "last"});
+  AwaitReady("AMQPServer", "rabbit");
+  Delete("Secret", "heavy-1");
+  Delete("Secret", "heavy-2");
+  AwaitIssued("heavy");
+}
+
+TEST_F(FleetTest, AnOutageInOnePartOfABatchKeepsWhatEarlierPartsPublished) {
+  std::atomic<bool> has_written = false;
+  HttpProxy proxy(rabbit().management_url);
+  proxy.Intercept([&](const ProxiedRequest& request) {
+    if (request.method == "PUT") has_written = true;
+    return Fault{.status = has_written && request.path == "/api/users" ? 500 : 0};
+  });
+  sandbox().Stop("gateway");
+  AddRabbitBehind(proxy);
+  Overload("heavy");
+  for (const char* name : {"first", "heavy", "last"}) ApplyUser(name, absl::StrCat("user: ", name));
+  sandbox().Start("gateway");
+
+  AwaitReason("AMQPUser", "last", "BrokerError");
+  AwaitReason("AMQPUser", "first", "BrokerError");
+  EXPECT_EQ(StringAt(Get("AMQPUser", "first"), "status", "username"), "first");
 }
 
 }  // namespace

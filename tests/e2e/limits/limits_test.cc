@@ -176,7 +176,7 @@ TEST_F(ServiceLimits, BatchSize) {
   nodes::v1::PlanNodesRequest plan;
   while (plan.instances_size() <= 10'000) plan.add_instances();
   EXPECT_THAT(Call(Dial<Inventory>("nodes"), &Inventory::Stub::PlanNodes, plan),
-              Refused("INVALID_ARGUMENT", "at most 10,000"));
+              Refused("INVALID_ARGUMENT", "at most 10000"));
   amqp::v1::EnsureUsersRequest ensure;
   while (ensure.users_size() <= 20'000) ensure.add_users();
   EXPECT_THAT(Call(Dial<Identities>("amqp"), &Identities::Stub::EnsureUsers, ensure),
@@ -365,7 +365,7 @@ class ManifestLimits : public E2eTest {
   std::string Refusal(const std::string& text) {
     const Output output = RunCommand(
         {"prlimit", absl::StrCat("--data=", kMemoryCap), absl::StrCat("--cpu=", kCpuSecondsCap),
-         "lockstep", "apply", "--kubeconfig", kubeconfig(), "-f", "-"},
+         "lockstep", "apply", "--kubeconfig", kubeconfig(), "--set", "all", "-f", "-"},
         {.input = ConfigMap("first") + text});
     EXPECT_EQ(output.exit_code, 1) << output;
     EXPECT_FALSE(Exists("ConfigMap", "first"));
@@ -389,6 +389,12 @@ TEST_F(ManifestLimits, SizeNestingAliasesAndCount) {
   std::string many;
   for (int i = 0; i < 10'000; ++i) many += ConfigMap(absl::StrCat("c", i));
   EXPECT_THAT(Refusal(many), HasSubstr("at most 10"));
+}
+
+TEST_F(ManifestLimits, ASetsRecord) {
+  std::string many;
+  for (int i = 0; i < 3200; ++i) many += ConfigMap(absl::StrCat(std::string(249, 'c'), i));
+  EXPECT_THAT(Refusal(many), HasSubstr("split the set"));
 }
 
 class ResourceLimits : public E2eTest {

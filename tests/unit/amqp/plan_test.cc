@@ -215,6 +215,19 @@ TEST_F(PlanTest, RemovingTheAnnotationIsNoRequestButGoingBackToAnOldValueIs) {
   EXPECT_EQ(Plan().cause(), v1::Plan::CAUSE_ROTATION_REQUESTED);
 }
 
+TEST_F(PlanTest, ACopyUnderAnEarlierNameRetiresAfterTheQuietPeriod) {
+  Settle();
+  Set(R"(copies: ["old", "new"] wanted_copy: "new")");
+  v1::Plan plan = Plan();
+  ASSERT_EQ(plan.retirements_size(), 1);
+  v1::Retirement& retirement = *plan.mutable_retirements(0);
+  EXPECT_THAT(retirement.secret_names(), ElementsAre("old"));
+  EXPECT_FALSE(retirement.has_removal());
+  EXPECT_EQ(retirement.step(), v1::Retirement::STEP_REMOVE_UNLESS_HELD);
+  AwaitQuiet(progress(), now_, retirement);
+  EXPECT_EQ(retirement.step(), v1::Retirement::STEP_WAIT);
+}
+
 TEST_F(PlanTest, NewAddressesDoNotPostponeARotation) {
   Set("rotate_every {seconds: 100}");
   const absl::Time due = now_ + absl::Seconds(100);

@@ -172,6 +172,26 @@ class InventoryTest : public ::testing::Test {
   Inventory::Stream first, second;
 };
 
+TEST_F(InventoryTest, APageOfLargeNodesEndsEarlyAndTheNextGoesOn) {
+  v1::FeedRequest message;
+  *message.mutable_revision() = Revision(1, 0);
+  message.set_complete(true);
+  for (const char* name : {"a", "b", "c"}) {
+    v1::Node& node = *message.add_updated();
+    node.set_name(name);
+    (*node.mutable_annotations())["notes"] = std::string(size_t{1} << 20, 'x');
+  }
+  ASSERT_OK(inventory.Apply(first, message));
+
+  v1::ListNodesRequest request;
+  ASSERT_OK_AND_ASSIGN(const v1::ListNodesResponse page, inventory.List(request));
+  EXPECT_EQ(page.nodes_size(), 2);
+  request.set_page_token(page.next_page_token());
+  ASSERT_OK_AND_ASSIGN(const v1::ListNodesResponse rest, inventory.List(request));
+  ASSERT_EQ(rest.nodes_size(), 1);
+  EXPECT_EQ(rest.nodes(0).name(), "c");
+}
+
 TEST_F(InventoryTest, IsUnavailableUntilASnapshotIsCompleteAndOnceItIsStale) {
   EXPECT_THAT(AllPages(), HasReason(kInventoryNotSynced));
   ASSERT_OK(Send(first, 1, 0, {"c", "a"}, /*complete=*/false));
