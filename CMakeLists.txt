@@ -45,6 +45,7 @@ lockstep_tool(lockstep-load tests/bench/load rpc amqp_proto naming_proto nodes_p
 enable_testing()
 lockstep_unit_test(amqp amqp_service)
 lockstep_unit_test(base base)
+lockstep_unit_test(gateway gateway_core)
 lockstep_unit_test(golden gateway_daemonset naming nodes)
 lockstep_unit_test(kube kube)
 lockstep_unit_test(nodes nodes gateway_daemonset)

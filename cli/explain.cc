@@ -60,7 +60,7 @@ absl::StatusOr<Children> ReadChildren(const Cluster& cluster, const Options& opt
                      ReadOwned<gateway::Config>(cluster, kube::kSecrets,
                                                 StringAt(children.user->status, "secretName"),
                                                 gateway::OwnerMark(kube::kAmqpUsers, name)));
-    if (secret != nullptr) children.credential = secret->data.load();
+    if (secret != nullptr) children.credential = secret->credential;
   }
   if (children.pod == nullptr) return children;
   for (const manifest::Reference& reference : children.pod->references) {
@@ -127,20 +127,20 @@ void Mask(Inputs& inputs, Children& children) {
     }
   }
   children.configs.clear();
-  if (children.credential == nullptr) return;
-  StringMap credential = *children.credential;
+  if (children.credential.empty()) return;
+  StringMap credential = children.credential.Unpack();
   const std::string password = credential["password"];
   for (const char* key : marks::kSecretKeys) {
     std::string& value = credential[key];
     if (absl::StrReplaceAll({{password, kMask}}, &value) == 0) value = kMask;
   }
-  children.credential = std::make_shared<const StringMap>(std::move(credential));
+  children.credential = PackedMap(credential);
 }
 
 Json Describe(const Inputs& inputs, const Assessment& real, const Assessment& masked) {
   const nodes::v1::Fit& fit = real.placement.fit();
   const nodes::v1::Report& report = real.step.report();
-  const gateway::Health health = gateway::ReadHealth(inputs.set->status);
+  const gateway::Health health = gateway::ReadHealth(inputs.set->conditions);
   const Children& children = real.children;
   Json result = {
       {"node", children.node},

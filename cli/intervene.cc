@@ -165,7 +165,7 @@ absl::StatusOr<int> Approve(const Options& options) {
     return absl::FailedPreconditionError(
         absl::StrCat(options.token.empty() ? "a token is needed. "
                                            : "that token does not stand for what waits now. ",
-                     gateway::ReadHealth(At(set, "status")).message));
+                     gateway::ReadHealth(gateway::ReadConditions(At(set, "status"))).message));
   }
   return Edit(cluster, options, {&kube::kConfiguredDaemonSets, set},
               Annotation(marks::kApprove, options.token),

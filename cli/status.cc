@@ -27,7 +27,7 @@ constexpr std::array kCounts = {"desired", "updated", "ready", "available", "ski
 
 Json Summary(const gateway::Custom& set) {
   const Json& status = set.status;
-  gateway::Health health = gateway::ReadHealth(status);
+  gateway::Health health = gateway::ReadHealth(set.conditions);
   if (IntAt(status, "observedGeneration") != set.generation) {
     health = {.reason = "Pending", .message = "The gateway has not reported on this spec yet"};
   }
@@ -79,7 +79,7 @@ absl::StatusOr<Json> ReadNodes(const Cluster& cluster, const Json& summary) {
                       .ForEach(kube::kPods, children,
                                [&](const Json& manifest) {
                                  const gateway::Pod pod(manifest);
-                                 nodes[pod.Mark(marks::kNode)] = {
+                                 nodes[std::string(pod.Mark(marks::kNode))] = {
                                      {"pod", pod.key.name},
                                      {"state", PodState(pod)},
                                      {"created", FormatTimestamp(pod.created)}};

@@ -271,7 +271,7 @@ std::vector<absl::StatusOr<Holders>> LiveHolders(const kube::Client& client, con
 }
 
 std::string NodeOf(const Custom& user) {
-  return user.Owner(kube::kConfiguredDaemonSets) ? user.Mark(marks::kNode) : "";
+  return std::string(user.Owner(kube::kConfiguredDaemonSets) ? user.Mark(marks::kNode) : "");
 }
 
 }  // namespace lockstep::gateway::identities

@@ -10,7 +10,6 @@
 #include "lib/base/parallel.h"
 #include "lib/base/text.h"
 #include "lib/base/time.h"
-#include "lib/manifest/state.h"
 
 namespace lockstep::gateway::identities {
 namespace {
@@ -114,8 +113,7 @@ void RunOffline(Runtime& runtime, const Service& service, const absl::Status& ou
     const Custom& user = *item.user;
     item.idle.clear();
     const bool unchanged = IntAt(user.status, "observedGeneration") == user.generation;
-    const bool revoked =
-        StringAt(manifest::FindCondition(user.status, "Ready"), "reason") == "Revoked";
+    const bool revoked = ReadHealth(user.conditions).reason == "Revoked";
     if (!user.deleting && unchanged && (revoked || (user.ready && !certain))) return;
     const absl::Status status = user.deleting ? Delete(runtime, service, outage, item)
                                               : ReportHealth(runtime, user, Health::Of(outage));

@@ -75,9 +75,7 @@ std::vector<SecretPtr> OwnSecrets::All() const {
 }
 
 std::string UsernameIn(const Config& secret) {
-  const std::shared_ptr<const StringMap> data = secret.data.load();
-  const auto entry = data->find("username");
-  return entry == data->end() ? "" : entry->second;
+  return std::string(secret.credential.Get("username"));
 }
 
 std::optional<absl::Time> ChangedAt(const Config& copy) {
@@ -90,8 +88,8 @@ v1::Credential ToCredential(const Config& secret) {
   if (int serial = 0; absl::SimpleAtoi(secret.Mark(kSerial), &serial)) {
     credential.set_serial(serial);
   }
-  const std::shared_ptr<const StringMap> data = secret.data.load();
-  credential.mutable_data()->insert(data->begin(), data->end());
+  const StringMap data = secret.credential.Unpack();
+  credential.mutable_data()->insert(data.begin(), data.end());
   *credential.mutable_issued_at() =
       rpc::ToProto(ParseTimestamp(secret.Mark(kIssuedAt)).value_or(secret.created));
   credential.set_issued_for(secret.Mark(kIssuedFor));
@@ -141,28 +139,29 @@ absl::Status SyncCopy(Runtime& runtime, const Custom& user, const std::string& s
   const kube::Key key{user.key.ns, StringAt(user.spec, "copyToSecret")};
   if (key.name.empty()) return absl::OkStatus();
   const SecretPtr source = runtime.secrets().Get({key.ns, secret_name});
-  if (source == nullptr || source->data.load() == nullptr) {
+  if (source == nullptr || source->credential.empty()) {
     return absl::AbortedError("the credential has just been deleted");
   }
   const SecretPtr copy = runtime.secrets().Get(key);
   RETURN_IF_ERROR(CheckCopyName(runtime, user));
-  const std::shared_ptr<const StringMap> data = source->data.load();
+  const StringMap data = source->credential.Unpack();
   Json annotations = {{kCopyOf, secret_name}, {kChangedAt, FormatTimestamp(absl::Now())}};
   const std::string context = "writing Secret " + key.name;
   if (copy == nullptr) {
-    const Json secret = SecretFor(user, key.name, std::move(annotations), Encoded(*data));
+    const Json secret = SecretFor(user, key.name, std::move(annotations), Encoded(data));
     return WithContext(runtime.secrets().Create(secret).status(), context);
   }
 
-  const std::shared_ptr<const StringMap> old = copy->data.load();
-  if (old == nullptr) return absl::AbortedError("the copy has just been replaced");
-  if (*old == *data && copy->Mark(kCopyOf) == secret_name) return absl::OkStatus();
+  if (copy->Owner(kube::kAmqpUsers) != user.key)
+    return absl::AbortedError("the copy has just been replaced");
+  if (copy->credential == source->credential && copy->Mark(kCopyOf) == secret_name)
+    return absl::OkStatus();
   if (UsernameIn(*copy) == UsernameIn(*source)) annotations.erase(kChangedAt);
   Json patch = {
       {"metadata", {{"resourceVersion", copy->resource_version}, {"annotations", annotations}}},
-      {"data", Encoded(*data)}};
-  for (const auto& [name, value] : *old) {
-    if (!data->contains(name)) patch["data"][name] = nullptr;
+      {"data", Encoded(data)}};
+  for (const auto& [name, value] : copy->credential.Unpack()) {
+    if (!data.contains(name)) patch["data"][name] = nullptr;
   }
   return WithContext(runtime.secrets().Patch(key, patch).status(), context);
 }

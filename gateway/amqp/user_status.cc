@@ -18,12 +18,6 @@ using enum Health::State;
 constexpr size_t kMostRetiring = 32;
 constexpr size_t kMostHolders = 8;
 
-Json FieldsOf(const Custom& user) {
-  Json fields = user.status.is_object() ? user.status : Json::object();
-  fields.erase("conditions");
-  return fields;
-}
-
 void AddSome(const Holders& names, std::string_view more, Holders& list) {
   const size_t shown = std::min(names.size(), kMostHolders);
   list.insert(list.end(), names.begin(), names.begin() + static_cast<ptrdiff_t>(shown));
@@ -171,7 +165,7 @@ const Json& RetiringEntry(const Custom& user, std::string_view username) {
 
 absl::Status ReportProgress(Runtime& runtime, const Item& item) {
   const Custom& user = *item.user;
-  Json fields = FieldsOf(user);
+  Json fields = user.status;
   const bool publishes = item.plan.has_current() && item.error.ok();
   if (publishes) Publish(item.plan, fields);
 
@@ -200,7 +194,7 @@ absl::Status ReportProgress(Runtime& runtime, const Item& item) {
 }
 
 absl::Status ReportHealth(Runtime& runtime, const Custom& user, const Health& health) {
-  return WriteStatus(runtime.client(), runtime.amqp_users(), user, FieldsOf(user), health);
+  return WriteStatus(runtime.client(), runtime.amqp_users(), user, user.status, health);
 }
 
 Health HeldHealth(const Holders& holders) {

@@ -1,9 +1,10 @@
 #include "gateway/core/conditions.h"
 
+#include <algorithm>
+
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 #include "lib/base/time.h"
-#include "lib/manifest/state.h"
 
 namespace lockstep::gateway {
 namespace {
@@ -18,8 +19,43 @@ Health Health::Of(const absl::Status& error) {
           .message = std::string(error.message())};
 }
 
-Json BuildStatus(Json fields, const Health& health, int64_t generation, const Json& previous,
-                 absl::Time now) {
+std::vector<Condition> ReadConditions(const Json& status) {
+  std::vector<Condition> conditions;
+  conditions.reserve(At(status, "conditions").size());
+  for (const Json& entry : At(status, "conditions")) {
+    conditions.push_back(
+        {.type = StringAt(entry, "type"),
+         .status = StringAt(entry, "status") == "True",
+         .reason = StringAt(entry, "reason"),
+         .message = StringAt(entry, "message"),
+         .generation = IntAt(entry, "observedGeneration").value_or(0),
+         .since =
+             ParseTimestamp(StringAt(entry, "lastTransitionTime")).value_or(absl::UnixEpoch())});
+  }
+  return conditions;
+}
+
+Json ToJson(std::span<const Condition> conditions) {
+  Json list = Json::array();
+  for (const Condition& condition : conditions) {
+    list.push_back({{"type", condition.type},
+                    {"status", condition.status ? "True" : "False"},
+                    {"reason", condition.reason},
+                    {"message", condition.message},
+                    {"observedGeneration", condition.generation},
+                    {"lastTransitionTime", FormatTimestamp(condition.since)}});
+  }
+  return list;
+}
+
+const Condition& FindCondition(std::span<const Condition> conditions, std::string_view type) {
+  static const Condition absent;
+  const auto found = std::ranges::find(conditions, type, &Condition::type);
+  return found == conditions.end() ? absent : *found;
+}
+
+std::vector<Condition> NextConditions(const Health& health, int64_t generation,
+                                      std::span<const Condition> previous, absl::Time now) {
   using enum Health::State;
   const auto abnormal = [&](const char* type, bool holds) {
     return Condition{type, holds, health.reason, holds ? health.message : ""};
@@ -31,32 +67,24 @@ Json BuildStatus(Json fields, const Health& health, int64_t generation, const Js
   if (health.state == kRetrying) conditions[1].reason = kRetryReason;
   conditions.insert(conditions.end(), health.others.begin(), health.others.end());
 
-  fields["observedGeneration"] = generation;
-  Json& list = fields["conditions"] = Json::array();
-  for (const Condition& condition : conditions) {
-    const char* const status = condition.status ? "True" : "False";
-    const Json& old = manifest::FindCondition(previous, condition.type);
-    list.push_back({{"type", condition.type},
-                    {"status", status},
-                    {"reason", condition.reason},
-                    {"message", Abbreviate(condition.message, kMaxMessageBytes)},
-                    {"observedGeneration", generation},
-                    {"lastTransitionTime", StringAt(old, "status") == status
-                                               ? StringAt(old, "lastTransitionTime")
-                                               : FormatTimestamp(now)}});
+  for (Condition& condition : conditions) {
+    const Condition& old = FindCondition(previous, condition.type);
+    condition.message = Abbreviate(condition.message, kMaxMessageBytes);
+    condition.generation = generation;
+    condition.since = !old.type.empty() && old.status == condition.status ? old.since : now;
   }
-  return fields;
+  return conditions;
 }
 
-Health ReadHealth(const Json& status) {
+Health ReadHealth(std::span<const Condition> conditions) {
   using enum Health::State;
-  const Json& ready = manifest::FindCondition(status, "Ready");
-  Health health{.reason = StringAt(ready, "reason"), .message = StringAt(ready, "message")};
-  if (StringAt(ready, "status") == "True") {
+  const Condition& ready = FindCondition(conditions, "Ready");
+  Health health{.reason = ready.reason, .message = ready.message};
+  if (ready.status) {
     health.state = kReady;
-  } else if (manifest::IsTrue(status, "Stalled")) {
+  } else if (FindCondition(conditions, "Stalled").status) {
     health.state = kStalled;
-  } else if (StringAt(manifest::FindCondition(status, "Reconciling"), "reason") == kRetryReason) {
+  } else if (FindCondition(conditions, "Reconciling").reason == kRetryReason) {
     health.state = kRetrying;
   }
   return health;

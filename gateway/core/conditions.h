@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -17,6 +18,11 @@ struct Condition {
   bool status = false;
   std::string reason;
   std::string message;
+  // NextConditions() fills in these two.
+  int64_t generation = 0;
+  absl::Time since = absl::UnixEpoch();
+
+  bool operator==(const Condition&) const = default;
 };
 
 // How a resource is doing. The message says what is wrong and what to do. It must not hold a time
@@ -42,12 +48,18 @@ struct Health {
   std::vector<Condition> others = {};
 };
 
-// `fields` with observedGeneration and conditions. A condition keeps its transition time from
-// `previous` while its status stays the same.
-Json BuildStatus(Json fields, const Health& health, int64_t generation, const Json& previous,
-                 absl::Time now);
+// The conditions in a status, and the inverse.
+std::vector<Condition> ReadConditions(const Json& status);
+Json ToJson(std::span<const Condition> conditions);
 
-// The inverse of BuildStatus(), without `others`. A status with no conditions is progressing.
-Health ReadHealth(const Json& status);
+// One that is absent is false, and has no type.
+const Condition& FindCondition(std::span<const Condition> conditions, std::string_view type);
+
+// A condition keeps its transition time from `previous` while its status stays the same.
+std::vector<Condition> NextConditions(const Health& health, int64_t generation,
+                                      std::span<const Condition> previous, absl::Time now);
+
+// The inverse of NextConditions(), without `others`. With no conditions, it is progressing.
+Health ReadHealth(std::span<const Condition> conditions);
 
 }  // namespace lockstep::gateway

@@ -88,10 +88,11 @@ std::string Holds(const kube::Key& amqp_user) { return "h " + amqp_user.ToString
 std::string Publishes(std::string_view username) { return absl::StrCat("u ", username); }
 
 Marked::Marked(const Json& manifest) : Object(manifest) {
+  StringMap ours;
   for (const auto& [name, value] : At(manifest, "metadata", "annotations").items()) {
-    if (name.starts_with("lockstep.dev/")) marks.emplace_back(name, AsString(value));
+    if (name.starts_with("lockstep.dev/")) ours.emplace(name, AsString(value));
   }
-  marks.shrink_to_fit();
+  marks = PackedMap(ours);
   for (const Json& reference : At(manifest, "metadata", "ownerReferences")) {
     if (BoolAt(reference, "controller") == true) controller_uid = StringAt(reference, "uid");
   }
@@ -99,22 +100,14 @@ Marked::Marked(const Json& manifest) : Object(manifest) {
 
 std::vector<std::string> Marked::IndexTerms() const {
   std::vector<std::string> terms;
-  if (const std::string& owner = Mark(marks::kOwner); !owner.empty()) {
+  if (const std::string_view owner = Mark(marks::kOwner); !owner.empty()) {
     terms.push_back(OwnerTerm(key.ns, owner));
-    if (const std::string& node = Mark(marks::kNode); !node.empty()) {
+    if (const std::string_view node = Mark(marks::kNode); !node.empty()) {
       terms.push_back(absl::StrCat(terms.back(), " ", node));
     }
   }
   for (const auto& [amqp_user, username] : Held()) terms.push_back(Holds({key.ns, amqp_user}));
   return terms;
-}
-
-const std::string& Marked::Mark(std::string_view annotation) const {
-  static const std::string absent;
-  for (const auto& [name, value] : marks) {
-    if (name == annotation) return value;
-  }
-  return absent;
 }
 
 std::optional<kube::Key> Marked::Owner(const kube::Resource& resource) const {
@@ -126,7 +119,7 @@ std::optional<kube::Key> Marked::Owner(const kube::Resource& resource) const {
 }
 
 StringMap Marked::Held() const {
-  const std::string& holds = Mark(marks::kHolds);
+  const std::string_view holds = Mark(marks::kHolds);
   return holds.empty() ? StringMap() : AsStringMap(ParseJson(holds).value_or(Json()));
 }
 
@@ -158,7 +151,7 @@ std::vector<std::string> Pod::IndexTerms() const {
 
 Config::Config(const Json& manifest) : Marked(manifest) {
   if (!Mark(marks::kOwner).empty()) digest = manifest::ContentDigest(manifest);
-  if (Owner(kube::kAmqpUsers)) data = DecodeData(manifest);
+  if (Owner(kube::kAmqpUsers)) credential = PackedMap(*DecodeData(manifest));
 }
 
 std::shared_ptr<const StringMap> DecodeData(const Json& secret_or_config_map) {
@@ -177,9 +170,12 @@ Custom::Custom(Json source)
       generation(IntAt(source, "metadata", "generation").value_or(0)),
       finalizers(AsStrings(At(source, "metadata", "finalizers"))),
       deleted(ParseTimestamp(StringAt(source, "metadata", "deletionTimestamp"))),
-      ready(manifest::IsTrue(At(source, "status"), "Ready")),
+      conditions(ReadConditions(At(source, "status"))),
+      ready(FindCondition(conditions, "Ready").status),
       spec(std::move(source["spec"])),
-      status(std::move(source["status"])) {}
+      status(source["status"].is_object() ? std::move(source["status"]) : Json::object()) {
+  status.erase("conditions");
+}
 
 std::vector<std::string> Custom::IndexTerms() const {
   std::vector<std::string> terms = Marked::IndexTerms();

@@ -11,7 +11,9 @@
 #include <vector>
 
 #include "absl/time/time.h"
+#include "gateway/core/conditions.h"
 #include "lib/base/json.h"
+#include "lib/base/packed_map.h"
 #include "lib/kube/object.h"
 #include "lib/manifest/references.h"
 
@@ -39,14 +41,14 @@ struct Marked : kube::Object {
   std::vector<std::string> IndexTerms() const override;
 
   // The value of one of our annotations. Empty if absent.
-  const std::string& Mark(std::string_view annotation) const;
+  std::string_view Mark(std::string_view annotation) const { return marks.Get(annotation); }
   // Its owner, if that is of this kind.
   std::optional<kube::Key> Owner(const kube::Resource& resource) const;
   // From the name of each AMQPUser to the username that is held.
   StringMap Held() const;
 
-  // The annotations under lockstep.dev/. Few, so a list is smaller than a map and as fast.
-  std::vector<std::pair<std::string, std::string>> marks;
+  // The annotations under lockstep.dev/.
+  PackedMap marks;
   // The UID in its controlling owner reference.
   std::string controller_uid;
 };
@@ -74,7 +76,9 @@ struct Config : Marked {
 
   // manifest::ContentDigest(), for objects that have an owner.
   std::string digest;
-  // The decoded data. Kept from the start only for credentials; see ReadData().
+  // The decoded data, if it is an AMQPUser's.
+  PackedMap credential;
+  // The decoded data, once someone has asked for it. See ReadData().
   mutable std::atomic<std::shared_ptr<const StringMap>> data;
 };
 
@@ -97,9 +101,11 @@ struct Custom : Marked {
   std::vector<std::string> finalizers;
   // When its deletion was asked for.
   std::optional<absl::Time> deleted;
-  // Its Ready condition is true. Worked out once, since a check asks several times for every user.
+  std::vector<Condition> conditions;
+  // Its Ready condition is true.
   bool ready;
   Json spec;
+  // An object, without the conditions: as JSON they would be half of this struct's memory.
   Json status;
 };
 

@@ -8,7 +8,6 @@
 #include "lib/base/text.h"
 #include "lib/base/time.h"
 #include "lib/kube/error.h"
-#include "lib/manifest/state.h"
 
 namespace lockstep::gateway {
 namespace {
@@ -38,18 +37,20 @@ Json ReferenceTo(const Custom& object) {
 
 absl::Status WriteStatus(const kube::Client& client, kube::Informer& cache, const Custom& object,
                          Json fields, const Health& health) {
-  const Json status =
-      BuildStatus(std::move(fields), health, object.generation, object.status, absl::Now());
-  if (status == object.status) return absl::OkStatus();
+  const std::vector<Condition> conditions =
+      NextConditions(health, object.generation, object.conditions, absl::Now());
+  fields["observedGeneration"] = object.generation;
+  if (fields == object.status && conditions == object.conditions) return absl::OkStatus();
+  fields["conditions"] = ToJson(conditions);
   const Json patch =
       Json::array({{{"op", "test"}, {"path", "/metadata/uid"}, {"value", object.uid}},
-                   {{"op", "add"}, {"path", "/status"}, {"value", status}}});
+                   {{"op", "add"}, {"path", "/status"}, {"value", std::move(fields)}}});
   const absl::Status written =
       cache.PatchObject(object.key, patch, {.subresource = "status"}).status();
   if (absl::IsNotFound(written)) return absl::OkStatus();
   RETURN_IF_ERROR(WithContext(written, "writing status"));
 
-  if (health.reason != StringAt(manifest::FindCondition(object.status, "Ready"), "reason") &&
+  if (health.reason != ReadHealth(object.conditions).reason &&
       !object.Owner(kube::kConfiguredDaemonSets)) {
     const bool bad =
         health.state == Health::State::kRetrying || health.state == Health::State::kStalled;

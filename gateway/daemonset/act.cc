@@ -87,7 +87,7 @@ class Actor {
     Json user = {{"metadata", {{"finalizers", Json::array({marks::kFinalizer})}}},
                  {"spec", node_.successor.user_spec}};
     MarkAsChild(user, kube::kAmqpUsers, set_.key, children_.node);
-    if (const std::string& rotate = set_.Mark(marks::kRotate); !rotate.empty()) {
+    if (const std::string_view rotate = set_.Mark(marks::kRotate); !rotate.empty()) {
       user["metadata"]["annotations"][kSetRotate] = rotate;
     }
     return Create(runtime_.amqp_users(), std::move(user));
@@ -103,10 +103,10 @@ class Actor {
     put(metadata / "resourceVersion", user.resource_version);
     put(Json::json_pointer("/spec"), node_.successor.user_spec);
     if (rotate) {
-      const std::string& asked = set_.Mark(marks::kRotate);
+      const std::string_view asked = set_.Mark(marks::kRotate);
       put(metadata / "annotations" / kSetRotate, asked);
       put(metadata / "annotations" / marks::kRotate,
-          ShortHash(asked + StringAt(user.status, "secretName")));
+          ShortHash(absl::StrCat(asked, StringAt(user.status, "secretName"))));
     }
     return runtime_.amqp_users().Patch(user.key, patch).status();
   }
@@ -155,7 +155,8 @@ class Actor {
     ASSIGN_OR_RETURN(Json job, ParseJson(node_.step.drain_job()));
     std::map<manifest::Reference, std::string> names;
     for (const Version& version : children_.configs) {
-      std::string& name = names[{version.resource->kind, version.config->Mark(marks::kVersionOf)}];
+      const std::string base(version.config->Mark(marks::kVersionOf));
+      std::string& name = names[{version.resource->kind, base}];
       if (version.in_use || name.empty()) name = version.config->key.name;
     }
     MarkAsChild(job, kube::kJobs, set_.key, children_.node);

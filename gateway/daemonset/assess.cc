@@ -34,8 +34,8 @@ v1::PodState Describe(const Pod& pod) {
 
 v1::UserState Describe(const Custom& user) {
   const Json& status = user.status;
-  const Health health = ReadHealth(status);
-  const std::string& rotate = user.Mark(marks::kRotate);
+  const Health health = ReadHealth(user.conditions);
+  const std::string_view rotate = user.Mark(marks::kRotate);
   const bool seen = IntAt(status, "observedGeneration") == user.generation;
   v1::UserState state;
   state.set_terminating(user.deleting);

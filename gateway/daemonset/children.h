@@ -45,8 +45,8 @@ struct Children {
   std::shared_ptr<const Custom> user;
   std::shared_ptr<const Job> drain;
   std::vector<Version> configs;
-  // The data of the Secret that `user` has published.
-  std::shared_ptr<const StringMap> credential;
+  // The data of the Secret that `user` has published. Empty if there is none.
+  PackedMap credential;
 };
 
 // The key of a node's pod, AMQPUser and drain Job. It does not depend on the revision, so the API

@@ -91,7 +91,7 @@ void Controller::OnChild(const Marked& child) {
   const absl::MutexLock lock(mu_);
   const auto fleet = fleets_.find(*set);
   if (fleet == fleets_.end()) return;
-  if (const std::string& node = child.Mark(marks::kNode); !node.empty()) fleet->second->Touch(node);
+  if (const std::string node(child.Mark(marks::kNode)); !node.empty()) fleet->second->Touch(node);
   queue_.Add(*set);
 }
 

@@ -165,13 +165,15 @@ absl::StatusOr<absl::Duration> Fleet::Report(const Custom& set, const Json& fiel
                                              const Health& health) {
   const absl::Time now = MonotonicClock().TimeNow();
   const bool only_progress = IntAt(set.status, "observedGeneration") == set.generation &&
-                             ReadHealth(set.status).reason == health.reason;
+                             ReadHealth(set.conditions).reason == health.reason;
   if (only_progress && now < reported_at_ + kProgressInterval) {
     return reported_at_ + kProgressInterval - now;
   }
   RETURN_IF_ERROR(WriteStatus(world_.runtime.client(), world_.sets, set, fields, health));
   const auto current = world_.sets.Get(set.key);
-  if (current != nullptr && current->status != set.status) reported_at_ = now;
+  if (current != nullptr &&
+      (current->status != set.status || current->conditions != set.conditions))
+    reported_at_ = now;
   return kUntilChanged;
 }
 

@@ -80,7 +80,7 @@ std::string ContextFor(const Draft& draft, bool secret) {
       absl::StrCat(R"({"node":)", draft.placement->node(), R"(,"values":)",
                    secret ? draft.placement->values() : draft.placement->public_values());
   if (!draft.successor->user_spec.is_null()) {
-    StringMap amqp = *draft.children->credential;
+    StringMap amqp = draft.children->credential.Unpack();
     for (const char* key : marks::kSecretKeys) {
       if (!secret) amqp.erase(key);
     }
@@ -91,8 +91,7 @@ std::string ContextFor(const Draft& draft, bool secret) {
 
 std::string CredentialField(const Draft& draft, std::string_view key) {
   if (draft.successor->user_spec.is_null()) return "";
-  const auto field = draft.children->credential->find(key);
-  return field == draft.children->credential->end() ? "" : field->second;
+  return std::string(draft.children->credential.Get(key));
 }
 
 void MarkAsHolding(Json& manifest, const Draft& draft) {
@@ -201,7 +200,7 @@ std::vector<Successor> RenderSuccessors(const Deciders& deciders, const Inputs& 
   if (!placed.user_spec().empty()) {
     RenderUsers(deciders, placed, drafts);
     // Config takes the username from the issued credential, and never derives it again.
-    std::erase_if(drafts, [](const Draft& draft) { return draft.children->credential == nullptr; });
+    std::erase_if(drafts, [](const Draft& draft) { return draft.children->credential.empty(); });
   }
   RenderConfigs(deciders, set, kube::kSecrets, drafts);
   RenderConfigs(deciders, set, kube::kConfigMaps, drafts);

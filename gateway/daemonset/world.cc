@@ -26,7 +26,7 @@ template <typename T>
 void AddNodesOfChildren(const kube::Cache<T>& cache, const Custom& set,
                         std::vector<std::string>& names) {
   for (const auto& child : cache.Find(OwnedBy(kube::kConfiguredDaemonSets, set.key))) {
-    if (!child->Mark(marks::kNode).empty()) names.push_back(child->Mark(marks::kNode));
+    if (!child->Mark(marks::kNode).empty()) names.emplace_back(child->Mark(marks::kNode));
   }
 }
 
@@ -56,7 +56,7 @@ Children World::ChildrenOn(const Custom& set, const std::string& node) const {
     const auto secret =
         runtime.secrets().Get({key.ns, StringAt(children.user->status, "secretName")});
     if (secret != nullptr && secret->Owner(kube::kAmqpUsers) == key) {
-      children.credential = secret->data.load();
+      children.credential = secret->credential;
     }
   }
   return children;

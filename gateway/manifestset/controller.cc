@@ -281,8 +281,7 @@ void Controller::EmitEvents(const ManifestSet& set, const apply::Report& report)
 }
 
 absl::Status Controller::Fail(const ManifestSet& set, const absl::Status& error) {
-  Json fields = set.status.is_object() ? set.status : Json::object();
-  RETURN_IF_ERROR(WriteStatus(runtime_.client(), sets_, set, std::move(fields), Health::Of(error)));
+  RETURN_IF_ERROR(WriteStatus(runtime_.client(), sets_, set, set.status, Health::Of(error)));
   return error;
 }
 

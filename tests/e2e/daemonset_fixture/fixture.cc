@@ -152,7 +152,7 @@ AvailabilityWatch::AvailabilityWatch(const std::string& kubeconfig, const std::s
 }
 
 void AvailabilityWatch::Note(const gateway::Pod& pod, bool exists) {
-  const std::string& node = pod.Mark(marks::kNode);
+  const std::string node(pod.Mark(marks::kNode));
   const bool available = exists && !pod.deleting && pod.ready_since;
   const absl::MutexLock lock(mu_);
   if (node.empty() || (!available && !available_.contains(node))) return;

@@ -59,8 +59,8 @@ Successor SuccessorOf(const Inputs& inputs) {
   request.add_nodes(node->name());
   const Children children{.node = node->name(),
                           .user = std::make_shared<const Custom>(Yaml("metadata: {name: child}")),
-                          .credential = std::make_shared<const StringMap>(StringMap{
-                              {"username", "u-a.example.com"}, {"password", "amqp-password"}})};
+                          .credential = PackedMap(StringMap{{"username", "u-a.example.com"},
+                                                            {"password", "amqp-password"}})};
   const Deciders here{.render = [](const auto& texts) { return naming::Render(texts); },
                       .name_versions = naming::NameVersions};
   return RenderSuccessors(here, inputs, nodes::PlaceNodes(request, {node}).value(), {children})
