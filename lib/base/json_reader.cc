@@ -146,12 +146,12 @@ bool Replay(simdjson::dom::element value, Builder& builder) {
       return builder.string(std::string_view(value));
     case INT64:
     case UINT64:
-      return value.is_uint64() ? builder.number_unsigned(uint64_t(value))
-                               : builder.number_integer(int64_t(value));
+      return value.is_uint64() ? builder.number_unsigned(static_cast<uint64_t>(value))
+                               : builder.number_integer(static_cast<int64_t>(value));
     case DOUBLE:
-      return builder.number_float(double(value), "");
+      return builder.number_float(static_cast<double>(value), "");
     case BOOL:
-      return builder.boolean(bool(value));
+      return builder.boolean(static_cast<bool>(value));
     default:
       return builder.null();
   }

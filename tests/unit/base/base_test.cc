@@ -4,6 +4,7 @@
 #include <atomic>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
 #include "lib/base/crypto.h"
 #include "lib/base/file.h"
 #include "lib/base/json_reader.h"
@@ -54,8 +55,9 @@ TEST(Json, ParsesAsTheLibraryDoes) {
 TEST(Json, ReadsTheSameWhicheverParserTakesTheText) {
   const std::string items = R"(0, -7, 7, 9223372036854775808, 1e2, -0.0, "\ud83d\ude00\u0000")";
   const std::string padding(size_t{5} << 20, ' ');
-  for (const std::string& text :
-       {"[" + items + "]", "[" + items + "]" + padding, "[" + items + ", 18446744073709551616]"}) {
+  for (const std::string& end :
+       {std::string("]"), "]" + padding, std::string(", 18446744073709551616]")}) {
+    const std::string text = absl::StrCat("[", items, end);
     ASSERT_OK_AND_ASSIGN(const Json ours, ParseJson(text));
     const Json reference = Json::parse(text);
     EXPECT_EQ(DumpJson(ours), DumpJson(reference));
