@@ -62,3 +62,6 @@ def add_libraries(libraries: Iterable[Path], prefix: Path) -> None:
         texts = Path(package["extracted_package_dir"], "info/licenses")
         if texts.is_dir():
             shutil.copytree(texts, folder, dirs_exist_ok=True)
+        for name in package["files"]:  # Some packages install their licence instead.
+            if re.match(r"share/.*licen[cs]e", name, re.IGNORECASE):
+                copy(ENVIRONMENT / name, folder / Path(name).name)

@@ -53,6 +53,11 @@ TEST(InstallTest, PluginChartAndProtosWorkFromThere) {
       {"protoc", "-I", share / "proto", "-o", "/dev/null", "lockstep/nodes/v1/inventory.proto"})
       .Checked();
   EXPECT_TRUE(exists(share / "licenses/libgrpc/SUMMARY"));
+  EXPECT_TRUE(exists(share / "licenses/pcre2/LICENCE.md"));
+  for (const auto& package : std::filesystem::directory_iterator(share / "licenses")) {
+    EXPECT_GT(std::ranges::distance(std::filesystem::directory_iterator(package)), 1)
+        << package << " has no licence text";
+  }
 }
 
 TEST(InstallTest, InstalledProgramsPlayTheWholeDemo) {
