@@ -10,6 +10,7 @@
 #include "gateway/core/conditions.h"
 #include "gateway/core/objects.h"
 #include "lib/base/marks.h"
+#include "lib/base/text.h"
 #include "lib/base/time.h"
 #include "lib/kube/cache.h"
 
@@ -39,6 +40,7 @@ Json Summary(const gateway::Custom& set) {
                   {"problems", status.contains("problems") ? status["problems"] : Json::array()}};
   for (const char* count : kCounts) summary[count] = IntAt(status, count).value_or(0);
   if (status.contains("approval")) summary["approval"] = status["approval"];
+  if (set.spec.contains("revokedNodes")) summary["revokedNodes"] = set.spec["revokedNodes"];
   return summary;
 }
 
@@ -58,8 +60,13 @@ void PrintSets(const Json& summaries, const Options& options) {
   }
   PrintTable(rows);
   for (const Json& summary : summaries) {
-    if (summary["healthy"] == true) continue;
-    std::cout << '\n' << NameIn(summary, options) << ": " << StringAt(summary, "message") << '\n';
+    const auto say = [&](std::string_view text) {
+      std::cout << '\n' << NameIn(summary, options) << ": " << text << '\n';
+    };
+    if (summary["healthy"] != true) say(StringAt(summary, "message"));
+    if (const auto revoked = AsStrings(At(summary, "revokedNodes")); !revoked.empty()) {
+      say("Revoked, and so not counted: " + ListSome(revoked, 10));
+    }
   }
 }
 

@@ -60,15 +60,14 @@ class NodePlanner {
       step_.clear_memory();
       return report_.set_phase(Report::PHASE_ABSENT);
     }
+    ObservePod();
     if (node_.orphaned() && !fit_.node_uid().empty() && !set_.deleting()) {
       // A restore gives every Node a new UID too, which must not pass for a new machine.
-      ObservePod();
       report_.set_phase(Report::PHASE_BLOCKED);
       return Do(ACTION_REPARENT);
     }
     if (gone || fit_.revoked() || set_.deleting()) return Depart(gone);
     if (!fit_.may_keep()) return Leave();
-    ObservePod();
     if (!fit_.may_start() || fit_.has_down_time()) return Skip();
     Serve();
   }

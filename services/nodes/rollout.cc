@@ -65,7 +65,7 @@ int CanarySlots(const Policy& policy, absl::Time now, int canaries,
     rollout.soaked_at.reset();
     return std::numeric_limits<int>::max();
   }
-  rollout.soaking = true;
+  rollout.soaking = canaries >= policy.canaries;
   return policy.canaries - canaries;
 }
 

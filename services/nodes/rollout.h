@@ -16,7 +16,7 @@ struct Rollout {
   std::vector<std::string> turns;
   // Updated nodes whose failure halts it.
   std::vector<std::string> failed;
-  // The rest wait for the canaries.
+  // All the canaries are chosen, and the rest wait for them.
   bool soaking = false;
   // When the canaries will have soaked, if they stay Ready.
   std::optional<absl::Time> soaked_at;

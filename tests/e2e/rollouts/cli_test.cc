@@ -96,6 +96,7 @@ TEST_F(OnCall, RotateAndRevokeActOnOneNode) {
               HasSubstr("revoke set/agent --node node-0"));
   EXPECT_EQ(Lockstep({"revoke", kSet, "--node", "node-0", "-o", "json"}).AsJson()["name"], kSet);
   Eventually("it is revoked", [&] { return !broker().Users().contains("u-node-0"); });
+  EXPECT_THAT(Lockstep({"status"}).Checked(), HasSubstr("not counted: node-0"));
   Lockstep({"revoke", "set/agent", "--node", "node-0", "--undo"}).Checked();
   Eventually("it is served again",
              [&] { return Restarted(before).size() == 2 && ReadyPods().size() == 2; });
@@ -122,6 +123,8 @@ TEST_F(OnCall, ApproveTakesOnlyTheTokenForWhatWaits) {
   AwaitSetReason("ApprovalRequired");
   const std::string token = StringAt(SetStatus(), "approval", "token");
   EXPECT_THAT(Lockstep({"status"}).Checked(), HasSubstr("lockstep approve agent " + token));
+  EXPECT_THAT(Lockstep({"explain", kSet, "--node", "node-0"}).Checked(),
+              HasSubstr("available: yes"));
   EXPECT_EQ(Lockstep({"approve", kSet, "stale"}).exit_code, 1);
   Lockstep({"approve", kSet, token}).Checked();
   Eventually("the pod is gone", [&] { return List("Pod").empty(); });

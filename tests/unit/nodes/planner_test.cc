@@ -136,6 +136,18 @@ TEST(Planner, TheRestWaitUntilTheCanariesHaveSoaked) {
   EXPECT_EQ(Updated(model), 8);
 }
 
+TEST(Planner, TheSoakIsNotBlamedWhileCanariesWaitForTheBudget) {
+  Model model(4, 1, Yaml("rollout: {maxUnavailable: 1, canary: {nodes: 5, soak: 10m}}"));
+  model.Settle();
+  model.config = "v2";
+  for (int round = 0; round < 80; ++round) {
+    model.Reconcile();
+    ASSERT_NE(model.last_plan.verdict().reason(), "CanarySoaking");
+    for (auto& [node, machine] : model.machines) model.Progress(machine);
+  }
+  EXPECT_EQ(Updated(model), 4);
+}
+
 TEST(Planner, BadChangeAfterBadChangeTakesDownNoFurtherNode) {
   Model model(9, 1, Yaml("rollout: {maxUnavailable: 5, canary: {nodes: 2}}"));
   model.Settle();
