@@ -21,6 +21,7 @@ from sandbox.servers import SERVERS, SERVICES
 WIDTH = 16
 PATIENCE = 600.0
 GROUP = "/apis/lockstep.dev/v1"
+_ETCD_COMMIT_INTERVAL = 0.1
 
 
 def in_parallel[T](work: Callable[[T], object], items: Iterable[T]) -> None:
@@ -142,12 +143,8 @@ class Rig:
         """Straight from etcd, since finalizers and the garbage collector would take minutes."""
         kinds = ["pods", "secrets", "configmaps", "events", "daemonsets", "controllerrevisions"]
         kinds += [f"lockstep.dev/{k}" for k in ("amqpusers", "amqpservers", "configureddaemonsets")]
-        url = self.state["processes"]["etcd"]["url"] + "/v3/kv/deleterange"
         for kind in kinds:
-            prefix = f"/registry/{kind}/{self.namespace}"
-            keys = {"key": f"{prefix}/", "range_end": f"{prefix}0"}
-            body = {name: base64.b64encode(key.encode()).decode() for name, key in keys.items()}
-            _open(url, json.dumps(body).encode())
+            _drop_keys(self.state["processes"]["etcd"]["url"], f"/registry/{kind}/{self.namespace}")
 
     def settle(self) -> None:
         """Waits until the sandbox's processes have been nearly idle for half a second."""
@@ -223,6 +220,20 @@ def _open(url: str, body: bytes | None = None) -> bytes:
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, body) as response:
         reply: bytes = response.read()
         return reply
+
+
+def _drop_keys(etcd_url: str, folder: str) -> None:
+    """A few in each commit. etcd 3.4 keeps a buffer as large as its largest commit, and copies it
+    for every read, so one large deletion would slow all later rounds."""
+    start, end = (base64.b64encode(f"{folder}{last}".encode()).decode() for last in "/0")
+    page = json.dumps({"key": start, "range_end": end, "keys_only": True, "limit": 250}).encode()
+    while True:
+        found = json.loads(_open(f"{etcd_url}/v3/kv/range", page))
+        keys = {"key": start, "range_end": found["kvs"][-1]["key"] if found.get("more") else end}
+        _open(f"{etcd_url}/v3/kv/deleterange", json.dumps(keys).encode())
+        if not found.get("more"):
+            return
+        time.sleep(_ETCD_COMMIT_INTERVAL)
 
 
 @contextlib.contextmanager
