@@ -7,8 +7,8 @@
 
 #include "absl/container/btree_map.h"
 #include "absl/container/btree_set.h"
-#include "absl/container/flat_hash_map.h"
 #include "absl/container/flat_hash_set.h"
+#include "absl/container/node_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "lockstep/nodes/v1/fleet.pb.h"
@@ -64,7 +64,8 @@ class Ledger {
   // Adds the report to, or takes it from, exactly one of a Domain's members and `listed_`.
   void File(const nodes::v1::Report& report, bool add);
 
-  absl::flat_hash_map<std::string, Entry> entries_;
+  // Entries are large, and a flat map would leave room for up to twice as many.
+  absl::node_hash_map<std::string, Entry> entries_;
   absl::btree_map<std::string, Domain> domains_;
   absl::btree_set<std::string> listed_;
   // When each settled pod of the current revision became Ready.

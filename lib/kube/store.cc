@@ -1,8 +1,9 @@
 #include "lib/kube/store.h"
 
 #include <algorithm>
+#include <cstring>
 
-#include "absl/container/flat_hash_set.h"
+#include "lib/base/crypto.h"
 
 namespace lockstep::kube {
 namespace {
@@ -18,8 +19,8 @@ std::vector<ObjectPtr> Sorted(std::vector<ObjectPtr> objects) {
 
 void Store::BeginList(const std::string& scope) {
   const absl::MutexLock lock(mu_);
-  for (auto& [key, entry] : entries_) {
-    if (InScope(key, scope)) entry.ahead = false;
+  for (const Entry& entry : entries_) {
+    if (InScope(entry.object->key, scope)) entry.ahead = false;
   }
 }
 
@@ -34,7 +35,7 @@ Changes Store::Replace(const std::string& scope, const std::vector<ObjectPtr>& o
   for (const ObjectPtr& object : objects) {
     listed.insert(object->key);
     if (const auto known = entries_.find(object->key); known != entries_.end()) {
-      const Entry& entry = known->second;
+      const Entry& entry = *known;
       const bool same = entry.object->uid == object->uid;
       const bool unchanged = same && entry.object->resource_version == object->resource_version;
       if (outruns_list(entry) || (entry.gone ? same && entry.ahead : unchanged)) continue;
@@ -43,7 +44,8 @@ Changes Store::Replace(const std::string& scope, const std::vector<ObjectPtr>& o
   }
   for (auto next = entries_.begin(); next != entries_.end();) {
     const auto current = next++;
-    auto& [key, entry] = *current;
+    const Entry& entry = *current;
+    const Key& key = entry.object->key;
     if (!InScope(key, scope) || listed.contains(key) || outruns_list(entry)) continue;
     Hide(entry, changes);
     entries_.erase(current);
@@ -57,7 +59,7 @@ Changes Store::Update(const std::string& scope, const ObjectPtr& object) {
   watched_[scope] = object->resource_version;
   Changes changes;
   const auto known = entries_.find(object->key);
-  if (known == entries_.end() || known->second.IsSupersededBy(*object)) {
+  if (known == entries_.end() || known->IsSupersededBy(*object)) {
     Put(object, /*ahead=*/false, changes);
   }
   return changes;
@@ -68,8 +70,8 @@ Changes Store::Remove(const std::string& scope, const Object& object) {
   watched_[scope] = object.resource_version;
   Changes changes;
   const auto known = entries_.find(object.key);
-  if (known != entries_.end() && known->second.object->uid == object.uid) {
-    Hide(known->second, changes);
+  if (known != entries_.end() && known->object->uid == object.uid) {
+    Hide(*known, changes);
     entries_.erase(known);
   }
   return changes;
@@ -83,7 +85,7 @@ Changes Store::Record(const ObjectPtr& object) {
   // No watch would ever correct the entry; or the watch is past it, and may have seen it go.
   if (watch == watched_.end() || !IsOlder(watch->second, object->resource_version)) return changes;
   const auto known = entries_.find(object->key);
-  if (known == entries_.end() || known->second.IsSupersededBy(*object)) {
+  if (known == entries_.end() || known->IsSupersededBy(*object)) {
     Put(object, /*ahead=*/true, changes);
   }
   return changes;
@@ -93,9 +95,9 @@ Changes Store::Forget(const Object& object) {
   const absl::MutexLock lock(mu_);
   Changes changes;
   const auto known = entries_.find(object.key);
-  if (known != entries_.end() && known->second.object->uid == object.uid) {
-    Hide(known->second, changes);
-    known->second.ahead = true;
+  if (known != entries_.end() && known->object->uid == object.uid) {
+    Hide(*known, changes);
+    known->ahead = true;
   }
   return changes;
 }
@@ -103,15 +105,16 @@ Changes Store::Forget(const Object& object) {
 ObjectPtr Store::Get(const Key& key) const {
   const absl::ReaderMutexLock lock(mu_);
   const auto known = entries_.find(key);
-  return known == entries_.end() || known->second.gone ? nullptr : known->second.object;
+  return known == entries_.end() || known->gone ? nullptr : known->object;
 }
 
 std::vector<ObjectPtr> Store::Find(const std::string& term) const {
+  const Digest digest = DigestOf(term);
   const absl::ReaderMutexLock lock(mu_);
   std::vector<ObjectPtr> objects;
-  for (auto match = index_.lower_bound({term, nullptr});
-       match != index_.end() && match->first == term; ++match) {
-    objects.push_back(entries_.at(match->second->key).object);
+  for (auto match = index_.lower_bound({digest, nullptr});
+       match != index_.end() && match->first == digest; ++match) {
+    objects.push_back(entries_.find(match->second->key)->object);
   }
   return Sorted(std::move(objects));
 }
@@ -119,7 +122,7 @@ std::vector<ObjectPtr> Store::Find(const std::string& term) const {
 std::vector<ObjectPtr> Store::All() const {
   const absl::ReaderMutexLock lock(mu_);
   std::vector<ObjectPtr> objects;
-  for (const auto& [key, entry] : entries_) {
+  for (const Entry& entry : entries_) {
     if (!entry.gone) objects.push_back(entry.object);
   }
   return Sorted(std::move(objects));
@@ -130,24 +133,33 @@ bool Store::Entry::IsSupersededBy(const Object& other) const {
          !(gone && object->uid == other.uid);
 }
 
+Store::Digest Store::DigestOf(const std::string& term) {
+  Digest digest;
+  std::memcpy(digest.data(), Sha256(term).data(), sizeof(digest));
+  return digest;
+}
+
 void Store::Put(const ObjectPtr& object, bool ahead, Changes& changes) {
-  Entry& entry = entries_[object->key];
-  if (entry.object != nullptr && entry.object->uid != object->uid) Hide(entry, changes);
+  // A new entry starts as gone, since nothing of it is indexed.
+  const Entry& entry = *entries_.insert({.object = object, .gone = true}).first;
+  if (entry.object->uid != object->uid) Hide(entry, changes);
   const ObjectPtr before = entry.gone ? nullptr : entry.object;
   if (before != nullptr) Unindex(*before);
-  entry = {.object = object, .ahead = ahead};
-  for (std::string& term : object->IndexTerms()) index_.emplace(std::move(term), object.get());
+  entry.object = object;
+  entry.gone = false;
+  entry.ahead = ahead;
+  for (const std::string& term : object->IndexTerms()) index_.emplace(DigestOf(term), object.get());
   changes.push_back({before, object});
 }
 
-void Store::Hide(Entry& entry, Changes& changes) {
+void Store::Hide(const Entry& entry, Changes& changes) {
   if (std::exchange(entry.gone, true)) return;
   Unindex(*entry.object);
   changes.push_back({entry.object, nullptr});
 }
 
 void Store::Unindex(const Object& object) {
-  for (std::string& term : object.IndexTerms()) index_.erase({std::move(term), &object});
+  for (const std::string& term : object.IndexTerms()) index_.erase({DigestOf(term), &object});
 }
 
 }  // namespace lockstep::kube

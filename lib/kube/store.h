@@ -1,11 +1,16 @@
 #pragma once
 
+#include <array>
+#include <cstddef>
+#include <cstdint>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "absl/container/btree_set.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/hash/hash.h"
 #include "absl/synchronization/mutex.h"
 #include "lib/kube/object.h"
 
@@ -44,25 +49,38 @@ class Store {
   std::vector<ObjectPtr> All() const;
 
  private:
+  // A set's element, which is found by its object's key. All else may change in place.
   struct Entry {
     bool IsSupersededBy(const Object& other) const;
 
-    ObjectPtr object;
+    mutable ObjectPtr object;
     // We saw it go, but the watch has not. Its late events must not bring it back.
-    bool gone = false;
+    mutable bool gone = false;
     // Learned from an answer since the current list began, so that list may be older.
-    bool ahead = false;
+    mutable bool ahead = false;
   };
+  // Hashes and compares entries and keys alike, so that no key is kept twice.
+  struct ByKey {
+    using is_transparent = void;
+    static const Key& Of(const Key& key) { return key; }
+    static const Key& Of(const Entry& entry) { return entry.object->key; }
+    size_t operator()(const auto& each) const { return absl::HashOf(Of(each)); }
+    bool operator()(const auto& a, const auto& b) const { return Of(a) == Of(b); }
+  };
+  // Stands for a term, in a fifth of its memory. It is cryptographic, since users choose the names
+  // in a term, and a collision would pass one's object off as another's.
+  using Digest = std::array<uint64_t, 2>;
+  static Digest DigestOf(const std::string& term);
 
   void Put(const ObjectPtr& object, bool ahead, Changes& changes)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
-  void Hide(Entry& entry, Changes& changes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
+  void Hide(const Entry& entry, Changes& changes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
   void Unindex(const Object& object) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_);
 
   mutable absl::Mutex mu_;
-  absl::flat_hash_map<Key, Entry> entries_ ABSL_GUARDED_BY(mu_);
+  absl::flat_hash_set<Entry, ByKey, ByKey> entries_ ABSL_GUARDED_BY(mu_);
   // Holds exactly the terms of the entries that are not gone.
-  absl::btree_set<std::pair<std::string, const Object*>> index_ ABSL_GUARDED_BY(mu_);
+  absl::btree_set<std::pair<Digest, const Object*>> index_ ABSL_GUARDED_BY(mu_);
   // How far each scope's watch has come.
   absl::flat_hash_map<std::string, std::string> watched_ ABSL_GUARDED_BY(mu_);
 };

@@ -58,6 +58,16 @@ TEST_F(StoreTest, RelistReportsWhatVanishedAndANewUidAsDeletePlusAdd) {
   EXPECT_EQ(store.Find("uid a2").size(), 1);
 }
 
+TEST_F(StoreTest, ATermFindsTheNewestVersionOfExactlyItsObjects) {
+  store.Update("", Make("b", "a1", 10));
+  store.Update("", Make("c", "a10", 11));
+  store.Update("", Make("a", "a1", 12));
+  EXPECT_THAT(store.Find("uid a1"), ElementsAre(store.Get({"ns", "a"}), store.Get({"ns", "b"})));
+  store.Forget(*Make("a", "a1", 12));
+  EXPECT_THAT(store.Find("uid a1"), ElementsAre(store.Get({"ns", "b"})));
+  EXPECT_THAT(store.Find("uid a"), IsEmpty());
+}
+
 TEST_F(StoreTest, OwnWriteShowsAtOnceAndOlderEventsDoNotUndoIt) {
   EXPECT_THAT(Spell(store.Record(Make("a", "a1", 12))), ElementsAre("~a1"));
   EXPECT_THAT(store.Update("", Make("a", "a1", 11)), IsEmpty());
