@@ -10,8 +10,7 @@
 namespace lockstep::gateway::identities {
 namespace {
 
-v1::Rights RightsOf(const Json& spec) {
-  v1::Rights rights;
+void DescribeRights(const Json& spec, v1::Rights& rights) {
   for (const Json& entry : At(spec, "vhosts")) {
     v1::Vhost& vhost = *rights.add_vhosts();
     vhost.set_name(StringAt(entry, "name"));
@@ -34,12 +33,10 @@ v1::Rights RightsOf(const Json& spec) {
   if (const auto limit = IntAt(spec, "limits", "channels")) {
     rights.set_max_channels(static_cast<int32_t>(*limit));
   }
-  return rights;
 }
 
-v1::Progress ProgressOf(const Custom& user) {
+void DescribeProgress(const Custom& user, v1::Progress& progress) {
   const Json& status = user.status;
-  v1::Progress progress;
   progress.set_secret_name(StringAt(status, "secretName"));
   progress.set_username(StringAt(status, "username"));
   progress.set_proven(user.ready);
@@ -55,7 +52,6 @@ v1::Progress ProgressOf(const Custom& user) {
       *retiring.mutable_since() = rpc::ToProto(*since);
     }
   }
-  return progress;
 }
 
 v1::Identity::Fate FateOf(const Custom& user) {
@@ -99,31 +95,30 @@ std::string RivalFor(Runtime& runtime, const Custom& user, const std::string& us
 
 }  // namespace
 
-v1::Identity ToIdentity(Runtime& runtime, const Custom& user, const OwnSecrets& secrets) {
+void DescribeUser(Runtime& runtime, const Custom& user, const OwnSecrets& secrets,
+                  v1::Identity& identity) {
   const Json& spec = user.spec;
-  v1::Identity identity;
   identity.set_namespace_(user.key.ns);
   identity.set_name(user.key.name);
   identity.set_uid(user.uid);
   identity.set_fate(FateOf(user));
   identity.set_user(At(spec, "user").is_null() ? absl::StrCat(user.key.ns, ".", user.key.name)
                                                : StringAt(spec, "user"));
-  *identity.mutable_rights() = RightsOf(spec);
+  DescribeRights(spec, *identity.mutable_rights());
   identity.set_adopt(BoolAt(spec, "adopt") == true);
   identity.set_rotate(user.Mark(marks::kRotate));
   if (const absl::Status status = AddInputs(runtime, user, identity); !status.ok()) {
     *identity.mutable_input_error() = rpc::ToProto(status);
   }
   for (const SecretPtr& secret : secrets.credentials) {
-    *identity.add_credentials() = ToCredential(*secret);
+    DescribeCredential(*secret, *identity.add_credentials());
   }
   for (const SecretPtr& secret : secrets.copies) identity.add_copies(secret->key.name);
   identity.set_wanted_copy(StringAt(spec, "copyToSecret"));
-  const v1::Progress& progress = *identity.mutable_progress() = ProgressOf(user);
-  if (progress.username() != identity.user()) {
+  DescribeProgress(user, *identity.mutable_progress());
+  if (identity.progress().username() != identity.user()) {
     identity.set_claimed_by(RivalFor(runtime, user, identity.user()));
   }
-  return identity;
 }
 
 bool IsUpToDate(const Custom& user) {

@@ -9,7 +9,9 @@ namespace lockstep::gateway::identities {
 
 // What cannot be read or parsed becomes its input_error. Leaves out what only the pass knows:
 // whether the namespace is terminating, whether it is held, and since when users have been idle.
-v1::Identity ToIdentity(Runtime& runtime, const Custom& user, const OwnSecrets& secrets);
+// It fills `identity` in place, so that all its parts share its arena.
+void DescribeUser(Runtime& runtime, const Custom& user, const OwnSecrets& secrets,
+                  v1::Identity& identity);
 
 // Ready, with a status that has seen its spec.
 bool IsUpToDate(const Custom& user);

@@ -7,6 +7,7 @@
 #include "gateway/amqp/identity.h"
 #include "gateway/amqp/user_status.h"
 #include "gateway/core/report.h"
+#include "google/protobuf/arena.h"
 #include "lib/base/log.h"
 #include "lib/base/parallel.h"
 #include "lib/base/time.h"
@@ -128,13 +129,16 @@ class Pass {
   }
 
   absl::Status Plan(std::span<Item> items, bool read_all) {
-    v1::PlanCredentialsRequest request = target_.request;
+    // Without it, allocating and freeing thousands of identities takes a sixth of a check.
+    google::protobuf::Arena arena;
+    auto& request =
+        *google::protobuf::Arena::Create<v1::PlanCredentialsRequest>(&arena, target_.request);
     request.set_read_all(read_all);
     std::map<std::string, bool> terminating;
     for (Item& item : items) {
       item.secrets = OwnSecrets::Of(runtime_, item.user->key);
-      v1::Identity& identity = *request.add_identities() =
-          ToIdentity(runtime_, *item.user, item.secrets);
+      v1::Identity& identity = *request.add_identities();
+      DescribeUser(runtime_, *item.user, item.secrets, identity);
       *identity.mutable_progress()->mutable_idle_since() = item.idle;
       if (identity.fate() != v1::Identity::FATE_DELETED) continue;
       const auto [known, is_new] = terminating.try_emplace(item.user->key.ns);

@@ -82,8 +82,7 @@ std::optional<absl::Time> ChangedAt(const Config& copy) {
   return ParseTimestamp(copy.Mark(kChangedAt));
 }
 
-v1::Credential ToCredential(const Config& secret) {
-  v1::Credential credential;
+void DescribeCredential(const Config& secret, v1::Credential& credential) {
   credential.set_secret_name(secret.key.name);
   if (int serial = 0; absl::SimpleAtoi(secret.Mark(kSerial), &serial)) {
     credential.set_serial(serial);
@@ -95,7 +94,6 @@ v1::Credential ToCredential(const Config& secret) {
   credential.set_issued_for(secret.Mark(kIssuedFor));
   credential.set_rotated_for(secret.Mark(kRotatedFor));
   credential.set_rights(secret.Mark(kRights));
-  return credential;
 }
 
 absl::Status StoreCredential(Runtime& runtime, const Custom& user,

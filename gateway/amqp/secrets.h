@@ -33,7 +33,7 @@ std::string UsernameIn(const Config& secret);
 // When the copy last got another username, in whole seconds.
 std::optional<absl::Time> ChangedAt(const Config& copy);
 
-v1::Credential ToCredential(const Config& secret);
+void DescribeCredential(const Config& secret, v1::Credential& credential);
 
 // ABORTED if an earlier attempt turns out to have stored it: plan again, with that one.
 absl::Status StoreCredential(Runtime& runtime, const Custom& user,
