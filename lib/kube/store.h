@@ -62,10 +62,10 @@ class Store {
   // Hashes and compares entries and keys alike, so that no key is kept twice.
   struct ByKey {
     using is_transparent = void;
-    static const Key& Of(const Key& key) { return key; }
-    static const Key& Of(const Entry& entry) { return entry.object->key; }
-    size_t operator()(const auto& each) const { return absl::HashOf(Of(each)); }
-    bool operator()(const auto& a, const auto& b) const { return Of(a) == Of(b); }
+    static const Key* Of(const Key& key) { return &key; }
+    static const Key* Of(const Entry& entry) { return &entry.object->key; }
+    size_t operator()(const auto& each) const { return absl::HashOf(*Of(each)); }
+    bool operator()(const auto& a, const auto& b) const { return *Of(a) == *Of(b); }
   };
   // Stands for a term, in a fifth of its memory. It is cryptographic, since users choose the names
   // in a term, and a collision would pass one's object off as another's.
