@@ -37,15 +37,20 @@ class FleetTest : public AmqpTest {
                [&] { return std::ranges::count_if(List("AMQPUser"), IsReady) == count; });
   }
 
-  // Secrets that pass for the user's credentials, and weigh more than any call may.
-  void Overload(const std::string& user) const {
+  // "heavy" has Secrets that pass for its credentials, and weigh more than any call may. The
+  // gateway is down meanwhile, or its watches could show it the user before the Secrets.
+  void AddHeavyUserBetweenTwo() const {
+    sandbox().Stop("gateway");
     for (const char* name : {"heavy-1", "heavy-2"}) {
-      Create(
-          {{"apiVersion", "v1"},
-           {"kind", "Secret"},
-           {"metadata", {{"name", name}, {"annotations", {{marks::kOwner, "AMQPUser/" + user}}}}},
-           {"stringData", {{"commas", std::string(1'000'000, ',')}}}});
+      Create({{"apiVersion", "v1"},
+              {"kind", "Secret"},
+              {"metadata", {{"name", name}, {"annotations", {{marks::kOwner, "AMQPUser/heavy"}}}}},
+              {"stringData", {{"commas", std::string(1'000'000, ',')}}}});
     }
+    for (const char* name : {"first", "heavy", "last"}) {
+      ApplyUser(name, absl::StrCat("user: ", name));
+    }
+    sandbox().Start("gateway");
   }
 
   static Args PathsFrom(const HttpProxy& proxy, size_t first) {
@@ -153,8 +158,7 @@ TEST_F(FleetTest, UsersWhoseCredentialsDoNotFitOneCallAreCheckedInSeveral) {
 
 TEST_F(FleetTest, AUserThatIsTooLargeForAnyCallFailsAlone) {
   AddRabbit();
-  Overload("heavy");
-  for (const char* name : {"first", "heavy", "last"}) ApplyUser(name, absl::StrCat("user: ", name));
+  AddHeavyUserBetweenTwo();
   AwaitReason("AMQPUser", "heavy", "CallTooLarge");
   AwaitUsers({"first", "last"});
 
@@ -173,11 +177,8 @@ TEST_F(FleetTest, AnOutageInOnePartOfABatchKeepsWhatEarlierPartsPublished) {
     if (request.method == "PUT") has_written = true;
     return Fault{.status = has_written && request.path == "/api/users" ? 500 : 0};
   });
-  sandbox().Stop("gateway");
   AddRabbitBehind(proxy);
-  Overload("heavy");
-  for (const char* name : {"first", "heavy", "last"}) ApplyUser(name, absl::StrCat("user: ", name));
-  sandbox().Start("gateway");
+  AddHeavyUserBetweenTwo();
 
   AwaitReason("AMQPUser", "last", "BrokerError");
   AwaitReason("AMQPUser", "first", "BrokerError");
