@@ -4,6 +4,7 @@
 #include <array>
 #include <map>
 #include <set>
+#include <span>
 
 #include "absl/strings/str_cat.h"
 #include "lib/base/marks.h"
@@ -175,32 +176,47 @@ absl::StatusOr<Consumers> ListConsumers(const kube::Client& client, const Scope&
   return consumers;
 }
 
+struct Question {
+  v1::Hold hold;
+  absl::StatusOr<Holders>* answer;
+};
+
+// In one call if they fit. A hold that is too large by itself fails alone.
+void AskTogether(const Service& service, std::span<const Question> questions) {
+  const absl::StatusOr<v1::FindHoldersResponse> response = [&] {
+    v1::FindHoldersRequest request;
+    for (const Question& question : questions) *request.add_holds() = question.hold;
+    return rpc::AnsweringAll(questions.size(), &v1::FindHoldersResponse::results_size,
+                             service.Call(&v1::Identities::Stub::FindHolders, request));
+  }();
+  if (rpc::IsTooLarge(response.status()) && questions.size() > 1) {
+    AskTogether(service, questions.first(questions.size() / 2));
+    AskTogether(service, questions.subspan(questions.size() / 2));
+    return;
+  }
+  for (int i = 0; const Question& question : questions) {
+    if (response.ok()) {
+      const auto& holders = response->results(i++).holders();
+      *question.answer = Holders(holders.begin(), holders.end());
+    } else {
+      *question.answer = response.status();
+    }
+  }
+}
+
 // A hold that nothing mentions has no holder, and needs no call.
 std::vector<absl::StatusOr<Holders>> Ask(const Service& service,
                                          std::vector<absl::StatusOr<v1::Hold>> holds) {
   std::vector<absl::StatusOr<Holders>> results(holds.size(), Holders());
-  v1::FindHoldersRequest request;
-  std::vector<size_t> asked;
+  std::vector<Question> questions;
   for (size_t i = 0; i < holds.size(); ++i) {
     if (!holds[i].ok()) {
       results[i] = holds[i].status();
     } else if (!holds[i]->consumers().empty()) {
-      *request.add_holds() = *std::move(holds[i]);
-      asked.push_back(i);
+      questions.push_back({*std::move(holds[i]), &results[i]});
     }
   }
-  if (asked.empty()) return results;
-  const absl::StatusOr<v1::FindHoldersResponse> response =
-      rpc::AnsweringAll(request.holds_size(), &v1::FindHoldersResponse::results_size,
-                        service.Call(&v1::Identities::Stub::FindHolders, request));
-  for (int i = 0; i < request.holds_size(); ++i) {
-    if (response.ok()) {
-      const auto& holders = response->results(i).holders();
-      results[asked[i]] = Holders(holders.begin(), holders.end());
-    } else {
-      results[asked[i]] = response.status();
-    }
-  }
+  if (!questions.empty()) AskTogether(service, questions);
   return results;
 }
 

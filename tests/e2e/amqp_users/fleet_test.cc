@@ -53,6 +53,12 @@ class FleetTest : public AmqpTest {
     sandbox().Start("gateway");
   }
 
+  // How many calls were too large.
+  static double RefusalsOf(std::string_view method) {
+    return sandbox().Metric("amqp", "lockstep_rpc_served_total",
+                            absl::StrCat(R"(code="RESOURCE_EXHAUSTED",method=")", method, "\""));
+  }
+
   static Args PathsFrom(const HttpProxy& proxy, size_t first) {
     Args paths;
     const std::vector<ProxiedRequest> requests = proxy.Requests();
@@ -168,6 +174,52 @@ TEST_F(FleetTest, AUserThatIsTooLargeForAnyCallFailsAlone) {
   Delete("Secret", "heavy-1");
   Delete("Secret", "heavy-2");
   AwaitIssued("heavy");
+}
+
+TEST_F(FleetTest, UsersAreReadByNameWhenTheBrokersListIsTooLargeForAnyCall) {
+  const Json crowd(std::vector<int>(2'000'000));
+  const Fault heavy{.status = 200, .body = DumpJson(crowd)};
+  HttpProxy proxy(rabbit().management_url);
+  proxy.Intercept([&](const ProxiedRequest& request) {
+    return request.path == "/api/users" ? heavy : Fault{};
+  });
+  const double before = RefusalsOf("PlanCredentials");
+  AddRabbitBehind(proxy);
+  AddChildren(2);
+
+  rabbit().Clear();
+  AwaitUsers({"node-0", "node-1"});
+  EXPECT_GT(RefusalsOf("PlanCredentials"), before) << "the list was not too large";
+  AwaitReady("AMQPServer", "rabbit");
+}
+
+TEST_F(FleetTest, HoldersThatDoNotFitOneCallAreFoundInSeveral) {
+  constexpr int kHeldUsers = 4;
+  AddRabbit();
+  // The holders of each user are asked for with all that the pod refers to, which weighs 50 MB.
+  Json pod = Yaml(R"(
+apiVersion: v1
+kind: Pod
+metadata: {name: app}
+spec: {containers: [{name: app, image: app}], volumes: [{name: heavy}]})");
+  pod["spec"]["volumes"][0]["secret"]["secretName"] = std::string(500'000, ',');
+  std::vector<std::string> users;
+  for (int i = 0; i < kHeldUsers; ++i) {
+    const std::string& user = users.emplace_back(absl::StrCat("user-", i));
+    ApplyUser(user, "user: " + user);
+    pod["spec"]["volumes"].push_back(
+        {{"name", user}, {"secret", {{"secretName", AwaitIssued(user).secret}}}});
+  }
+  Create(pod);
+  for (const std::string& user : users) Rotate(user, "one");
+  for (const std::string& user : users) AwaitHeldBy(user, user, ElementsAre("Pod/app"));
+
+  ExpectQuiet(absl::ZeroDuration());
+  const Mark held;
+  const double before = RefusalsOf("FindHolders");
+  Eventually("two checks pass", [&] { return RefusalsOf("FindHolders") >= before + 2; });
+  EXPECT_THAT(held.GatewayWrites(), ::testing::IsEmpty());
+  for (const std::string& user : users) EXPECT_EQ(StringAt(Retiring(user)[0], "message"), "");
 }
 
 TEST_F(FleetTest, AnOutageInOnePartOfABatchKeepsWhatEarlierPartsPublished) {
