@@ -74,6 +74,9 @@ TEST_P(AccountTest, AWrongAccountOrUrlIsNamedAndChangesNothing) {
   AddRabbit(absl::StrCat("management: {url: '", rabbit().management_url, "/api'}"));
   ApplyUser("app");
   expect("NotManagementAPI");
+  // Else the gateway could see the right URL while it still has the right account.
+  Delete("Secret", "rabbit-admin");
+  expect("SecretNotFound");
   Broker wrong = rabbit();
   for (const auto& [username, reason] :
        std::vector<std::pair<std::string, std::string>>{{"viewer", "NotAdministrator"},

@@ -135,6 +135,7 @@ TEST_P(RightsTest, ChangingOnlyTagsAndThenOnlyThePasswordKeepsTheOther) {
 TEST_P(RightsTest, ASuppliedPasswordFollowsItsSecretAndItsReference) {
   // No check falls within this test, so only a watch can bring the changes about.
   AddRabbit("checkInterval: 1h");
+  AwaitReady("AMQPServer", "rabbit");
   ApplyUser("app", "{user: app, passwordSecretKeyRef: {name: pw, key: it}}");
   EXPECT_THAT(AwaitReason("AMQPUser", "app", "SecretNotFound"), HasSubstr("/pw"));
   ApplySecret("pw", {{"other", "x"}});

@@ -54,10 +54,13 @@ overrides:
   containers: [{name: agent, image: "agent:gpu", env: [{name: GPU, value: "1"}]}]
 - {nodeNames: [node-1], values: {workers: 16}}
 )");
+  Json container;
+  Eventually("node-1 has the other image", [&] {
+    container = ChildOn("Pod", "node-1")["spec"]["containers"][0];
+    return container["image"] == "agent:gpu";
+  });
   AwaitConfig({"node-1"}, "workers = 16");
   AwaitSet();
-  const Json container = ChildOn("Pod", "node-1")["spec"]["containers"][0];
-  EXPECT_EQ(container["image"], "agent:gpu");
   EXPECT_EQ(container["env"][0]["name"], "GPU");
   EXPECT_THAT(Restarted(before), ElementsAre("node-1"));
 

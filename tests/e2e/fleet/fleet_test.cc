@@ -46,7 +46,8 @@ rollout:
       "all are available", [&] { return IntAt(SetStatus(), "available") == 200; }, 3 * Patience());
   const NodeNames down = {"rack0-0", "rack0-1", "rack3-7", "rack5-19", "rack9-2"};
   for (const std::string& node : down) SetNodeDown(node);
-  Eventually("their pods are not Ready", [&] { return ReadyPods().size() == 195; });
+  Eventually("they are skipped, and their pods are not Ready",
+             [&] { return IntAt(SetStatus(), "skipped") == 5 && ReadyPods().size() == 195; });
   AvailabilityWatch watch(kubeconfig(), ns(), racks);
 
   const StringMap original = PodUids();
@@ -105,6 +106,8 @@ TEST_F(Fleet, LockstepAndTheDaemonSetControllerChooseTheSameNodes) {
                   "[{key: node.kubernetes.io/network-unavailable, effect: NoSchedule}]"}[i % 7],
               "}"));
   }
+  // A pod that is made before a NoSchedule taint is seen stays.
+  sandbox().Restart("gateway");
   const auto requires_terms = [](std::string_view terms) {
     return absl::StrCat(
         "affinity: {nodeAffinity: {requiredDuringSchedulingIgnoredDuringExecution: ",
