@@ -25,6 +25,7 @@ TEST_F(DeletionTest, WaitsForPodsAndThenForConnections) {
   RunPod("holder", "copy");
 
   Delete("AMQPUser", "app");
+  AwaitHeldBy("app", "app", ::testing::Contains("Pod/holder"));
   EXPECT_THAT(AwaitReason("AMQPUser", "app", "Held"), HasSubstr("Pod/holder"));
   StopPod("holder");
   AwaitHeldBy("app", "app", ElementsAre(HasSubstr("Connection/")));

@@ -105,8 +105,12 @@ TEST_F(ScalingTest, CleanStopHandsOverWithoutWaitingForTheLease) {
 TEST_F(ScalingTest, StandbyFinishesTheRolloutOfAKilledLeader) {
   StartTwoGateways(/*lease_seconds=*/15);
   StartFleet();
+  // No pod starts or ends meanwhile, so the rollout cannot get past its first node.
+  sandbox().Freeze("simulator");
   ChangeConfig();
+  AwaitReason("ConfiguredDaemonSet", "nova-compute", "RollingOut");
   sandbox().Kill("gateway");
+  sandbox().Thaw("simulator");
   AwaitRollout();
   EXPECT_TRUE(Leads("gateway-2"));
   EXPECT_THAT(start().Logins("refused"), IsEmpty());
