@@ -146,10 +146,10 @@ class Pass {
       if (known->second) identity.set_fate(v1::Identity::FATE_DELETED_WITH_NAMESPACE);
     }
     RETURN_IF_ERROR(NoteWhichAreHeld(items, request));
-    ASSIGN_OR_RETURN(
-        v1::PlanCredentialsResponse response,
-        rpc::AnsweringAll(request.identities_size(), &v1::PlanCredentialsResponse::plans_size,
-                          service_.Call(&Stub::PlanCredentials, request, kBatchTimeout)));
+    ASSIGN_OR_RETURN(v1::PlanCredentialsResponse response, AskForPlans(request));
+    if (NoteWhichAreHeldAfterAll(items, response, request)) {
+      ASSIGN_OR_RETURN(response, AskForPlans(request));
+    }
     size_t busy = 0;
     for (int i = 0; i < response.plans_size(); ++i) {
       Item& item = items[i];
@@ -170,6 +170,17 @@ class Pass {
     return absl::OkStatus();
   }
 
+  absl::StatusOr<v1::PlanCredentialsResponse> AskForPlans(
+      const v1::PlanCredentialsRequest& request) const {
+    return rpc::AnsweringAll(request.identities_size(), &v1::PlanCredentialsResponse::plans_size,
+                             service_.Call(&Stub::PlanCredentials, request, kBatchTimeout));
+  }
+
+  HoldQuery HoldOnPublished(const Item& item, const v1::Progress& progress) const {
+    return HoldOnUser(runtime_, *item.user, item.secrets, progress.username(),
+                      {progress.secret_name()}, absl::UnixEpoch());
+  }
+
   // It matters only to a change of spec, so a fleet at rest is spared the search.
   absl::Status NoteWhichAreHeld(std::span<const Item> items,
                                 v1::PlanCredentialsRequest& request) const {
@@ -178,8 +189,7 @@ class Pass {
     for (int i = 0; const Item& item : items) {
       v1::Progress& progress = *request.mutable_identities(i++)->mutable_progress();
       if (progress.username().empty() || IsUpToDate(*item.user)) continue;
-      queries.push_back(HoldOnUser(runtime_, *item.user, item.secrets, progress.username(),
-                                   {progress.secret_name()}, absl::UnixEpoch()));
+      queries.push_back(HoldOnPublished(item, progress));
       asking.push_back(&progress);
     }
     for (size_t i = 0; const auto& holders : CachedHolders(runtime_, service_, queries)) {
@@ -187,6 +197,27 @@ class Pass {
       asking[i++]->set_held(!holders->empty());
     }
     return absl::OkStatus();
+  }
+
+  // Asks the server where a plan relies on the cache showing no holder. Says whether any was found.
+  bool NoteWhichAreHeldAfterAll(std::span<Item> items, const v1::PlanCredentialsResponse& response,
+                                v1::PlanCredentialsRequest& request) const {
+    std::vector<HoldQuery> queries;
+    std::vector<int> asking;
+    for (int i = 0; i < response.plans_size(); ++i) {
+      if (!response.plans(i).assumes_unheld()) continue;
+      queries.push_back(HoldOnPublished(items[i], request.identities(i).progress()));
+      asking.push_back(i);
+    }
+    bool found = false;
+    for (size_t n = 0; const auto& holders : LiveHolders(runtime_.client(), service_, queries)) {
+      const int i = asking[n++];
+      items[i].error = WithContext(holders.status(), "looking for workloads that use its vhost");
+      if (!holders.ok() || holders->empty()) continue;
+      request.mutable_identities(i)->mutable_progress()->set_held(true);
+      found = true;
+    }
+    return found;
   }
 
   // While a cluster is being restored, an AMQPUser can reach the cache before its Secrets do.

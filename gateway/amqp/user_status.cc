@@ -116,7 +116,7 @@ std::string_view Why(v1::Plan::Cause cause) {
     case v1::Plan::CAUSE_CREDENTIAL_LOST:
       return ", since the earlier Secret is gone";
     case v1::Plan::CAUSE_VHOST_DROPPED:
-      return ", since running pods use a vhost that is no longer listed";
+      return ", since workloads use a vhost that is no longer listed";
     case v1::Plan::CAUSE_PASSWORD_SUPPLIED:
       return ", since the supplied password changed";
     case v1::Plan::CAUSE_ADDRESS_CHANGED:

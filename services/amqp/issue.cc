@@ -88,6 +88,14 @@ Cause WhyNoneYet(const IssueInputs& in) {
   return in.history.credentials().empty() ? v1::Plan::CAUSE_FIRST : v1::Plan::CAUSE_RENAMED;
 }
 
+// Only a user that was published can be held.
+bool LosesItsVhost(const IssueInputs& in, const v1::Credential& credential) {
+  return UsernameOf(credential) == in.identity.progress().username() &&
+         std::ranges::none_of(in.rights.vhosts(), [&](const v1::Vhost& vhost) {
+           return vhost.name() == VhostOf(credential);
+         });
+}
+
 std::optional<Cause> WhyReplace(const IssueInputs& in, const v1::Credential& latest) {
   const v1::Progress& progress = in.identity.progress();
   const bool is_published = UsernameOf(latest) == progress.username();
@@ -101,10 +109,7 @@ std::optional<Cause> WhyReplace(const IssueInputs& in, const v1::Credential& lat
   // A successor that cannot be proven must not get successors of its own as time passes.
   if (!is_published) return std::nullopt;
   if (in.now >= RotationDue(in.identity, latest)) return v1::Plan::CAUSE_ROTATION_DUE;
-  const auto is_its_vhost = [&](const v1::Vhost& vhost) { return vhost.name() == VhostOf(latest); };
-  if (progress.held() && std::ranges::none_of(in.rights.vhosts(), is_its_vhost)) {
-    return v1::Plan::CAUSE_VHOST_DROPPED;
-  }
+  if (progress.held() && LosesItsVhost(in, latest)) return v1::Plan::CAUSE_VHOST_DROPPED;
   return std::nullopt;
 }
 
@@ -112,7 +117,11 @@ Choice ChooseGenerated(const IssueInputs& in) {
   const std::string& user = in.identity.user();
   const v1::Credential* latest = in.history.IssuedFor(user);
   const std::optional<Cause> cause = latest == nullptr ? WhyNoneYet(in) : WhyReplace(in, *latest);
-  if (!cause.has_value()) return Keep(in, *latest);
+  if (!cause.has_value()) {
+    Choice kept = Keep(in, *latest);
+    kept.assumes_unheld = LosesItsVhost(in, *latest);
+    return kept;
+  }
 
   // A user has one password, so a name that anyone may still hold cannot be given a new one.
   const bool name_is_free =

@@ -56,6 +56,8 @@ struct Choice {
   v1::Credential credential;
   // Unspecified for a credential that is already stored.
   v1::Plan::Cause cause = v1::Plan::CAUSE_UNSPECIFIED;
+  // As in Plan.
+  bool assumes_unheld = false;
 };
 
 Choice ChooseCredential(const IssueInputs& in);

@@ -154,13 +154,14 @@ class Planner {
 
   absl::Status PlanCurrent() {
     ASSIGN_OR_RETURN(const v1::Rights rights, Validate());
-    auto [current, cause] = ChooseCredential({.identity = identity_,
-                                              .history = history_,
-                                              .rights = rights,
-                                              .addresses = fleet_.addresses,
-                                              .owns_plain_name = IsTaggedOurs(identity_.user()),
-                                              .now = fleet_.now,
-                                              .new_password = fleet_.new_password});
+    auto [current, cause, assumes_unheld] =
+        ChooseCredential({.identity = identity_,
+                          .history = history_,
+                          .rights = rights,
+                          .addresses = fleet_.addresses,
+                          .owns_plain_name = IsTaggedOurs(identity_.user()),
+                          .now = fleet_.now,
+                          .new_password = fleet_.new_password});
     const bool is_new = cause != v1::Plan::CAUSE_UNSPECIFIED;
     const std::string username = UsernameOf(current);
     RETURN_IF_ERROR(ValidateUsername(username));
@@ -182,6 +183,7 @@ class Planner {
     }
     ReviewAt(RotationDue(identity_, current));
     plan_.set_cause(cause);
+    plan_.set_assumes_unheld(assumes_unheld);
     plan_.set_last_serial(std::max(history_.last_serial(), current.serial()));
     *plan_.mutable_current() = std::move(current);
 

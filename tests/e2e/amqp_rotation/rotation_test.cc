@@ -324,6 +324,43 @@ TEST_F(RotationTest, MovingARunningWorkloadToAnotherVhostRefusesNoLogin) {
   EXPECT_THAT(start().Logins("refused"), IsEmpty());
 }
 
+TEST_F(RotationTest, APodThatIsNotInTheCacheKeepsItsVhostToo) {
+  const StalledWatch stalled("pods");
+  sandbox().Restart("gateway", {stalled.flag()});
+  AddRabbit();
+  ApplyUser("held", "{user: held, vhosts: [{name: old}]}");
+  ApplyUser("unheld", "{user: unheld, vhosts: [{name: old}]}");
+  const Issued held = AwaitIssued("held");
+  const Issued unheld = AwaitIssued("unheld");
+  RunPod("holder", held.secret, /*reconnects=*/true);
+
+  for (const char* user : {"held", "unheld"})
+    Patch("AMQPUser", user, "spec: {vhosts: [{name: new}]}");
+  EXPECT_NE(AwaitIssued("held", held.secret).username, "held");
+  EXPECT_EQ(AwaitIssued("unheld", unheld.secret).username, "unheld");
+  EXPECT_TRUE(CanLogIn(held, "old"));
+  EXPECT_THAT(start().Logins("refused"), IsEmpty());
+  sandbox().Kill("gateway");
+}
+
+TEST_F(RotationTest, AVhostStaysWhileItsHoldersCannotBeRead) {
+  HttpProxy proxy = HttpProxy::ForGateway();
+  sandbox().Restart("gateway", {"--kubeconfig=" + proxy.WriteKubeconfig()});
+  AddRabbit();
+  ApplyUser("app", "{user: app, vhosts: [{name: old}]}");
+  const Issued first = AwaitIssued("app");
+  proxy.Intercept([](const ProxiedRequest& request) {
+    return Fault{.status = absl::StrContains(request.path, "/deployments") ? 500 : 0};
+  });
+
+  ApplyUser("app", "{user: app, vhosts: [{name: new}]}");
+  EXPECT_THAT(AwaitReason("AMQPUser", "app", "APIServerError"), HasSubstr("listing deployments"));
+  EXPECT_TRUE(CanLogIn(first, "old"));
+  proxy.Intercept(nullptr);
+  EXPECT_EQ(AwaitIssued("app", first.secret).username, "app");
+  sandbox().Kill("gateway");
+}
+
 TEST_F(RotationTest, ACredentialSurvivesACrashBetweenItsSecretAndTheBroker) {
   HttpProxy proxy(rabbit().management_url);
   proxy.Intercept(

@@ -173,4 +173,17 @@ bool HttpProxy::Answer(const Socket& client, const ProxiedRequest& request, std:
   return Reply(client, response->status, response->body);
 }
 
+StalledWatch::StalledWatch(std::string_view plural) {
+  proxy_.Intercept([collection = absl::StrCat("/", plural, "?")](const ProxiedRequest& request) {
+    const bool stalls =
+        absl::StrContains(request.path, collection) && absl::StrContains(request.path, "watch=");
+    return Fault{.delay = stalls ? absl::InfiniteDuration() : absl::ZeroDuration()};
+  });
+}
+
+void StalledWatch::End() {
+  proxy_.Intercept(nullptr);
+  proxy_.CutConnections();
+}
+
 }  // namespace lockstep::e2e

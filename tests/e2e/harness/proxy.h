@@ -103,4 +103,19 @@ class HttpProxy {
   SocketServer server_;
 };
 
+// The way to the API server for a gateway whose cache of `plural`, such as "pods", learns of no
+// change after its first list.
+class StalledWatch {
+ public:
+  explicit StalledWatch(std::string_view plural);
+
+  // For the gateway.
+  std::string flag() const { return "--kubeconfig=" + proxy_.WriteKubeconfig(); }
+  // Lets the watch catch up.
+  void End();
+
+ private:
+  HttpProxy proxy_ = HttpProxy::ForGateway();
+};
+
 }  // namespace lockstep::e2e

@@ -129,6 +129,7 @@ struct Change {
   v1::Plan::Cause cause;
   // A prefix, if it ends in a dash.
   std::string username;
+  bool assumes_unheld = false;
 };
 
 class ChangeTest : public PlanTest, public ::testing::WithParamInterface<Change> {};
@@ -139,6 +140,7 @@ TEST_P(ChangeTest, IssuesOnceAndThenRests) {
   Set(GetParam().identity);
   const v1::Plan plan = Settle();
   EXPECT_EQ(plan.cause(), GetParam().cause);
+  EXPECT_EQ(plan.assumes_unheld(), GetParam().assumes_unheld);
   const std::string& username = UsernameOf(plan.current());
   EXPECT_EQ(GetParam().username.ends_with('-') ? username.substr(0, 4) : username,
             GetParam().username);
@@ -158,7 +160,8 @@ INSTANTIATE_TEST_SUITE_P(
         {"NotYetDue", "rotate_every {seconds: 3601}", v1::Plan::CAUSE_UNSPECIFIED, "app"},
         {"Rights", R"(rights {vhosts {name: "/"} vhosts {name: "more"}})",
          v1::Plan::CAUSE_UNSPECIFIED, "app"},
-        {"UnusedVhost", R"(rights {vhosts {name: "v"}})", v1::Plan::CAUSE_ADDRESS_CHANGED, "app"},
+        {"UnusedVhost", R"(rights {vhosts {name: "v"}})", v1::Plan::CAUSE_ADDRESS_CHANGED, "app",
+         true},
         {"HeldVhost", R"(rights {vhosts {name: "v"}} progress {held: true})",
          v1::Plan::CAUSE_VHOST_DROPPED, "app-"},
         {"HeldVhostKept", R"(rights {vhosts {name: "v"} vhosts {name: "/"}} progress {held: true})",
