@@ -55,8 +55,7 @@ class Decider {
   Decision Departed() && {
     if (live_.is_null() || Annotation(live_, marks::kOwner) != policy_.owner()) return Keep();
     if (manifest::IsDeleting(live_)) return Do(Decision::ACTION_WAIT);
-    const bool orphaned =
-        !policy_.owner_reference().empty() && At(live_, "metadata", "ownerReferences").empty();
+    const bool orphaned = !policy_.owner_reference().empty() && !RefersToOwner(live_, policy_);
     if (policy_.retain() || orphaned || IsNeverPruned(live_)) {
       return Do(Decision::ACTION_RELEASE, ReleasePatch(live_, policy_));
     }

@@ -84,6 +84,11 @@ void AddMarks(Json& wanted, const v1::Policy& policy) {
   }
 }
 
+bool NamesOwner(const Json& reference, const v1::Policy& policy) {
+  return absl::StrCat(StringAt(reference, "kind"), "/", StringAt(reference, "name")) ==
+         policy.owner();
+}
+
 }  // namespace
 
 Stamped Stamp(Json wanted, const Json& live, const v1::Policy& policy,
@@ -122,13 +127,15 @@ bool IsMet(const Json::json_pointer& pointer, Json wanted, const Json& live) {
   return spot.wanted == nullptr ? spot.live->is_null() : *spot.wanted == *spot.live;
 }
 
+bool RefersToOwner(const Json& live, const v1::Policy& policy) {
+  return std::ranges::any_of(At(live, "metadata", "ownerReferences"),
+                             [&](const Json& reference) { return NamesOwner(reference, policy); });
+}
+
 Json ReleasePatch(const Json& live, const v1::Policy& policy) {
   Json others = Json::array();
   for (const Json& reference : At(live, "metadata", "ownerReferences")) {
-    if (absl::StrCat(StringAt(reference, "kind"), "/", StringAt(reference, "name")) !=
-        policy.owner()) {
-      others.push_back(reference);
-    }
+    if (!NamesOwner(reference, policy)) others.push_back(reference);
   }
   return {{"metadata",
            {{"resourceVersion", At(live, "metadata", "resourceVersion")},

@@ -24,6 +24,9 @@ Stamped Stamp(Json wanted, const Json& live, const v1::Policy& policy,
 // Whether the field at `pointer` has the wanted value, or is absent from both.
 bool IsMet(const Json::json_pointer& pointer, Json wanted, const Json& live);
 
+// Whether `live` has an owner reference to its set, or to an earlier one of that name.
+bool RefersToOwner(const Json& live, const v1::Policy& policy);
+
 // A merge patch that takes our owner annotation and owner reference off `live`.
 Json ReleasePatch(const Json& live, const v1::Policy& policy);
 

@@ -67,6 +67,23 @@ TEST_F(PrepareTest, ACredentialThatIsNotReadyFailsEvenATemplateWithADefault) {
   EXPECT_THAT(response.manifests(1).needs(), ElementsAre(0));
 }
 
+TEST(DecideTest, AnObjectThatHasLostOurOwnerReferenceIsReleasedWhateverOthersItHas) {
+  const auto action_for = [](std::string_view references) {
+    Json live = Annotated(ConfigMap("1"), "owner", "ManifestSet/set");
+    live["metadata"]["ownerReferences"] = Yaml(references);
+    v1::DecideRequest request;
+    request.set_live(DumpJson(live));
+    request.mutable_policy()->set_field_manager("us");
+    request.mutable_policy()->set_owner("ManifestSet/set");
+    request.mutable_policy()->set_owner_reference(R"({"kind": "ManifestSet", "name": "set"})");
+    return Decide(request).value().action();
+  };
+  EXPECT_EQ(action_for("[]"), v1::DecideResponse::ACTION_RELEASE);
+  EXPECT_EQ(action_for("[{kind: Pod, name: set}]"), v1::DecideResponse::ACTION_RELEASE);
+  EXPECT_EQ(action_for("[{kind: Pod, name: set}, {kind: ManifestSet, name: set}]"),
+            v1::DecideResponse::ACTION_DELETE);
+}
+
 TEST(DecideTest, TheHashOfASecretDoesNotDependOnItsValues) {
   const auto hash = [](const Json& wanted) {
     v1::DecideRequest request;
