@@ -2,13 +2,14 @@
 // Thread-safe.
 #pragma once
 
+#include <concepts>
 #include <string_view>
 
 #include "absl/status/status.h"
 #include "gateway/core/conditions.h"
 #include "gateway/core/objects.h"
+#include "lib/kube/cache.h"
 #include "lib/kube/client.h"
-#include "lib/kube/informer.h"
 
 namespace lockstep::gateway {
 
@@ -30,5 +31,15 @@ void EmitEvent(const kube::Client& client, const Custom& object, Severity severi
 
 // An entry for a child's ownerReferences.
 Json ControllerReference(const Custom& owner);
+
+// ABORTED unless a live read shows that `owner` exists and is not being deleted. Call it between
+// seeing a child without that entry and adding it. The garbage collector may have just orphaned the
+// child, and would delete it with its owner if the entry came back.
+template <std::derived_from<Custom> T>
+absl::Status ConfirmMayAdopt(kube::Cache<T>& cache, const T& owner) {
+  ASSIGN_OR_RETURN(const auto live, cache.Refresh(owner.key));
+  if (live != nullptr && live->uid == owner.uid && !live->deleting) return absl::OkStatus();
+  return absl::AbortedError("its owner is being deleted");
+}
 
 }  // namespace lockstep::gateway

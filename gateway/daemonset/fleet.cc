@@ -37,6 +37,10 @@ bool IsTooLarge(const absl::StatusOr<Assessments>& batch) {
       batch->nodes, [](const Assessment& node) { return rpc::IsTooLarge(node.successor.error); });
 }
 
+bool Reparents(const Assessment& node) {
+  return std::ranges::count(node.step.actions(), nodes::v1::ACTION_REPARENT) > 0;
+}
+
 // Invalid or missing input is not, since its change brings an event.
 bool IsWorthRetrying(const absl::Status& status) {
   return !status.ok() && !absl::IsInvalidArgument(status) &&
@@ -105,6 +109,9 @@ absl::Status Fleet::WorkOnBatch(const Inputs& inputs) {
   RETURN_IF_ERROR(batch.status());
   spec_error_ = batch->spec_error;
   const std::vector<Assessment>& assessed = batch->nodes;
+  if (std::ranges::any_of(assessed, Reparents)) {
+    RETURN_IF_ERROR(ConfirmMayAdopt(world_.sets, *inputs.set));
+  }
 
   std::vector<nodes::v1::Failure> failures(tickets.size());
   std::vector<size_t> busy;

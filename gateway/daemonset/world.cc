@@ -121,6 +121,11 @@ absl::Status World::WriteState(const Custom& set, const State& state) const {
       {"data", state.ToData()}};
   const auto cached = runtime.secrets().Get(key);
   if (cached != nullptr) secret["metadata"]["resourceVersion"] = cached->resource_version;
+  if (cached != nullptr && set.deleting) {
+    secret["metadata"].erase("ownerReferences");
+  } else if (cached != nullptr && cached->controller_uid != set.uid) {
+    RETURN_IF_ERROR(ConfirmMayAdopt(sets, set));
+  }
   const auto written =
       cached == nullptr ? runtime.secrets().Create(secret) : runtime.secrets().Patch(key, secret);
   if (absl::IsAlreadyExists(written.status())) {

@@ -154,6 +154,10 @@ absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
   // Health is judged from what a pass reads, not from what it writes.
   if (pass->report.changed()) pass = ApplyOnce(set, /*second=*/true);
   if (!pass.ok()) return Fail(set, pass.status());
+  // Its deletion may have cut the pass short, and brings it back.
+  if (const auto latest = sets_.Get(set.key); latest == nullptr || latest->deleting) {
+    return kUntilChanged;
+  }
 
   const apply::Report& report = pass->report;
   std::vector<kube::Resource> resources;
@@ -178,6 +182,12 @@ absl::StatusOr<Controller::Pass> Controller::ApplyOnce(const ManifestSet& set, b
   v1::TallyContestsRequest tally = TallyOf(set, record, second);
   ASSIGN_OR_RETURN(const v1::TallyContestsResponse before, naming_.Call(tally));
   apply::Options options = OptionsOf(set, stop_);
+  options.before_change = [&](const Json& live) {
+    if (Marked(live).controller_uid == set.uid) return absl::OkStatus();
+    const absl::Status status = ConfirmMayAdopt(sets_, set);
+    // ABORTED would ask for another attempt.
+    return absl::IsAborted(status) ? absl::CancelledError(status.message()) : status;
+  };
   for (const auto& field : before.yielded()) {
     options.yielded[field.object()].push_back(field.pointer());
   }

@@ -53,6 +53,8 @@ struct Options {
   absl::Duration deletion_timeout = absl::Minutes(5);
   // Told now and then what a slow step is waiting for, from any thread.
   std::function<void(std::string_view message)> on_wait;
+  // Asked before `live` is updated or replaced, from any thread. An error fails it unchanged.
+  std::function<absl::Status(const Json& live)> before_change;
   std::stop_token stop;
 };
 

@@ -122,6 +122,9 @@ class Settler {
 
   absl::Status CarryOut(const Decision& decision) {
     const bool dry_run = options().dry_run;
+    const bool changes = decision.action() == Decision::ACTION_UPDATE ||
+                         decision.action() == Decision::ACTION_REPLACE;
+    if (changes && options().before_change) RETURN_IF_ERROR(options().before_change(live_));
     switch (decision.action()) {
       case Decision::ACTION_KEEP:
         return absl::OkStatus();

@@ -3,6 +3,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "tests/e2e/daemonset_fixture/fixture.h"
+#include "tests/e2e/harness/proxy.h"
 
 namespace lockstep::e2e {
 namespace {
@@ -171,6 +172,28 @@ TEST_F(Lifecycle, OrphanedChildrenAreReparentedWithoutARestart) {
   EXPECT_EQ(ConfigName("node-0"), config);
   EXPECT_EQ(ChildOn("Pod", "node-0")["metadata"]["ownerReferences"][0]["uid"], UidOf(successor));
   ExpectQuiet();
+}
+
+TEST_F(Lifecycle, ChildrenThatAreOrphanedBeforeTheDeletionIsSeenAreNotTakenBack) {
+  Start(2);
+  const StringMap before = PodUids();
+  StalledWatch stalled("configureddaemonsets");
+  RestartGateway({stalled.flag()});
+  ExpectQuiet(absl::ZeroDuration());
+
+  const Mark deleted;
+  Delete(kSetKind, kSet, {{"propagationPolicy", "Orphan"}});
+  Eventually("the gateway tries to remove its finalizer", [&] {
+    return std::ranges::count(deleted.GatewayWrites(), "configureddaemonsets", &Write::resource) >
+           0;
+  });
+  stalled.End();
+  AwaitGone(kSetKind, kSet);
+  for (const Write& write : deleted.GatewayWrites()) {
+    EXPECT_TRUE(write.name == kSet || write.resource == "events") << write;
+  }
+  EXPECT_THAT(Restarted(before), IsEmpty());
+  sandbox().Kill("gateway");
 }
 
 TEST_F(Lifecycle, AChildUserDeletedByHandReplacesItsNodesInstanceWithinTheBudget) {

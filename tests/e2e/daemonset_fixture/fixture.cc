@@ -63,8 +63,8 @@ void DaemonSetTest::SetImage(std::string_view image) {
   PatchObject(kSetKind, kSet, {{"spec", spec}});
 }
 
-void DaemonSetTest::RestartGateway() {
-  sandbox().Restart("gateway");
+void DaemonSetTest::RestartGateway(const Args& flags) {
+  sandbox().Restart("gateway", flags);
   Eventually("the new gateway has planned for the set", [] {
     return sandbox().Metric("gateway", "lockstep_set_nodes", R"(state="desired")") > 0;
   });

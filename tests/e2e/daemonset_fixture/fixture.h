@@ -31,7 +31,7 @@ class DaemonSetTest : public E2eTest {
   void Change(std::string_view changes);
   void SetImage(std::string_view image);
   // Returns once the new gateway has planned for the set, which must want at least one node.
-  void RestartGateway();
+  void RestartGateway(const Args& flags = {});
 
   Json AwaitSet() { return AwaitReady(kSetKind, kSet); }
   std::string AwaitSetReason(std::string_view reason) {

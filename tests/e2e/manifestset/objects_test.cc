@@ -233,6 +233,32 @@ TEST_F(ManifestSetTest, ObjectsOutliveItWhenAsked) {
   EXPECT_THAT(Names("Secret"), IsEmpty());
 }
 
+TEST_F(ManifestSetTest, ObjectsThatAreOrphanedBeforeTheDeletionIsSeenAreNotTakenBack) {
+  Json shared = Named(ConfigMap("1"), "shared");
+  shared["metadata"]["ownerReferences"] = {{{"apiVersion", "v1"},
+                                            {"kind", "ServiceAccount"},
+                                            {"name", "deployer"},
+                                            {"uid", UidOf(Get("ServiceAccount", "deployer"))}}};
+  Settle({ConfigMap("1"), shared});
+  StalledWatch stalled("manifestsets");
+  sandbox().Restart("gateway", {stalled.flag()});
+  Eventually("the new gateway has seen the set", [] {
+    return sandbox().Metric("gateway", "lockstep_reconciles_total", "manifestset") > 0;
+  });
+  ExpectQuiet(absl::ZeroDuration());
+
+  const Mark deleted;
+  Delete("ManifestSet", "set", {{"propagationPolicy", "Orphan"}});
+  Eventually("the gateway tries to remove its finalizer", [&] {
+    return std::ranges::count(deleted.GatewayWrites(), "manifestsets", &Write::resource) > 0;
+  });
+  stalled.End();
+  AwaitGone("ManifestSet", "set");
+  EXPECT_THAT(At(Get("ConfigMap", "config"), "metadata", "ownerReferences"), IsEmpty());
+  EXPECT_THAT(At(Get("ConfigMap", "shared"), "metadata", "ownerReferences"), SizeIs(1));
+  sandbox().Kill("gateway");
+}
+
 TEST_F(ManifestSetTest, DeletionWaitsForConfigThatIsInUseUnlessAbandoned) {
   AddNode("a");
   Settle({ConfigMap("1"), MountingConfigMap(Workload("Deployment"))});
