@@ -5,9 +5,9 @@
 
 #include "absl/time/clock.h"
 #include "gateway/amqp/identity.h"
+#include "gateway/amqp/plans.h"
 #include "gateway/amqp/user_status.h"
 #include "gateway/core/report.h"
-#include "google/protobuf/arena.h"
 #include "lib/base/log.h"
 #include "lib/base/parallel.h"
 #include "lib/base/time.h"
@@ -19,7 +19,6 @@ namespace {
 
 using Stub = v1::Identities::Stub;
 
-constexpr absl::Duration kBatchTimeout = absl::Seconds(90);
 // How often the broker is asked whether a retiring user is still unconnected.
 constexpr absl::Duration kSamplePeriod = absl::Milliseconds(400);
 
@@ -129,27 +128,8 @@ class Pass {
   }
 
   absl::Status Plan(std::span<Item> items, bool read_all) {
-    // Without it, allocating and freeing thousands of identities takes a sixth of a check.
-    google::protobuf::Arena arena;
-    auto& request =
-        *google::protobuf::Arena::Create<v1::PlanCredentialsRequest>(&arena, target_.request);
-    request.set_read_all(read_all);
-    std::map<std::string, bool> terminating;
-    for (Item& item : items) {
-      item.secrets = OwnSecrets::Of(runtime_, item.user->key);
-      v1::Identity& identity = *request.add_identities();
-      DescribeUser(runtime_, *item.user, item.secrets, identity);
-      *identity.mutable_progress()->mutable_idle_since() = item.idle;
-      if (identity.fate() != v1::Identity::FATE_DELETED) continue;
-      const auto [known, is_new] = terminating.try_emplace(item.user->key.ns);
-      if (is_new) known->second = runtime_.IsTerminating(known->first).value_or(false);
-      if (known->second) identity.set_fate(v1::Identity::FATE_DELETED_WITH_NAMESPACE);
-    }
-    RETURN_IF_ERROR(NoteWhichAreHeld(items, request));
-    ASSIGN_OR_RETURN(v1::PlanCredentialsResponse response, AskForPlans(request));
-    if (NoteWhichAreHeldAfterAll(items, response, request)) {
-      ASSIGN_OR_RETURN(response, AskForPlans(request));
-    }
+    ASSIGN_OR_RETURN(v1::PlanCredentialsResponse response,
+                     GetPlans(runtime_, service_, target_, read_all, items));
     size_t busy = 0;
     for (int i = 0; i < response.plans_size(); ++i) {
       Item& item = items[i];
@@ -168,56 +148,6 @@ class Pass {
       }
     }
     return absl::OkStatus();
-  }
-
-  absl::StatusOr<v1::PlanCredentialsResponse> AskForPlans(
-      const v1::PlanCredentialsRequest& request) const {
-    return rpc::AnsweringAll(request.identities_size(), &v1::PlanCredentialsResponse::plans_size,
-                             service_.Call(&Stub::PlanCredentials, request, kBatchTimeout));
-  }
-
-  HoldQuery HoldOnPublished(const Item& item, const v1::Progress& progress) const {
-    return HoldOnUser(runtime_, *item.user, item.secrets, progress.username(),
-                      {progress.secret_name()}, absl::UnixEpoch());
-  }
-
-  // It matters only to a change of spec, so a fleet at rest is spared the search.
-  absl::Status NoteWhichAreHeld(std::span<const Item> items,
-                                v1::PlanCredentialsRequest& request) const {
-    std::vector<HoldQuery> queries;
-    std::vector<v1::Progress*> asking;
-    for (int i = 0; const Item& item : items) {
-      v1::Progress& progress = *request.mutable_identities(i++)->mutable_progress();
-      if (progress.username().empty() || IsUpToDate(*item.user)) continue;
-      queries.push_back(HoldOnPublished(item, progress));
-      asking.push_back(&progress);
-    }
-    for (size_t i = 0; const auto& holders : CachedHolders(runtime_, service_, queries)) {
-      RETURN_IF_ERROR(holders.status());
-      asking[i++]->set_held(!holders->empty());
-    }
-    return absl::OkStatus();
-  }
-
-  // Asks the server where a plan relies on the cache showing no holder. Says whether any was found.
-  bool NoteWhichAreHeldAfterAll(std::span<Item> items, const v1::PlanCredentialsResponse& response,
-                                v1::PlanCredentialsRequest& request) const {
-    std::vector<HoldQuery> queries;
-    std::vector<int> asking;
-    for (int i = 0; i < response.plans_size(); ++i) {
-      if (!response.plans(i).assumes_unheld()) continue;
-      queries.push_back(HoldOnPublished(items[i], request.identities(i).progress()));
-      asking.push_back(i);
-    }
-    bool found = false;
-    for (size_t n = 0; const auto& holders : LiveHolders(runtime_.client(), service_, queries)) {
-      const int i = asking[n++];
-      items[i].error = WithContext(holders.status(), "looking for workloads that use its vhost");
-      if (!holders.ok() || holders->empty()) continue;
-      request.mutable_identities(i)->mutable_progress()->set_held(true);
-      found = true;
-    }
-    return found;
   }
 
   // While a cluster is being restored, an AMQPUser can reach the cache before its Secrets do.
