@@ -49,8 +49,16 @@ class Inquiry {
 
   HoldQuery HoldOnPublished(int i) {
     const v1::Progress& progress = ProgressOf(i);
-    return HoldOnUser(runtime_, *items_[i].user, items_[i].secrets, progress.username(),
-                      {progress.secret_name()}, absl::UnixEpoch());
+    const Item& item = items_[i];
+    std::vector<std::string> names = {progress.secret_name()};
+    for (const SecretPtr& secret : item.secrets.credentials) {
+      if (secret->key.name != progress.secret_name() &&
+          UsernameIn(*secret) == progress.username()) {
+        names.push_back(secret->key.name);
+      }
+    }
+    return HoldOnUser(runtime_, *item.user, item.secrets, progress.username(), names,
+                      absl::UnixEpoch());
   }
 
   // It matters only to a change of spec, so a fleet at rest is spared the search.

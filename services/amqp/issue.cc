@@ -88,12 +88,20 @@ Cause WhyNoneYet(const IssueInputs& in) {
   return in.history.credentials().empty() ? v1::Plan::CAUSE_FIRST : v1::Plan::CAUSE_RENAMED;
 }
 
-// Only a user that was published can be held.
-bool LosesItsVhost(const IssueInputs& in, const v1::Credential& credential) {
-  return UsernameOf(credential) == in.identity.progress().username() &&
-         std::ranges::none_of(in.rights.vhosts(), [&](const v1::Vhost& vhost) {
-           return vhost.name() == VhostOf(credential);
-         });
+bool Grants(const v1::Rights& rights, std::string_view vhost) {
+  return std::ranges::count(rights.vhosts(), vhost, &v1::Vhost::name) > 0;
+}
+
+// Whether the user of `latest` is published, and is to lose a vhost that one of its credentials
+// names. Workloads may still use the outdated ones.
+bool LosesAVhost(const IssueInputs& in, const v1::Credential& latest) {
+  if (UsernameOf(latest) != in.identity.progress().username()) return false;
+  return std::ranges::any_of(in.history.credentials(), [&](const v1::Credential* credential) {
+    const std::string_view vhost = VhostOf(*credential);
+    if (UsernameOf(*credential) != UsernameOf(latest) || Grants(in.rights, vhost)) return false;
+    return credential == &latest ||
+           Grants(DecodeRights(latest.rights()).value_or(v1::Rights()), vhost);
+  });
 }
 
 std::optional<Cause> WhyReplace(const IssueInputs& in, const v1::Credential& latest) {
@@ -109,7 +117,7 @@ std::optional<Cause> WhyReplace(const IssueInputs& in, const v1::Credential& lat
   // A successor that cannot be proven must not get successors of its own as time passes.
   if (!is_published) return std::nullopt;
   if (in.now >= RotationDue(in.identity, latest)) return v1::Plan::CAUSE_ROTATION_DUE;
-  if (progress.held() && LosesItsVhost(in, latest)) return v1::Plan::CAUSE_VHOST_DROPPED;
+  if (progress.held() && LosesAVhost(in, latest)) return v1::Plan::CAUSE_VHOST_DROPPED;
   return std::nullopt;
 }
 
@@ -119,7 +127,7 @@ Choice ChooseGenerated(const IssueInputs& in) {
   const std::optional<Cause> cause = latest == nullptr ? WhyNoneYet(in) : WhyReplace(in, *latest);
   if (!cause.has_value()) {
     Choice kept = Keep(in, *latest);
-    kept.assumes_unheld = LosesItsVhost(in, *latest);
+    kept.assumes_unheld = LosesAVhost(in, *latest);
     return kept;
   }
 

@@ -324,6 +324,22 @@ TEST_F(RotationTest, MovingARunningWorkloadToAnotherVhostRefusesNoLogin) {
   EXPECT_THAT(start().Logins("refused"), IsEmpty());
 }
 
+TEST_F(RotationTest, APodWithAnOutdatedSecretKeepsItsVhostToo) {
+  AddRabbit();
+  ApplyUser("app", "{user: app, vhosts: [{name: old}]}");
+  const Issued first = AwaitIssued("app");
+  RunPod("holder", first.secret, /*reconnects=*/true);
+  ApplyUser("app", "{user: app, vhosts: [{name: new}, {name: old}]}");
+  const Issued second = AwaitIssued("app", first.secret);
+  EXPECT_EQ(second.username, "app");
+
+  ApplyUser("app", "{user: app, vhosts: [{name: new}]}");
+  EXPECT_NE(AwaitIssued("app").username, "app");
+  AwaitHeldBy("app", "app", Contains("Pod/holder"));
+  EXPECT_TRUE(CanLogIn(first, "old"));
+  EXPECT_THAT(start().Logins("refused"), IsEmpty());
+}
+
 TEST_F(RotationTest, APodThatIsNotInTheCacheKeepsItsVhostToo) {
   const StalledWatch stalled("pods");
   sandbox().Restart("gateway", {stalled.flag()});

@@ -171,6 +171,15 @@ INSTANTIATE_TEST_SUITE_P(
     }),
     [](const auto& info) { return info.param.name; });
 
+TEST_F(PlanTest, AVhostThatWasDroppedUnheldStartsNoRotationLater) {
+  Settle();
+  Set(R"(rights {vhosts {name: "v"}})");
+  Settle();
+  // The first Secret is still there, and a workload has taken up the second.
+  progress().set_held(true);
+  ExpectAtRest();
+}
+
 struct Mistake {
   const char* identity;
   const char* reason;
