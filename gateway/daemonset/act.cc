@@ -150,8 +150,23 @@ class Actor {
     return WithContext(status, "the new pod would be refused, so the old one stays");
   }
 
+  // The garbage collector may have finished orphaning the children before the caches show it. One
+  // child speaks for all.
+  absl::Status ConfirmNotOrphaned() const {
+    std::shared_ptr<const Marked> live;
+    if (children_.pod != nullptr) {
+      ASSIGN_OR_RETURN(live, runtime_.pods().Refresh(children_.pod->key));
+    } else if (!children_.configs.empty()) {
+      const Version& version = children_.configs.front();
+      ASSIGN_OR_RETURN(live, world_.CacheOf(*version.resource).Refresh(version.config->key));
+    }
+    if (live != nullptr && live->controller_uid == set_.uid) return absl::OkStatus();
+    return absl::AbortedError("the node's children have changed");
+  }
+
   // The Job sees the configs and credential of the pod that it drains.
   absl::Status StartDrain() const {
+    if (set_.deleting) RETURN_IF_ERROR(ConfirmNotOrphaned());
     ASSIGN_OR_RETURN(Json job, ParseJson(node_.step.drain_job()));
     std::map<manifest::Reference, std::string> names;
     for (const Version& version : children_.configs) {

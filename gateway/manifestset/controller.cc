@@ -154,7 +154,7 @@ absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
   // Health is judged from what a pass reads, not from what it writes.
   if (pass->report.changed()) pass = ApplyOnce(set, /*second=*/true);
   if (!pass.ok()) return Fail(set, pass.status());
-  // Its deletion may have cut the pass short, and brings it back.
+  // If the set is being deleted, the pass may be incomplete, and the deletion has queued it again.
   if (const auto latest = sets_.Get(set.key); latest == nullptr || latest->deleting) {
     return kUntilChanged;
   }

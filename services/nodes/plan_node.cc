@@ -114,9 +114,7 @@ class NodePlanner {
     } else if (!node_.drain().terminating()) {
       next = ACTION_DELETE_DRAIN;
     }
-    if (!next) return;
-    if (!fit_.revoked() && !set_.deleting()) Do(ACTION_CONFIRM_NODE);
-    Do(*next);
+    if (next) Disrupt(*next);
   }
 
   // Moves the drain for `purpose` along, and says whether it is over.
@@ -148,7 +146,7 @@ class NodePlanner {
     if (!job.ok()) return Raise(rpc::ToProto(WithReason(job.status(), kInvalidSpec)));
     step_.set_drain_purpose(purpose);
     step_.set_drain_job(DumpJson(*job));
-    Do(ACTION_START_DRAIN);
+    Disrupt(ACTION_START_DRAIN);
   }
 
   void DropDrain() {
@@ -326,7 +324,7 @@ class NodePlanner {
       if (!UserSettled()) return;
       Prove();
     }
-    if (!policy_.drain_before_update || Drained(UpdatePurpose())) Do(ACTION_DELETE_POD);
+    if (!policy_.drain_before_update || Drained(UpdatePurpose())) Disrupt(ACTION_DELETE_POD);
   }
 
   // False if there is nothing to prove yet.
@@ -343,6 +341,12 @@ class NodePlanner {
 
   void Do(v1::Action action) { step_.add_actions(action); }
   void WaitFor(std::string_view what) { report_.set_waiting_for(what); }
+
+  // The inventory may be behind the spec, so an action that depends on the Node confirms it first.
+  void Disrupt(v1::Action action) {
+    if (!fit_.revoked() && !set_.deleting()) Do(ACTION_CONFIRM_NODE);
+    Do(action);
+  }
 
   void WaitForUser(std::string_view what) {
     WaitFor(user_.deletion_message().empty()

@@ -3,6 +3,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "tests/e2e/daemonset_fixture/fixture.h"
+#include "tests/e2e/harness/proxy.h"
 #include "tests/support/admission.h"
 
 namespace lockstep::e2e {
@@ -67,6 +68,21 @@ overrides:
   Label("Node", "node-2", "gpu", "true");
   AwaitConfig({"node-2"}, "workers = 8");
   EXPECT_THAT(Restarted(before), ElementsAre("node-1", "node-2"));
+}
+
+TEST_F(Config, AnOverrideSparesANodeWhoseLabelIsNotYetSeen) {
+  Start(2);
+  const StringMap before = PodUids();
+  const StalledWatch stalled("nodes");
+  RestartGateway({stalled.flag()});
+  Label("Node", "node-1", "small", "true");
+  Change(R"(
+values: {workers: 8}
+overrides: [{selector: {matchLabels: {small: "true"}}, values: {workers: 4}}]
+)");
+  AwaitSet();
+  EXPECT_THAT(Restarted(before), ElementsAre("node-0"));
+  sandbox().Kill("gateway");
 }
 
 TEST_F(Config, SourcesAreWatchedAndAMissingOneDeletesNothing) {

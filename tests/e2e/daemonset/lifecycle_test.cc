@@ -190,7 +190,7 @@ TEST_F(Lifecycle, ChildrenThatAreOrphanedBeforeTheDeletionIsSeenAreNotTakenBack)
   stalled.End();
   AwaitGone(kSetKind, kSet);
   for (const Write& write : deleted.GatewayWrites()) {
-    EXPECT_TRUE(write.name == kSet || write.resource == "events") << write;
+    EXPECT_TRUE(write.name == kSet || write.resource == "events" || write.code == 409) << write;
   }
   EXPECT_THAT(Restarted(before), IsEmpty());
   sandbox().Kill("gateway");

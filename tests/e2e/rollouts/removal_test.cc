@@ -3,6 +3,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "tests/e2e/daemonset_fixture/fixture.h"
+#include "tests/e2e/harness/proxy.h"
 
 namespace lockstep::e2e {
 namespace {
@@ -61,6 +62,33 @@ TEST_F(Removal, ANodeThatComesBackDuringItsDrainKeepsItsPod) {
   Label("Node", "node-0", "role", "compute");
   Eventually("the Job is gone", [&] { return NodesWith("Job").empty(); });
   EXPECT_THAT(Restarted(before), IsEmpty());
+}
+
+TEST_F(Removal, ANodeThatMatchesByALabelNotYetSeenIsNotDrained) {
+  Start(1, Drain("drain"));
+  const StalledWatch stalled("nodes");
+  RestartGateway({stalled.flag()});
+  Label("Node", "node-0", "role", "renamed");
+  Change("template: {spec: {nodeSelector: {role: renamed}}}");
+  EXPECT_EQ(AwaitSet()["status"]["available"], 1);
+  EXPECT_EQ(std::ranges::count(start().GatewayWrites(), "jobs", &Write::resource), 0);
+  sandbox().Kill("gateway");
+}
+
+TEST_F(Removal, AnOrphanedPodIsNotDrainedWhileTheCacheStillShowsItsOwner) {
+  Start(1, Drain("drain"));
+  const StringMap before = PodUids();
+  const StalledWatch stalled("pods");
+  RestartGateway({stalled.flag()});
+  sandbox().Freeze("gateway");
+  Delete(kSetKind, kSet, {{"propagationPolicy", "Orphan"}});
+  Eventually("the garbage collector is done",
+             [&] { return Get(kSetKind, kSet)["metadata"]["finalizers"].size() == 1; });
+  sandbox().Thaw("gateway");
+  AwaitGone(kSetKind, kSet);
+  EXPECT_EQ(std::ranges::count(start().GatewayWrites(), "jobs", &Write::resource), 0);
+  EXPECT_THAT(Restarted(before), IsEmpty());
+  sandbox().Kill("gateway");
 }
 
 TEST_F(Removal, ADrainThatFailsOrTimesOutWaitsForApproval) {
