@@ -205,13 +205,8 @@ spec:
 }
 
 TEST_F(RotationTest, APodThatTheCacheHasNotSeenStillHolds) {
-  HttpProxy api = HttpProxy::ForGateway();
-  api.Intercept([](const ProxiedRequest& request) {
-    const bool watches_pods =
-        request.path.starts_with("/api/v1/pods?") && absl::StrContains(request.path, "watch=");
-    return Fault{.delay = watches_pods ? absl::InfiniteDuration() : absl::ZeroDuration()};
-  });
-  sandbox().Restart("gateway", {"--kubeconfig=" + api.WriteKubeconfig()});
+  const StalledWatch stalled("pods");
+  sandbox().Restart("gateway", {stalled.flag()});
   AddRabbit();
   ApplyUser("app", "user: app");
   const Issued first = AwaitIssued("app");
