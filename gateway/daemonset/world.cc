@@ -120,11 +120,14 @@ absl::Status World::WriteState(const Custom& set, const State& state) const {
         {"ownerReferences", Json::array({ControllerReference(set)})}}},
       {"data", state.ToData()}};
   const auto cached = runtime.secrets().Get(key);
-  if (cached != nullptr) secret["metadata"]["resourceVersion"] = cached->resource_version;
-  if (cached != nullptr && set.deleting) {
-    secret["metadata"].erase("ownerReferences");
-  } else if (cached != nullptr && cached->controller_uid != set.uid) {
-    RETURN_IF_ERROR(ConfirmMayAdopt(sets, set));
+  if (cached != nullptr) {
+    secret["metadata"]["resourceVersion"] = cached->resource_version;
+    // A Secret that the garbage collector has orphaned must not get its owner back.
+    if (set.deleting) {
+      secret["metadata"].erase("ownerReferences");
+    } else if (cached->controller_uid != set.uid) {
+      RETURN_IF_ERROR(ConfirmMayAdopt(sets, set));
+    }
   }
   const auto written =
       cached == nullptr ? runtime.secrets().Create(secret) : runtime.secrets().Patch(key, secret);
