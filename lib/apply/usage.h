@@ -1,12 +1,15 @@
 // Who uses the Secrets and ConfigMaps of a namespace, by live reads.
 #pragma once
 
+#include <deque>
 #include <map>
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "lib/apply/apply.h"
-#include "lib/manifest/references.h"
+#include "lib/kube/consumers.h"
 
 namespace lockstep::apply {
 
@@ -20,22 +23,26 @@ class Usage {
   absl::Status ReadWorkloads();
   absl::Status ReadPods();
 
+  // Of those that have been read, all that refer to it.
+  std::span<const kube::Consumer* const> ConsumersOf(const manifest::Reference& config) const;
   // A live pod or a current template that refers to it, as "Kind/name". Empty if there is none.
   std::string UserOf(const manifest::Reference& config) const;
   // Also true if only a finished Job, or a revision that is kept for rollbacks, refers to it.
-  bool IsReferenced(const manifest::Reference& config) const { return users_.contains(config); }
+  bool IsReferenced(const manifest::Reference& config) const {
+    return by_reference_.contains(config);
+  }
   // The live pods that refer to it and were created before `time`.
   std::vector<std::string> PodsBefore(const manifest::Reference& config, absl::Time time) const;
 
  private:
-  absl::Status Read(const kube::Resource& resource);
+  void Add(kube::Consumer consumer);
 
   const Context& context_;
   const std::string ns_;
-  bool read_workloads_ = false;
-  bool read_pods_ = false;
-  std::map<manifest::Reference, std::string> users_;
-  std::multimap<manifest::Reference, std::pair<std::string, absl::Time>> pods_;
+  std::optional<absl::Status> workloads_read_;
+  std::optional<absl::Status> pods_read_;
+  std::deque<kube::Consumer> consumers_;
+  std::map<manifest::Reference, std::vector<const kube::Consumer*>> by_reference_;
 };
 
 }  // namespace lockstep::apply

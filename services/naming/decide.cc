@@ -9,6 +9,7 @@
 #include "lib/base/marks.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
+#include "lib/manifest/quantity.h"
 #include "lib/manifest/state.h"
 #include "lib/rpc/convert.h"
 #include "services/naming/difference.h"
@@ -41,7 +42,9 @@ bool FitsOnceFreed(const Json& wanted, const v1::Trial& create) {
   for (const std::string& text : create.quotas()) {
     const Json quota = ParseJson(text).value_or(Json());
     for (const auto& [resource, limit] : At(quota, "status", "hard").items()) {
-      if (ParseQuantity(At(quota, "status", "used", resource)) > ParseQuantity(limit)) return false;
+      if (manifest::ParseQuantity(At(quota, "status", "used", resource)) >
+          manifest::ParseQuantity(limit))
+        return false;
     }
   }
   return !create.quotas().empty();

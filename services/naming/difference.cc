@@ -1,14 +1,12 @@
 #include "services/naming/difference.h"
 
 #include <algorithm>
-#include <cmath>
 #include <map>
 #include <set>
 
 #include "absl/strings/match.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/strip.h"
+#include "lib/manifest/quantity.h"
 #include "lib/rpc/load.h"
 #include "services/naming/input.h"
 #include "services/naming/ownership.h"
@@ -162,9 +160,9 @@ class Walker {
     if (wanted.is_null()) return !live.empty() && place.owners.Includes(manager_);
     // The server drops what is empty.
     if (live.is_null()) return !IsBlank(wanted) && wanted != false;
-    const std::optional<double> amount = ParseQuantity(wanted);
+    const std::optional<double> amount = manifest::ParseQuantity(wanted);
     return !absl::StrContains(place.path, ".resources.") || !amount ||
-           amount != ParseQuantity(live);
+           amount != manifest::ParseQuantity(live);
   }
 
   void Add(const Json& wanted, const Json& live, const Place& place) {
@@ -196,22 +194,6 @@ Differences CompareManifest(const Json& wanted, const Json& live, std::string_vi
 
 Differences Additions(const Json& wanted, const Json& live, std::string_view manager) {
   return Walker(Mode::kAdditions, manager).Run(wanted, live);
-}
-
-std::optional<double> ParseQuantity(const Json& value) {
-  if (value.is_number()) return value.get<double>();
-  static constexpr std::pair<std::string_view, double> kUnits[] = {
-      {"Ki", 0x1p10}, {"Mi", 0x1p20}, {"Gi", 0x1p30}, {"Ti", 0x1p40},
-      {"Pi", 0x1p50}, {"Ei", 0x1p60}, {"n", 1e-9},    {"u", 1e-6},
-      {"m", 1e-3},    {"k", 1e3},     {"M", 1e6},     {"G", 1e9},
-      {"T", 1e12},    {"P", 1e15},    {"E", 1e18},    {"", 1}};
-  std::string_view digits = AsString(value);
-  const auto* unit = std::ranges::find_if(
-      kUnits, [&](const auto& each) { return absl::ConsumeSuffix(&digits, each.first); });
-  double number = 0;
-  if (!absl::SimpleAtod(digits, &number)) return std::nullopt;
-  // Quantities are exact to a billionth, and doubles are not.
-  return std::round(number * unit->second * 1e9) / 1e9;
 }
 
 }  // namespace lockstep::naming

@@ -2,7 +2,6 @@
 // where the Secret is embedded in another object.
 #pragma once
 
-#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -24,8 +23,5 @@ Differences CompareManifest(const Json& wanted, const Json& live, std::string_vi
 
 // The fields outside metadata that other managers set and `wanted` lacks.
 Differences Additions(const Json& wanted, const Json& live, std::string_view manager);
-
-// The value of a number, or of a Kubernetes quantity such as "500m" or "1Gi".
-std::optional<double> ParseQuantity(const Json& value);
 
 }  // namespace lockstep::naming
