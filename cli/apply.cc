@@ -45,7 +45,8 @@ struct ApplyFlags {
     flags.Add("--allow-replace", allow_replace, "Delete and re-create what no update can change")
         .Add("--force-conflicts", force_conflicts, "Take fields from other writers")
         .Add("--fixed-names", options.fixed_names, "Keep the names of immutable objects as written")
-        .Add("--set", set, "Remember the objects under this name, and prune those that have left");
+        .Add("--set", set, "Remember the objects under this name, and prune those that have left")
+        .Add("--adopt", adopt, "With --set, take over objects that belong to another set");
   }
 
   CommonFlags common;
@@ -54,6 +55,7 @@ struct ApplyFlags {
   bool allow_replace = false;
   bool force_conflicts = false;
   std::string set;
+  bool adopt = false;
   std::string timeout = "5m";
   std::string version_grace = "10s";
   apply::Options options;
@@ -73,7 +75,8 @@ absl::StatusOr<apply::Options> MakeOptions(const ApplyFlags& flags) {
   options.policy.set_field_manager("lockstep");
   options.policy.set_allow_replace(flags.allow_replace);
   options.policy.set_force_conflicts(flags.force_conflicts);
-  options.look_for_stale_pods = true;
+  options.policy.set_adopt(flags.adopt);
+  options.recheck_unchanged = true;
   // One insertion, so that lines from several threads do not mix.
   options.on_wait = [](std::string_view message) { std::cerr << absl::StrCat(message, "\n"); };
   return options;

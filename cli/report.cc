@@ -1,5 +1,6 @@
 #include "cli/report.h"
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
@@ -34,6 +35,8 @@ std::string Message(const Result& object) {
         "lockstep.dev/replace: allow";
   } else if (reason == "FieldConflict") {
     message += "; pass --force-conflicts to take over, or list the field in lockstep.dev/ignore";
+  } else if (reason == "NotOwned" && absl::StrContains(message, "lockstep.dev/adopt")) {
+    message += ", or pass --adopt";
   } else if (reason == apply::kStillDeleting) {
     message += "; run again to finish, or raise --timeout";
   }

@@ -1,5 +1,7 @@
 """Checks the docs' relative links, and docs/troubleshooting.md against the reasons in the source.
 
+It also checks that the naming service knows each annotation that the source has.
+
 `make lint` runs it. Reasons pass through too many helpers to be found by the call that takes them.
 So every CamelCase string in the source counts as one, unless it is known to be something else: a
 new reason cannot be missed, and a new word of another sort has to be listed here.
@@ -23,7 +25,11 @@ NOT_IN_STATUS = {
     "InvalidLimit",  # Only gRPC callers: the CRDs refuse a negative limit.
     "Overloaded",  # Only gRPC callers: the gateway reports it as ServiceUnavailable.
     "Superseded",  # Ends an inventory stream that has been replaced.
+    "UnstableContent",  # Only the CLI without a set.
 }
+
+MARK_NAMES = "services/naming/mark_names.cc"
+NOT_ANNOTATIONS = {"api-error", "finalizer", "reason", "record"}
 
 # Reasons that the source puts together, by the expression that does so.
 COMPOSED = {'resource.kind + "NotFound"': ["SecretNotFound", "ConfigMapNotFound"]}
@@ -48,6 +54,8 @@ OTHER_USES = re.compile(
 OTHER_WORDS = {
     *("Reconciling", "Stalled", "Normal", "Warning", "Restarting"),
     *("Secret", "ConfigMap", "List", "Opaque", "AMQPUser"),
+    *("Namespace", "ServiceAccount", "Role", "ClusterRole", "Binding", "ResourceQuota"),
+    *("LimitRange", "PriorityClass", "RuntimeClass", "Complete", "Failed"),
     *("All", "Background", "Foreground", "Orphan", "Never", "NoExecute", "NoSchedule"),
     *("True", "False", "Accept", "Authorization", "Removal", "Update"),
 }
@@ -88,6 +96,14 @@ def check_reasons() -> Iterator[str]:
         yield f"scripts/check_docs.py: {reason} is gone or documented; take it out of NOT_IN_STATUS"
 
 
+def check_mark_names() -> Iterator[str]:
+    """A manifest with an annotation that MARK_NAMES lacks is refused, even if Lockstep set it."""
+    known = set(re.findall(r'"([a-z-]+)"', (ROOT / MARK_NAMES).read_text())) | NOT_ANNOTATIONS
+    for path in sorted(p for folder in SOURCES for p in (ROOT / folder).rglob("*.[ch]*")):
+        for name in sorted(set(re.findall(r'"lockstep\.dev/([a-z-]+)"', path.read_text())) - known):
+            yield f"{path.relative_to(ROOT)}: add lockstep.dev/{name} to {MARK_NAMES}"
+
+
 def prose(page: Path) -> str:
     """The page with its fenced code blanked, so that lines keep their numbers."""
     return re.sub(
@@ -123,7 +139,7 @@ def check_links() -> Iterator[str]:
 
 
 def main() -> int:
-    problems = [*check_reasons(), *check_links()]
+    problems = [*check_reasons(), *check_mark_names(), *check_links()]
     for problem in problems:
         print(problem, file=sys.stderr)
     return 1 if problems else 0

@@ -40,6 +40,7 @@ apply::Options OptionsOf(const ManifestSet& set, std::stop_token stop) {
   policy.set_force_conflicts(true);
   policy.set_owner(OwnerMark(kube::kManifestSets, set.key.name));
   policy.set_only_owned(true);
+  policy.set_watches_jobs(true);
   // The garbage collector cleans up if the account can no longer do so.
   const bool retain = StringAt(spec, "deletionPolicy") == "Retain";
   if (!retain) policy.set_owner_reference(DumpJson(ControllerReference(set)));
@@ -237,13 +238,17 @@ absl::StatusOr<absl::Duration> Controller::Finalize(const ManifestSet& set) {
 absl::StatusOr<std::vector<std::string>> Controller::RemoveMembers(const ManifestSet& set) {
   ASSIGN_OR_RETURN(apply::Record record, LoadRecord(set));
   ASSIGN_OR_RETURN(const apply::Report report, Run(set, OptionsOf(set, stop_), {}, record));
-  // Clean-up never waits for an account that is gone. Owner references then do the work.
+  // Clean-up never waits for an account that is gone, or that would go with the set. Owner
+  // references then do the work.
+  bool has_rights = true;
   for (const apply::Result& object : report.objects) {
-    if (!absl::IsPermissionDenied(object.error)) {
+    if (absl::IsPermissionDenied(object.error)) {
+      has_rights = false;
+    } else if (ReasonOf(object.error) != "LockOut") {
       RETURN_IF_ERROR(WithContext(object.error, object.Label()));
     }
   }
-  return report.ok() ? report.held : std::vector<std::string>();
+  return has_rights ? report.held : std::vector<std::string>();
 }
 
 absl::StatusOr<apply::Report> Controller::Run(const ManifestSet& set, const apply::Options& options,

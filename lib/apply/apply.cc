@@ -2,9 +2,13 @@
 
 #include <algorithm>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "lib/apply/plan.h"
+#include "lib/apply/preview.h"
 #include "lib/apply/prune.h"
+#include "lib/apply/references.h"
+#include "lib/apply/replace.h"
 #include "lib/apply/settle.h"
 #include "lib/apply/usage.h"
 #include "lib/base/crypto.h"
@@ -13,12 +17,39 @@
 #include "lib/base/text.h"
 #include "lib/base/time.h"
 #include "lib/kube/error.h"
+#include "lib/manifest/state.h"
 
 namespace lockstep::apply {
 namespace {
 
 // For the server to start serving a kind that was just defined.
 constexpr absl::Duration kDefinitionTimeout = absl::Seconds(30);
+// An annotation whose only purpose is to change. See KeepReusedVersions().
+constexpr const char* kReused = "lockstep.dev/reused";
+
+// What the steps of one run share.
+struct Run {
+  Run(const Context& context, std::vector<Step> planned)
+      : context(context), steps(std::move(planned)), backups(context) {
+    std::vector<const Result*> objects;
+    for (const Step& step : steps) {
+      if (step.result.resource.plural.empty()) continue;
+      wanted.emplace(step.result.resource.kind, step.result.key);
+      objects.push_back(&step.result);
+    }
+    backups.Load(objects);
+  }
+
+  void Settle(const Step& step, Result& result) {
+    Surroundings surroundings(context, wanted);
+    apply::Settle(context, {backups, surroundings}, step.request, result);
+  }
+
+  const Context& context;
+  std::vector<Step> steps;
+  WantedObjects wanted;
+  Backups backups;
+};
 
 // Adds the steps' objects to `record`, and returns them.
 std::set<Record::Id> Enrol(std::vector<Step>& steps, Record& record) {
@@ -48,9 +79,10 @@ const Step* FailedNeed(const Step& step, const std::vector<Step>& steps) {
     const Step& need = steps[index];
     if (need.result.ok()) continue;
     // One of ours that could not be changed is still there to be used.
-    if (need.result.outcome == Outcome::kFailed || ReasonOf(need.result.error) == "NotOwned") {
-      return &need;
-    }
+    const bool is_there = need.result.decision.action() != v1::DecideResponse::ACTION_UNSPECIFIED &&
+                          need.result.outcome == Outcome::kBlocked &&
+                          ReasonOf(need.result.error) != "NotOwned";
+    if (!is_there) return &need;
   }
   return nullptr;
 }
@@ -64,14 +96,14 @@ void AwaitDefinition(const Context& context, const Result& object) {
   }
 }
 
-void RunStage(const Context& context, int stage, std::vector<Step>& steps) {
+void RunStage(Run& run, int stage) {
+  const Context& context = run.context;
   std::vector<Step*> due;
-  for (Step& step : steps) {
+  for (Step& step : run.steps) {
     if (step.prepared.stage() != stage || !step.result.ok()) continue;
-    if (const Step* need = FailedNeed(step, steps)) {
-      step.result.outcome = Outcome::kBlocked;
-      step.result.error = WithReason(
-          absl::FailedPreconditionError("it needs " + need->result.Label()), kNeedsAnother);
+    if (const Step* need = FailedNeed(step, run.steps)) {
+      step.result.Block(WithReason(
+          absl::FailedPreconditionError("it needs " + need->result.Label()), kNeedsAnother));
     } else if (step.definition && context.options.dry_run) {
       step.result.outcome = Outcome::kCreated;
     } else {
@@ -85,8 +117,49 @@ void RunStage(const Context& context, int stage, std::vector<Step>& steps) {
     if (yielded != context.options.yielded.end()) {
       step.request.mutable_yielded()->Assign(yielded->second.begin(), yielded->second.end());
     }
-    Settle(context, step.request, step.result);
+    run.Settle(step, step.result);
+    ConcludeReplacement(context, run.backups, step.result);
   });
+  if (!context.options.dry_run) return;
+  for (Step* step : due) ExcuseRefusal(run.steps, *step);
+}
+
+// Whether this run has pointed `user` at `version`.
+bool BeganToUse(const Result& user, const Result& version) {
+  if (user.outcome == Outcome::kCreated || user.outcome == Outcome::kReplaced) return true;
+  return user.outcome == Outcome::kUpdated &&
+         std::ranges::any_of(user.decision.differences(), [&](const v1::Difference& difference) {
+           return absl::StrContains(difference.wanted(), version.key.name);
+         });
+}
+
+// Another run may have found an old version unused just before this one went back to it. That run
+// deletes it only if it has not changed since. So change it, now that its users are in place, and
+// make it again if it has gone already.
+void KeepReusedVersions(Run& run) {
+  std::set<int> taken_up;
+  for (const Step& user : run.steps) {
+    for (const int index : user.prepared.needs()) {
+      const Result& version = run.steps[index].result;
+      const bool is_collected =
+          !version.version_of.empty() && version.key.name != version.version_of;
+      if (is_collected && version.ok() && BeganToUse(user.result, version)) taken_up.insert(index);
+    }
+  }
+  for (const int index : taken_up) {
+    Step& step = run.steps[index];
+    if (step.result.outcome != Outcome::kCreated) {
+      const Json touch = {{"metadata", {{"annotations", {{kReused, RandomSuffix()}}}}}};
+      const absl::StatusOr<Json> touched =
+          run.context.client.Patch(step.result.resource, step.result.key, touch,
+                                   {.field_manager = run.context.options.policy.field_manager()});
+      if (touched.ok() && !manifest::IsDeleting(*touched)) continue;
+    }
+    Result again = step.result;
+    again.outcome = Outcome::kUnchanged;
+    run.Settle(step, again);
+    if (again.outcome != Outcome::kUnchanged) step.result = std::move(again);
+  }
 }
 
 // A kubelet can go on serving the old bytes of a replaced immutable object, even to new pods, while
@@ -100,7 +173,7 @@ void WarnOfStalePods(const Context& context, std::vector<Step>& steps) {
     const auto is_immutable = [&] {
       return BoolAt(ParseJson(step.request.wanted()).value_or(Json()), "immutable").value_or(false);
     };
-    const bool rechecked = context.options.look_for_stale_pods &&
+    const bool rechecked = context.options.recheck_unchanged &&
                            config.outcome == Outcome::kUnchanged && is_immutable();
     if (!replaced && !rechecked) continue;
     Usage& usage = usages.try_emplace(config.key.ns, context, config.key.ns).first->second;
@@ -122,15 +195,22 @@ void WarnOfStalePods(const Context& context, std::vector<Step>& steps) {
 }
 
 // A record cannot come before its own namespace, which is in the first stage.
-absl::Status RunStages(const Context& context, std::vector<Step>& steps, Record* record) {
+absl::Status RunStages(Run& run, Record* record) {
   std::set<int> stages;
-  for (const Step& step : steps) stages.insert(step.prepared.stage());
+  for (const Step& step : run.steps) stages.insert(step.prepared.stage());
   for (const int stage : stages) {
-    if (record != nullptr && !context.options.dry_run) {
+    if (record != nullptr && !run.context.options.dry_run) {
       const absl::Status saved = record->Save();
       if (stage > 0 || ReasonOf(saved) != kube::kNamespaceMissing) RETURN_IF_ERROR(saved);
     }
-    RunStage(context, stage, steps);
+    RunStage(run, stage);
+  }
+  // An object that was not even tried may be missing since an earlier run was interrupted.
+  for (Step& step : run.steps) {
+    const bool tried = step.result.decision.action() != v1::DecideResponse::ACTION_UNSPECIFIED;
+    if (!tried && !step.result.resource.plural.empty()) {
+      ConcludeReplacement(run.context, run.backups, step.result);
+    }
   }
   return absl::OkStatus();
 }
@@ -148,6 +228,11 @@ void Result::Fail(absl::Status why) {
   error = std::move(why);
 }
 
+void Result::Block(absl::Status why) {
+  outcome = Outcome::kBlocked;
+  error = std::move(why);
+}
+
 bool Report::ok() const { return std::ranges::all_of(objects, &Result::ok); }
 
 bool Report::changed() const {
@@ -158,24 +243,33 @@ bool Report::changed() const {
 
 absl::StatusOr<Report> Apply(const Context& context, std::vector<manifest::Document> manifests,
                              Record* record) {
-  // Without a record, a key that is never kept serves: a live version is reused by its content.
-  const Secret key = record == nullptr ? Secret(RandomBytes(32)) : record->key();
+  const bool dry_run = context.options.dry_run;
   Shelf shelf(context);
-  ASSIGN_OR_RETURN(std::vector<Step> steps, Plan(context, std::move(manifests), key, shelf));
-  std::set<Record::Id> wanted;
-  if (record != nullptr) wanted = Enrol(steps, *record);
-  RETURN_IF_ERROR(RunStages(context, steps, record));
+  ASSIGN_OR_RETURN(std::vector<Step> planned, Plan(context, std::move(manifests), record, shelf));
+  Run run(context, std::move(planned));
+  std::vector<Step>& steps = run.steps;
+  BlockStaleReferences(context, shelf, record, steps);
+  std::set<Record::Id> members;
+  if (record != nullptr) members = Enrol(steps, *record);
+  RETURN_IF_ERROR(RunStages(run, record));
+  if (dry_run) {
+    ChargeQuotas(context, steps);
+  } else {
+    KeepReusedVersions(run);
+  }
   WarnOfStalePods(context, steps);
 
   Report report;
   for (const Step& step : steps) report.objects.push_back(step.result);
-  const bool dry_run = context.options.dry_run;
   if (record != nullptr) {
     for (const Step& step : steps) {
       if (step.result.ok()) record->members[step.Id()].memo = step.result.decision.memo();
     }
     // An object that failed may be the successor of one that has left.
-    if (report.ok()) PruneDeparted(context, wanted, shelf, *record, report);
+    if (report.ok()) {
+      Surroundings surroundings(context, run.wanted);
+      PruneDeparted(context, {run.backups, surroundings}, members, shelf, *record, report);
+    }
     if (!dry_run) RETURN_IF_ERROR(record->Save());
   }
   if (!dry_run) report.collection = CollectOldVersions(context, steps, shelf, report);

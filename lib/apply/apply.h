@@ -24,6 +24,9 @@ inline constexpr const char* kStillDeleting = "StillDeleting";
 // The reason of an object that is blocked only because another has failed.
 inline constexpr const char* kNeedsAnother = "NeedsAnother";
 
+// Requests at once.
+inline constexpr size_t kWidth = 16;
+
 struct Options {
   v1::Policy policy;
   // For manifests that name none.
@@ -38,8 +41,9 @@ struct Options {
   // Write nothing, and report what would happen.
   bool dry_run = false;
   bool list_additions = false;
-  // On every run, and not only just after a replacement. It costs a list of pods.
-  bool look_for_stale_pods = false;
+  // Look for pods and workloads that are left on old content on every run, and not only on one that
+  // changes the content. It costs lists of them.
+  bool recheck_unchanged = false;
 
   // Try each creation in a dry run first, so that an object which keeps failing causes no writes.
   bool rehearse = false;
@@ -68,6 +72,7 @@ struct Result {
   // "Kind/name".
   std::string Label() const { return resource.kind + "/" + key.name; }
   void Fail(absl::Status why);
+  void Block(absl::Status why);
 
   // Its plural is empty if the server does not know the kind.
   kube::Resource resource;
@@ -104,7 +109,7 @@ struct Context {
   const Naming& naming;
   // Reads and writes the objects.
   const kube::Client& client;
-  // Finds out what is in use.
+  // Finds out what is in use, and keeps backups.
   const kube::Client& observer;
   Catalog& catalog;
   const Options& options;

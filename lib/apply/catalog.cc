@@ -9,22 +9,36 @@
 namespace lockstep::apply {
 namespace {
 
-absl::StatusOr<Json> Discover(const kube::Client& client, const std::string& api_version) {
+constexpr const char* kCoreGroup = "/api/v1";
+
+absl::StatusOr<std::string> DiscoveryPath(const std::string& api_version) {
   ASSIGN_OR_RETURN(const std::string path, kube::PathOf({api_version, "", "any"}, {}));
-  absl::StatusOr<Json> list = client.Send({.path = std::string(absl::StripSuffix(path, "/any"))});
-  if (ReasonOf(list.status()) != kube::kUnknownResource) return list;
-  // A wrong URL gives 404 too, but then for the core group as well.
-  if (api_version == "v1") return absl::UnavailableError("the server is not a Kubernetes API");
-  RETURN_IF_ERROR(Discover(client, "v1").status());
-  return Json();
+  return std::string(absl::StripSuffix(path, "/any"));
 }
 
 }  // namespace
 
+const absl::StatusOr<Json>& Catalog::Discover(const std::string& path) {
+  {
+    const absl::MutexLock lock(mu_);
+    if (const auto known = answers_.find(path); known != answers_.end()) return known->second;
+  }
+  absl::StatusOr<Json> answer = client_.Send({.path = path});
+  if (ReasonOf(answer.status()) == kube::kUnknownResource) {
+    // A wrong URL gives 404 too, but then for the core group as well.
+    const absl::Status core = path == kCoreGroup
+                                  ? absl::UnavailableError("the server is not a Kubernetes API")
+                                  : Discover(kCoreGroup).status();
+    answer = core.ok() ? absl::StatusOr<Json>(Json()) : absl::StatusOr<Json>(core);
+  }
+  const absl::MutexLock lock(mu_);
+  return answers_.try_emplace(path, std::move(answer)).first->second;
+}
+
 absl::StatusOr<kube::Resource> Catalog::Find(const std::string& api_version,
                                              const std::string& kind) {
-  if (!versions_.contains(api_version)) versions_[api_version] = Discover(client_, api_version);
-  const absl::StatusOr<Json>& list = versions_[api_version];
+  ASSIGN_OR_RETURN(const std::string path, DiscoveryPath(api_version));
+  const absl::StatusOr<Json>& list = Discover(path);
   RETURN_IF_ERROR(list.status());
   for (const Json& resource : At(*list, "resources")) {
     const std::string& plural = StringAt(resource, "name");
@@ -36,6 +50,21 @@ absl::StatusOr<kube::Resource> Catalog::Find(const std::string& api_version,
   return WithReason(absl::FailedPreconditionError(
                         absl::StrCat("the cluster has no kind ", kind, " in ", api_version)),
                     kube::kUnknownResource);
+}
+
+absl::StatusOr<kube::Resource> Catalog::FindInAnyVersion(const std::string& api_version,
+                                                         const std::string& kind) {
+  absl::StatusOr<kube::Resource> found = Find(api_version, kind);
+  if (ReasonOf(found.status()) != kube::kUnknownResource) return found;
+  ASSIGN_OR_RETURN(const std::string path, DiscoveryPath(api_version));
+  const absl::StatusOr<Json>& group = Discover(path.substr(0, path.rfind('/')));
+  RETURN_IF_ERROR(group.status());
+  for (const Json& version : At(*group, "versions")) {
+    if (!version.contains("groupVersion")) continue;
+    absl::StatusOr<kube::Resource> other = Find(StringAt(version, "groupVersion"), kind);
+    if (ReasonOf(other.status()) != kube::kUnknownResource) return other;
+  }
+  return found;
 }
 
 std::vector<kube::Resource> DefinedBy(const Json& manifest) {

@@ -1,6 +1,8 @@
 #include "lib/apply/plan.h"
 
 #include "absl/strings/str_cat.h"
+#include "lib/apply/admitted.h"
+#include "lib/base/crypto.h"
 #include "lib/base/parallel.h"
 #include "lib/base/status.h"
 #include "lib/kube/error.h"
@@ -49,37 +51,57 @@ absl::Status Place(const Options& options, Json& object, Result& result) {
 
 // An object under the plain name may have the content already, if another tool applied it.
 // Returns null if there is none that this run may use.
-absl::StatusOr<Json> FindPlain(const Context& context, const Step& step) {
+absl::StatusOr<Json> FindPlain(const Context& context, Step& step) {
   ASSIGN_OR_RETURN(Json plain, context.client.Find(step.result.resource, step.result.key));
   const v1::Policy& policy = context.options.policy;
   const bool ours =
       !policy.only_owned() || OwnerOf(plain) == policy.owner() || step.prepared.adopt();
+  step.plain_name_is_foreign = !ours && !plain.is_null();
   const bool usable =
       ours && BoolAt(plain, "immutable").value_or(false) && !manifest::IsDeleting(plain);
   return usable ? std::move(plain) : Json();
 }
 
 // Adds the live versions of one Secret or ConfigMap to `bundle`.
-absl::Status OfferVersions(const absl::StatusOr<Json>& plain, Shelf& shelf, Step& step,
+absl::Status OfferVersions(const Context& context, const Record* record,
+                           const absl::StatusOr<Json>& plain, Shelf& shelf, Step& step,
                            v1::Bundle& bundle) {
   RETURN_IF_ERROR(plain.status());
   ASSIGN_OR_RETURN(auto versions, shelf.VersionsOf(step.result.resource, step.result.key));
   if (!plain->is_null()) versions.insert(versions.begin(), &*plain);
+
+  ASSIGN_OR_RETURN(const Json wanted, ParseJson(step.request.wanted()));
+  const std::string digest = manifest::ContentDigest(wanted);
+  const auto is_equal = [&](const Json* version) {
+    return manifest::ContentDigest(*version) == digest;
+  };
+  const bool named_by_chance =
+      record == nullptr && step.result.resource.kind == kube::kSecrets.kind;
+  const Json* edited = nullptr;
+  if (named_by_chance && !versions.empty() && std::ranges::none_of(versions, is_equal)) {
+    ASSIGN_OR_RETURN(edited, FindAdmitted(context, wanted, versions));
+  }
+
   for (const Json* version : versions) {
     v1::LiveVersion& live = *bundle.add_live();
     live.set_kind(step.result.resource.kind);
     live.set_name(StringAt(*version, "metadata", "name"));
     live.set_version_of(step.result.key.name);
-    live.set_digest(manifest::ContentDigest(*version));
+    live.set_digest(version == edited ? digest : manifest::ContentDigest(*version));
+    // Another set's versions follow that set's input.
+    const std::string& owner = OwnerOf(*version);
+    if (record == nullptr || owner.empty() || owner == context.options.policy.owner()) {
+      step.live_versions.push_back(live.name());
+    }
   }
   if (!versions.empty()) step.request.set_predecessor(DumpJson(*versions.back()));
   return absl::OkStatus();
 }
 
-absl::Status NameVersions(const Context& context, const Secret& key, Shelf& shelf,
+absl::Status NameVersions(const Context& context, const Record* record, Shelf& shelf,
                           std::vector<Step>& steps) {
   const auto is_versioned_config = [](const Step& step) {
-    return step.result.ok() && step.prepared.versioned() && IsConfig(step.result.resource);
+    return step.result.ok() && step.IsVersionedConfig();
   };
   std::vector<absl::StatusOr<Json>> plain(steps.size());
   ParallelFor(steps.size(), kWidth, [&](size_t i) {
@@ -95,10 +117,13 @@ absl::Status NameVersions(const Context& context, const Secret& key, Shelf& shel
     }
     auto& [bundle, members] = groups[step.result.key.ns];
     if (is_versioned_config(step)) {
-      if (absl::Status offered = OfferVersions(plain[i], shelf, step, bundle); !offered.ok()) {
-        step.result.Fail(std::move(offered));
-        continue;
+      const absl::Status offered = OfferVersions(context, record, plain[i], shelf, step, bundle);
+      if (ReasonOf(offered) == kUnstableContent) {
+        step.result.Block(offered);
+      } else if (!offered.ok()) {
+        step.result.Fail(offered);
       }
+      if (!offered.ok()) continue;
     }
     bundle.add_manifests(step.request.wanted());
     members.push_back(&step);
@@ -108,7 +133,8 @@ absl::Status NameVersions(const Context& context, const Secret& key, Shelf& shel
   // The CLI's names must not depend on --set, or adding that flag would run every Job again.
   const v1::Policy& policy = context.options.policy;
   v1::NameVersionsRequest request;
-  request.set_key(key.Reveal());
+  // Without a record, a key that is never kept serves: a live version is reused by its content.
+  request.set_key(record == nullptr ? RandomBytes(32) : std::string(record->key().Reveal()));
   request.set_unkeyed_config_maps(!policy.only_owned());
   for (auto& [ns, group] : groups) {
     if (policy.only_owned()) group.first.set_scope(policy.owner());
@@ -140,8 +166,8 @@ Record::Id Step::Id() const {
 }
 
 absl::StatusOr<std::vector<Step>> Plan(const Context& context,
-                                       std::vector<manifest::Document> manifests, const Secret& key,
-                                       Shelf& shelf) {
+                                       std::vector<manifest::Document> manifests,
+                                       const Record* record, Shelf& shelf) {
   const Options& options = context.options;
   std::vector<Step> steps(manifests.size());
   v1::PrepareRequest request;
@@ -161,6 +187,7 @@ absl::StatusOr<std::vector<Step>> Plan(const Context& context,
     }
     if (placed.ok()) placed = Place(options, object, result);
     if (!placed.ok()) result.Fail(std::move(placed));
+    steps[i].references = manifest::References(object);
     request.add_manifests(DumpJson(object));
   }
 
@@ -177,7 +204,7 @@ absl::StatusOr<std::vector<Step>> Plan(const Context& context,
     *step.request.mutable_policy() = options.policy;
     step.request.set_list_additions(options.list_additions);
   }
-  RETURN_IF_ERROR(NameVersions(context, key, shelf, steps));
+  RETURN_IF_ERROR(NameVersions(context, record, shelf, steps));
   return steps;
 }
 

@@ -6,15 +6,15 @@
 
 #include "lib/apply/apply.h"
 #include "lib/apply/shelf.h"
+#include "lib/manifest/references.h"
 
 namespace lockstep::apply {
-
-// Requests at once.
-inline constexpr size_t kWidth = 16;
 
 struct Step {
   // Its member of the set. For a version that is the family.
   Record::Id Id() const;
+  // A Secret or ConfigMap that gets a generated name.
+  bool IsVersionedConfig() const { return prepared.versioned() && IsConfig(result.resource); }
 
   // If it has an error already, there is nothing to do.
   Result result;
@@ -22,11 +22,18 @@ struct Step {
   v1::DecideRequest request;
   // The step that installs its kind, if the server does not know that yet.
   std::optional<size_t> definition;
+  // The Secrets and ConfigMaps that it refers to, as the manifest names them.
+  std::vector<manifest::Reference> references;
+
+  // For versioned config: the names of the versions that were live before this run, oldest first.
+  std::vector<std::string> live_versions;
+  // An object that is not ours has the name in the manifest.
+  bool plain_name_is_foreign = false;
 };
 
-// A step for each manifest, in order. `key` is for the names of versions.
+// A step for each manifest, in order. `record` is null outside a set.
 absl::StatusOr<std::vector<Step>> Plan(const Context& context,
-                                       std::vector<manifest::Document> manifests, const Secret& key,
-                                       Shelf& shelf);
+                                       std::vector<manifest::Document> manifests,
+                                       const Record* record, Shelf& shelf);
 
 }  // namespace lockstep::apply

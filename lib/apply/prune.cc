@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
-#include "lib/apply/settle.h"
+#include "lib/apply/replace.h"
 #include "lib/apply/usage.h"
 #include "lib/base/parallel.h"
 #include "lib/base/status.h"
@@ -18,16 +18,17 @@ namespace {
 
 class Pruner {
  public:
-  Pruner(const Context& context, Shelf& shelf, Report& report)
-      : context_(context), shelf_(shelf), report_(report) {
+  Pruner(const Context& context, const Helpers& helpers, Shelf& shelf, Report& report)
+      : context_(context), helpers_(helpers), shelf_(shelf), report_(report) {
     *request_.mutable_policy() = context.options.policy;
   }
 
   // Returns whether the member can be forgotten.
   bool Prune(const Record::Id& id, const Record::Member& member) {
     Result object{.resource = {member.api_version, id.kind, ""}, .key = id.key};
-    const auto resource = context_.catalog.Find(member.api_version, id.kind);
-    if (ReasonOf(resource.status()) == kube::kUnknownResource) return true;
+    const auto resource = context_.catalog.FindInAnyVersion(member.api_version, id.kind);
+    // Objects outlast a time in which their kind is not served, so this one is remembered.
+    if (ReasonOf(resource.status()) == kube::kUnknownResource) return false;
     if (!resource.ok()) return Fail(std::move(object), resource.status());
     object.resource = *resource;
     if (!id.family) return PruneObject(std::move(object));
@@ -52,17 +53,28 @@ class Pruner {
 
   bool PruneObject(Result object) {
     absl::StatusOr<std::string> user = "";
-    Settle(context_, request_, object, [&] {
+    Helpers helpers = helpers_;
+    helpers.may_prune = [&] {
       // A dry run has not moved the workloads off it.
       if (IsConfig(object.resource) && !context_.options.dry_run) user = UserOf(object);
       return user.ok() && user->empty();
-    });
+    };
+    Settle(context_, helpers, request_, object);
+    if (object.outcome == Outcome::kBlocked) {
+      object.error = WithContext(object.error, "it has left the set, but is not pruned");
+      report_.objects.push_back(std::move(object));
+      return false;
+    }
     if (!object.ok()) return Fail(object, object.error);
     if (!user.ok()) return Fail(std::move(object), user.status());
     if (!user->empty()) {
       report_.held.push_back(absl::StrCat(object.Label(), ", used by ", *user));
       return false;
     }
+    // It may have left the set in the middle of a replacement.
+    helpers.backups.Load({&object});
+    ConcludeReplacement(context_, helpers.backups, object);
+    if (!object.ok()) return Fail(object, object.error);
     const bool pruned = object.outcome == Outcome::kPruned;
     const bool resumed = object.decision.action() == v1::DecideResponse::ACTION_WAIT &&
                          context_.options.resume_waiting;
@@ -85,6 +97,7 @@ class Pruner {
   }
 
   const Context& context_;
+  const Helpers& helpers_;
   Shelf& shelf_;
   Report& report_;
   v1::DecideRequest request_;
@@ -134,9 +147,13 @@ class Collector {
     for (const v1::StoredVersion& version : collection.removable()) {
       const auto& [resource, live] = objects_.at({version.kind(), version.name()});
       const kube::Key key{ns_, version.name()};
-      RETURN_IF_ERROR(
-          context_.client.Delete(resource, key, {.uid = StringAt(*live, "metadata", "uid")})
-              .status());
+      // It was read before its users were. A run that has taken it up since then has changed it.
+      const kube::DeleteOptions if_unchanged{
+          .uid = StringAt(*live, "metadata", "uid"),
+          .resource_version = StringAt(*live, "metadata", "resourceVersion")};
+      const absl::Status deleted = context_.client.Delete(resource, key, if_unchanged).status();
+      if (absl::IsAborted(deleted)) continue;
+      RETURN_IF_ERROR(deleted);
       report.objects.push_back({.resource = resource,
                                 .key = key,
                                 .version_of = version.version_of(),
@@ -179,15 +196,16 @@ class Collector {
 
 }  // namespace
 
-void PruneDeparted(const Context& context, const std::set<Record::Id>& wanted, Shelf& shelf,
-                   Record& record, Report& report) {
+void PruneDeparted(const Context& context, const Helpers& helpers,
+                   const std::set<Record::Id>& wanted, Shelf& shelf, Record& record,
+                   Report& report) {
   std::vector<Record::Id> departed;
   for (const auto& [id, member] : record.members) {
     if (!wanted.contains(id)) departed.push_back(id);
   }
   std::ranges::stable_sort(departed, std::greater(),
                            [&](const Record::Id& id) { return record.members.at(id).stage; });
-  Pruner pruner(context, shelf, report);
+  Pruner pruner(context, helpers, shelf, report);
   for (const Record::Id& id : departed) {
     if (pruner.Prune(id, record.members.at(id))) record.members.erase(id);
   }

@@ -4,16 +4,22 @@
 #include <functional>
 
 #include "lib/apply/apply.h"
+#include "lib/apply/backups.h"
+#include "lib/apply/surroundings.h"
 
 namespace lockstep::apply {
 
-// Brings the object that `result` names to `request.wanted`, or prunes it if that is empty, and
-// fills in the rest of `result`. `before_pruning` can veto a deletion.
-void Settle(const Context& context, const v1::DecideRequest& request, Result& result,
-            const std::function<bool()>& before_pruning = nullptr);
+// What a deletion needs.
+struct Helpers {
+  Backups& backups;
+  Surroundings& surroundings;
+  // If set, it can veto the pruning of the object.
+  std::function<bool()> may_prune = nullptr;
+};
 
-// Returns once the object is not being deleted: it has gone, or another has its name. Fails with
-// the reason kStillDeleting when time is up.
-absl::Status AwaitDeletion(const Context& context, const Result& object, absl::Duration timeout);
+// Brings the object that `result` names to `request.wanted`, or prunes it if that is empty, and
+// fills in the rest of `result`. Follow it with ConcludeReplacement().
+void Settle(const Context& context, const Helpers& helpers, const v1::DecideRequest& request,
+            Result& result);
 
 }  // namespace lockstep::apply

@@ -1,6 +1,8 @@
 #include "lib/base/text.h"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
@@ -51,6 +53,20 @@ std::string ListSome(const std::vector<std::string>& items, size_t most) {
   if (items.size() <= most) return absl::StrJoin(items, ", ");
   return absl::StrCat(absl::StrJoin(absl::MakeConstSpan(items).first(most), ", "), " and ",
                       items.size() - most, " more");
+}
+
+size_t EditDistance(std::string_view from, std::string_view to) {
+  // The distances from the part of `from` that has been read to each prefix of `to`.
+  std::vector<size_t> row(to.size() + 1);
+  std::iota(row.begin(), row.end(), 0);
+  for (const char c : from) {
+    size_t diagonal = row[0]++;
+    for (size_t i = 1; i < row.size(); ++i) {
+      const size_t changed = diagonal + (c == to[i - 1] ? 0 : 1);
+      diagonal = std::exchange(row[i], std::min({changed, row[i] + 1, row[i - 1] + 1}));
+    }
+  }
+  return row.back();
 }
 
 std::string Count(size_t count, std::string_view noun) {

@@ -26,6 +26,9 @@ std::string Abbreviate(std::string_view text, size_t max_bytes);
 // "a, b, c and 4 more".
 std::string ListSome(const std::vector<std::string>& items, size_t most);
 
+// The fewest insertions, deletions and changes of one byte that turn `from` into `to`.
+size_t EditDistance(std::string_view from, std::string_view to);
+
 // "1 node", "2 nodes".
 std::string Count(size_t count, std::string_view noun);
 

@@ -12,6 +12,9 @@
 namespace lockstep::kube {
 namespace {
 
+constexpr const char* kMetadataOnly =
+    "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
+
 absl::Status AppendSegment(std::string& path, std::string_view segment) {
   if (segment.empty() || segment == "." || segment == ".." ||
       segment.find_first_of("/%") != std::string_view::npos) {
@@ -127,6 +130,7 @@ absl::StatusOr<std::string> Client::ForEach(const Resource& resource, const List
                               {"continue", token},
                               {"labelSelector", options.label_selector},
                               {"fieldSelector", options.field_selector}},
+                    .accept = options.metadata_only ? kMetadataOnly : "application/json",
                     .impersonate = impersonate_,
                     .confidential = IsSecret(resource)};
     ASSIGN_OR_RETURN(const Json page, transport_->Send(call, items));

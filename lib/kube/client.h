@@ -21,6 +21,8 @@ struct ListOptions {
   std::string label_selector;
   std::string field_selector;
   int page_size = 500;
+  // Items have only their kind and metadata.
+  bool metadata_only = false;
 };
 
 struct WriteOptions {

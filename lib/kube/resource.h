@@ -40,6 +40,7 @@ inline const Resource kEvents{"v1", "Event", "events"};
 inline const Resource kNamespaces{"v1", "Namespace", "namespaces", false};
 inline const Resource kNodes{"v1", "Node", "nodes", false};
 inline const Resource kPods{"v1", "Pod", "pods"};
+inline const Resource kResourceQuotas{"v1", "ResourceQuota", "resourcequotas"};
 inline const Resource kSecrets{"v1", "Secret", "secrets"};
 inline const Resource kJobs{"batch/v1", "Job", "jobs"};
 inline const Resource kLeases{"coordination.k8s.io/v1", "Lease", "leases"};

@@ -67,6 +67,17 @@ void WalkLockstepSpec(const Json& spec, Visit visit) {
   WalkPodSpec(At(spec, "drain", "jobTemplate", "spec", "template", "spec"), visit);
 }
 
+// A rule for several kinds of resource does not say which of them a name means.
+void WalkRules(const Json& rules, Visit visit) {
+  for (const Json& rule : Items(rules)) {
+    const Json& resources = At(rule, "resources");
+    for (const Json& name : Items(At(rule, "resourceNames"))) {
+      if (resources == Json::array({"secrets"})) visit(kSecret, name);
+      if (resources == Json::array({"configmaps"})) visit(kConfigMap, name);
+    }
+  }
+}
+
 void Walk(const Json& manifest, Visit visit_name) {
   const auto visit = [&](std::string_view kind, const Json& name) {
     if (!AsString(name).empty()) visit_name(kind, name);
@@ -77,6 +88,7 @@ void Walk(const Json& manifest, Visit visit_name) {
   for (const char* list : {"secrets", "imagePullSecrets"}) {
     for (const Json& secret : Items(At(manifest, list))) visit(kSecret, At(secret, "name"));
   }
+  if (StringAt(manifest, "kind") == "Role") WalkRules(At(manifest, "rules"), visit);
   if (StringAt(manifest, "apiVersion") == marks::kApiVersion) WalkLockstepSpec(spec, visit);
 }
 

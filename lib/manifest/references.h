@@ -21,8 +21,8 @@ struct Reference {
   auto operator<=>(const Reference&) const = default;
 };
 
-// What a Pod, workload, ControllerRevision, Ingress, ServiceAccount or Lockstep resource refers to
-// in its own namespace. Sorted and distinct.
+// What a Pod, workload, ControllerRevision, Ingress, ServiceAccount, Role or Lockstep resource
+// refers to in its own namespace. Sorted and distinct.
 std::vector<Reference> References(const Json& manifest);
 
 // Points each reference that is a key of `names` at its value.

@@ -16,7 +16,7 @@ bool IsTrue(const Json& status, std::string_view condition_type);
 // A Job or Pod whose containers have ended for good.
 bool HasEnded(const Json& object);
 
-// It makes no further pod unless someone rolls back to it: it has ended, or is an old revision.
+// It has ended, or is an old revision. See kube::Consumer for whether pods can still come from it.
 bool IsHistory(const Json& object);
 
 }  // namespace lockstep::manifest

@@ -21,6 +21,52 @@ absl::Status TooManyValues(std::string_view source, size_t line) {
   return ErrorAt(source, line, absl::StrCat("more than ", kMaxValues, " values; split the input"));
 }
 
+absl::Status RepeatedKey(std::string_view source, size_t line, std::string_view key) {
+  return ErrorAt(
+      source, line,
+      absl::StrCat("the key \"", Abbreviate(key, 64), "\" is given twice, with different values"));
+}
+
+// The JSON parser keeps the last of two values in silence. `json` is valid, and starts at `line`.
+absl::Status CheckJsonKeys(std::string_view json, std::string_view source, size_t line) {
+  // An object or array that the scan is in.
+  struct Level {
+    // The text of each member that has ended.
+    std::map<std::string, std::string_view> members;
+    // The member that has begun.
+    std::optional<std::string> key;
+    size_t key_line = 0;
+    size_t value_start = 0;
+  };
+  std::vector<Level> levels;
+  std::string_view last_string;
+  for (size_t i = 0; i < json.size(); ++i) {
+    const char c = json[i];
+    if (c == '\n') ++line;
+    if (c == '"') {
+      const size_t start = i++;
+      while (json[i] != '"') i += json[i] == '\\' ? 2 : 1;
+      last_string = json.substr(start, i + 1 - start);
+    }
+    if (c == '{' || c == '[') levels.emplace_back();
+    Level& level = levels.back();
+    if (c == ':') {
+      level.key = AsString(ParseJson(last_string).value_or(Json()));
+      level.key_line = line;
+      level.value_start = i + 1;
+    }
+    if ((c == ',' || c == '}') && level.key) {
+      const std::string_view value = json.substr(level.value_start, i - level.value_start);
+      const auto [earlier, first] = level.members.emplace(*level.key, value);
+      if (!first && ParseJson(earlier->second) != ParseJson(value)) {
+        return RepeatedKey(source, level.key_line, *level.key);
+      }
+    }
+    if (c == '}' || c == ']') levels.pop_back();
+  }
+  return absl::OkStatus();
+}
+
 // JSON is not quite YAML: it may be indented with tabs, escape surrogate pairs, and follow one
 // value with another. Returns nothing for other text, which the YAML reader then reads or explains.
 absl::StatusOr<std::optional<std::vector<Document>>> ParseJsonRun(std::string_view text,
@@ -49,8 +95,10 @@ absl::StatusOr<std::optional<std::vector<Document>>> ParseJsonRun(std::string_vi
     } else if (c == '"') {
       in_string = true;
     } else if ((c == '}' || c == ']') && --depth == 0) {
-      absl::StatusOr<Json> value = ParseJson(text.substr(start, i + 1 - start));
+      const std::string_view json = text.substr(start, i + 1 - start);
+      absl::StatusOr<Json> value = ParseJson(json);
       if (!value.ok()) return std::nullopt;
+      RETURN_IF_ERROR(CheckJsonKeys(json, source, start_line));
       documents.push_back({*std::move(value), absl::StrCat(source, ":", start_line)});
     }
   }
@@ -246,9 +294,7 @@ class YamlReader {
       } else if (!mapping.value.contains(name)) {
         mapping.value[name] = std::move(member.value);
       } else if (mapping.value[name] != member.value) {
-        return ErrorAt(source_, key_line,
-                       absl::StrCat("the key \"", Abbreviate(name, 64),
-                                    "\" is given twice, with different values"));
+        return RepeatedKey(source_, key_line, name);
       }
     }
     // Keys of the mapping's own win, and then those of the earlier base.

@@ -1,30 +1,33 @@
-// A replacement needs three answers from the API server: it refuses the update and blames a field
+// How one live object gets to its wanted state: by nothing, an update, a takeover of fields and an
+// update, or as a last resort a replacement.
+//
+// A replacement needs three answers from the API server: it refuses every update and blames a field
 // for each cause; it finds nothing wrong with the successor but its name; and it would allow the
 // deletion. The wording of its refusals differs for every kind, so it is never read.
 #include <algorithm>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "lib/base/crypto.h"
 #include "lib/base/marks.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
+#include "lib/manifest/digest.h"
 #include "lib/manifest/quantity.h"
 #include "lib/manifest/state.h"
 #include "lib/rpc/convert.h"
+#include "services/naming/collateral.h"
 #include "services/naming/difference.h"
 #include "services/naming/input.h"
+#include "services/naming/job_run.h"
 #include "services/naming/kinds.h"
 #include "services/naming/naming.h"
 #include "services/naming/ownership.h"
 #include "services/naming/stamp.h"
+#include "services/naming/takeover.h"
 
 namespace lockstep::naming {
 namespace {
 
 using Decision = v1::DecideResponse;
-
-constexpr std::string_view kFailedRun = " failed";
 
 // Null if there is none.
 absl::StatusOr<Json> ParseLive(std::string_view text) {
@@ -50,6 +53,14 @@ bool FitsOnceFreed(const Json& wanted, const v1::Trial& create) {
   return !create.quotas().empty();
 }
 
+absl::Status Blocked(std::string_view reason, std::string_view message) {
+  return WithReason(absl::FailedPreconditionError(message), reason);
+}
+
+std::vector<std::string> FieldsOf(const v1::Trial& trial) {
+  return {trial.fields().begin(), trial.fields().end()};
+}
+
 class Decider {
  public:
   Decider(const v1::DecideRequest& request, Json live)
@@ -63,6 +74,9 @@ class Decider {
       return Do(Decision::ACTION_RELEASE, ReleasePatch(live_, policy_));
     }
     decision_.set_propagation(PropagationFor(live_, Json()));
+    if (auto objection = VetDeletion({.annotated = Annotation(live_, kPrune) == "allow"})) {
+      return *std::move(objection);
+    }
     return Do(Decision::ACTION_DELETE);
   }
 
@@ -72,26 +86,42 @@ class Decider {
     for (const std::string& text : request_.yielded()) {
       ASSIGN_OR_RETURN(left.emplace_back(), ParsePointer(text));
     }
-    if (AlreadyRan()) return Do(Decision::ACTION_KEEP);
-    if (const absl::Status foreign = CheckOwner(); !foreign.ok()) {
+    job_run_ = JobRun::Of(wanted_, live_, request_.memo());
+    if (job_run_) {
+      if (job_run_->IsOver()) return job_run_->Conclusion();
+      decision_.set_memo(job_run_->Memo(/*live_is_current=*/false));
+      if (policy_.watches_jobs() && !job_run_->MayExpire()) {
+        wanted_["spec"].erase("ttlSecondsAfterFinished");
+      }
+    }
+    if (IsSharedWithAnotherSet()) {
+      left.push_back(Json::json_pointer("/metadata/annotations") / std::string(marks::kOwner));
+    } else if (const absl::Status foreign = CheckOwner(); !foreign.ok()) {
       return Refuse(Decision::ACTION_BLOCK, foreign);
     }
     if (manifest::IsDeleting(live_)) return Do(Decision::ACTION_WAIT);
-    if (!live_.is_null()) Survey();
+    if (live_.is_null()) {
+      // The fields that are left to others keep their values through a replacement.
+      ASSIGN_OR_RETURN(const Json replaced, ParseLive(request_.replaced()));
+      wanted_ =
+          Stamp(std::move(wanted_), replaced, policy_, std::move(left), /*same_content=*/false)
+              .manifest;
+      return Create();
+    }
 
-    Stamped stamped = Stamp(std::move(wanted_), live_, policy_, std::move(left));
+    Survey();
+    const bool same_content = WasMadeFromWantedContent();
+    Stamped stamped = Stamp(std::move(wanted_), live_, policy_, std::move(left), same_content);
     wanted_ = std::move(stamped.manifest);
-    if (live_.is_null()) return Create();
-    if (stamped.settled) return Keep();
-    if (!request_.has_update()) return Do(Decision::ACTION_TRY_UPDATE, AsUpdate());
-    if (request_.update().has_error()) return UpdateRefused();
-    ASSIGN_OR_RETURN(const Json outcome, ParseJson(request_.update().object()));
-    if (HasForeignFrozenKeys(outcome)) return Replace({"data", "binaryData"});
-    return Update(outcome);
+    const bool kubectl_applied_it = !Annotation(live_, kLastApplied).empty();
+    if (stamped.settled && !kubectl_applied_it) return Keep();
+    return Change(stamped.settled);
   }
 
  private:
   const std::string& manager() const { return policy_.field_manager(); }
+
+  bool CallerCan(Decision::Action action) const { return request_.highest_action() >= action; }
 
   Decision Do(Decision::Action action, const Json& manifest = {}) {
     decision_.set_action(action);
@@ -104,11 +134,6 @@ class Decider {
     return Do(action);
   }
 
-  Decision Block(std::string_view reason, std::string_view message) {
-    return Refuse(Decision::ACTION_BLOCK,
-                  WithReason(absl::FailedPreconditionError(message), reason));
-  }
-
   Decision Fail(const v1::Trial& trial, std::string_view context = "") {
     const absl::Status error = rpc::FromProto(trial.error());
     return Refuse(Decision::ACTION_FAIL, context.empty() ? error : WithContext(error, context));
@@ -116,9 +141,7 @@ class Decider {
 
   Decision Keep() {
     *decision_.mutable_progress() = ProgressOf(live_);
-    if (!decision_.memo().empty() && decision_.progress().state() == v1::Progress::STATE_FAILED) {
-      absl::StrAppend(decision_.mutable_memo(), kFailedRun);
-    }
+    if (job_run_) decision_.set_memo(job_run_->Memo(/*live_is_current=*/true));
     return Do(Decision::ACTION_KEEP);
   }
 
@@ -126,42 +149,58 @@ class Decider {
     decision_.mutable_differences()->Assign(differences.begin(), differences.end());
   }
 
-  // Also sets the memo by which a later decision can tell.
-  bool AlreadyRan() {
-    if (GroupKind(wanted_) != "Job.batch" || !IntAt(wanted_, "spec", "ttlSecondsAfterFinished")) {
-      return false;
-    }
-    Json run = wanted_["spec"];
-    run.erase("ttlSecondsAfterFinished");
-    decision_.set_memo(ShortHash(DumpJson(run)));
-    if (!request_.memo().starts_with(decision_.memo()) ||
-        !(live_.is_null() || manifest::IsDeleting(live_))) {
-      return false;
-    }
-    const bool failed = request_.memo().ends_with(kFailedRun);
-    decision_.set_memo(request_.memo());
-    decision_.set_note("it has run, and its TTL removed it");
-    v1::Progress& progress = *decision_.mutable_progress();
-    progress.set_state(failed ? v1::Progress::STATE_FAILED : v1::Progress::STATE_READY);
-    if (failed) progress.set_message("it failed, and its TTL removed it");
-    return true;
+  // Two sets can both list a namespace, say, since neither would prune it.
+  bool IsSharedWithAnotherSet() const {
+    const std::string& owner = Annotation(live_, marks::kOwner);
+    const bool between_sets = !policy_.only_owned() && !policy_.owner().empty() && IsCliSet(owner);
+    return between_sets && owner != policy_.owner() && !Adopts() && IsNeverPruned(wanted_) &&
+           IsNeverPruned(live_);
+  }
+
+  static bool IsCliSet(std::string_view owner) { return owner.starts_with("Set/"); }
+  bool Adopts() const {
+    const std::string& asked = Annotation(wanted_, kAdopt);
+    return asked.empty() ? policy_.adopt() : asked == "true";
   }
 
   absl::Status CheckOwner() const {
     const std::string& owner = Annotation(live_, marks::kOwner);
-    if (!policy_.only_owned() || live_.is_null() || owner == policy_.owner()) {
-      return absl::OkStatus();
+    // Outside a ManifestSet, naming an object is enough, unless that would take it from its owner.
+    const bool free = !policy_.only_owned() && (owner.empty() || policy_.owner().empty());
+    if (free || live_.is_null() || owner == policy_.owner()) return absl::OkStatus();
+    // A controller would take it back for ever. The CLI's sets are not controllers.
+    const bool controlled = !owner.empty() && !IsCliSet(owner);
+    if (!controlled && Adopts()) return absl::OkStatus();
+    std::string message =
+        owner.empty() ? "it exists and is not this set's" : "it belongs to " + owner;
+    if (!controlled) {
+      absl::StrAppend(&message, "; to take it over, annotate its manifest with ", kAdopt,
+                      ": \"true\"");
     }
-    // Two controllers would take it from each other for ever. The CLI's sets are not controllers.
-    const bool controlled = !owner.empty() && !owner.starts_with("Set/");
-    if (!controlled && Annotation(wanted_, kAdopt) == "true") return absl::OkStatus();
-    return WithReason(
-        absl::FailedPreconditionError(
-            controlled ? absl::StrCat("it belongs to ", owner)
-                       : absl::StrCat("it exists and is not this set's; to take it over, annotate "
-                                      "its manifest with ",
-                                      kAdopt, ": \"true\"")),
-        "NotOwned");
+    return Blocked("NotOwned", message);
+  }
+
+  // Admission may have edited the values of a Secret or ConfigMap. A generated name stands for the
+  // values that we sent, and under a fixed name a dry run shows what admission makes of them.
+  bool WasMadeFromWantedContent() const {
+    if (!IsConfig(live_)) return false;
+    if (const std::string& admitted = request_.renamed_create().object(); !admitted.empty()) {
+      return manifest::ContentDigest(ParseJson(admitted).value_or(Json())) ==
+             manifest::ContentDigest(live_);
+    }
+    const std::string& family = Annotation(live_, marks::kVersionOf);
+    const Owners values = Owners(live_).Member("data");
+    return !family.empty() && family == Annotation(wanted_, marks::kVersionOf) &&
+           std::ranges::all_of(At(wanted_, "data").items(), [&](const auto& value) {
+             return values.Member(value.key()).Includes(manager());
+           });
+  }
+
+  bool HasOtherFrozenValues() const {
+    return IsImmutable(live_) &&
+           std::ranges::any_of(At(wanted_, "data").items(), [&](const auto& value) {
+             return At(live_, "data", value.key()) != value.value();
+           });
   }
 
   // Notes what other writers have done that we leave alone.
@@ -191,6 +230,7 @@ class Decider {
   }
 
   Decision Create() {
+    if (!request_.replaced().empty()) decision_.set_note("this finishes its replacement");
     if (const Json before = ParseJson(request_.predecessor()).value_or(Json());
         before.is_object()) {
       Differences differences = CompareManifest(wanted_, before, manager());
@@ -203,14 +243,80 @@ class Decider {
     return Do(Decision::ACTION_CREATE, AsCreation());
   }
 
+  // `settled` says that all our own fields are as wanted.
+  absl::StatusOr<Decision> Change(bool settled) {
+    if (HasOtherFrozenValues() && !settled && !request_.has_renamed_create() &&
+        CallerCan(Decision::ACTION_TRY_RENAMED_CREATE)) {
+      Json renamed = wanted_;
+      renamed["metadata"]["name"] =
+          SuffixedName(StringAt(wanted_, "metadata", "name"), "dry-run", 253);
+      return Do(Decision::ACTION_TRY_RENAMED_CREATE, renamed);
+    }
+    std::optional<Takeover> takeover;
+    if (CallerCan(Decision::ACTION_TAKE_OVER)) takeover.emplace(wanted_, live_, policy_);
+    const bool has_leftovers = takeover && takeover->has_leftovers();
+    if (settled && !has_leftovers) return Keep();
+
+    if (!request_.has_update()) return Do(Decision::ACTION_TRY_UPDATE, AsUpdate());
+    const v1::Trial& update = request_.update();
+    if (update.has_error()) {
+      if (!BlamesFields(update)) return Fail(update);
+      // The content of a Secret or ConfigMap is never at fault for what else it has.
+      return takeover && !IsConfig(live_) ? SearchForUpdate(*takeover) : Replace(FieldsOf(update));
+    }
+    ASSIGN_OR_RETURN(const Json outcome, ParseJson(update.object()));
+    if (HasForeignFrozenKeys(outcome)) return Replace({"data", "binaryData"});
+    if (has_leftovers) return SearchForUpdate(*takeover);
+    if (takeover && takeover->from_kubectl()) {
+      return TakeOver(outcome, *takeover, takeover->Handover());
+    }
+    return Update(outcome);
+  }
+
+  absl::StatusOr<Decision> SearchForUpdate(const Takeover& takeover) {
+    const Takeover::Finding finding = takeover.Search(request_.patches());
+    if (finding.next_patch) return Do(Decision::ACTION_TRY_PATCH, *finding.next_patch);
+    const v1::Trial& answer = *finding.answer;
+    if (answer.has_error()) return BlamesFields(answer) ? Replace(FieldsOf(answer)) : Fail(answer);
+    // A patch would do and an apply will not, for a cause that no handover mends.
+    if (finding.handover.is_null()) return Fail(request_.update());
+    ASSIGN_OR_RETURN(const Json outcome, ParseJson(answer.object()));
+    return TakeOver(outcome, takeover, finding.handover);
+  }
+
+  Decision TakeOver(const Json& outcome, const Takeover& takeover, const Json& handover) {
+    const Differences differences = CompareOutcome(outcome, live_, manager());
+    if (differences.empty()) return Keep();
+    Report(differences);
+    // A replacement would take every field, so whoever allows one allows this.
+    const bool spares_replacement = request_.update().has_error() && CheckMayReplace("").ok();
+    if (!policy_.force_conflicts() && !spares_replacement) {
+      const auto taken = OthersFields(CompareOutcome(outcome, takeover.inherited(), manager()));
+      if (!taken.empty()) return Conflict(taken);
+    }
+    return Do(Decision::ACTION_TAKE_OVER, handover);
+  }
+
+  std::vector<std::string> OthersFields(const Differences& differences) const {
+    std::vector<std::string> fields;
+    for (const v1::Difference& difference : differences) {
+      if (!difference.writer().empty() && difference.writer() != manager()) {
+        fields.push_back(absl::StrCat(difference.path(), " (", difference.writer(), ")"));
+      }
+    }
+    return fields;
+  }
+
+  Decision Conflict(const std::vector<std::string>& fields) {
+    return Refuse(Decision::ACTION_BLOCK,
+                  Blocked("FieldConflict", "another writer owns " + ListSome(fields, 5)));
+  }
+
   // An apply leaves other managers' keys in place, but immutable content is wanted as a whole.
   bool HasForeignFrozenKeys(const Json& outcome) const {
-    if (!IsConfig(live_) || !BoolAt(live_, "immutable").value_or(false)) return false;
+    if (!IsImmutable(live_)) return false;
     const Owners owners(live_);
-    const auto foreign = [&](const Owners& field) {
-      const Owners::Claim* writer = field.Writer(manager());
-      return writer != nullptr && !writer->inherited && writer->manager() != manager();
-    };
+    const auto foreign = [&](const Owners& field) { return field.IncludesOther(manager()); };
     for (const char* section : {"data", "binaryData"}) {
       for (const auto& [key, value] : At(outcome, section).items()) {
         if (!At(wanted_, section).contains(key) &&
@@ -227,12 +333,7 @@ class Decider {
     const Differences differences = CompareOutcome(outcome, live_, manager());
     if (differences.empty()) return Keep();
     Report(differences);
-    std::vector<std::string> taken;
-    for (const v1::Difference& difference : differences) {
-      if (!difference.writer().empty() && difference.writer() != manager()) {
-        taken.push_back(absl::StrCat(difference.path(), " (", difference.writer(), ")"));
-      }
-    }
+    const std::vector<std::string> taken = OthersFields(differences);
     if (taken.empty() || policy_.force_conflicts()) return Do(Decision::ACTION_UPDATE, AsUpdate());
     // Only the server knows the schema, and so whether these are conflicts.
     if (!request_.has_unforced_update()) {
@@ -241,16 +342,7 @@ class Decider {
     const absl::Status unforced = rpc::FromProto(request_.unforced_update().error());
     if (unforced.ok()) return Do(Decision::ACTION_UPDATE, AsUpdate());
     if (!absl::IsAborted(unforced)) return Fail(request_.unforced_update());
-    return Block("FieldConflict", absl::StrCat("another writer owns ", ListSome(taken, 5)));
-  }
-
-  Decision UpdateRefused() {
-    const auto& fields = request_.update().fields();
-    // An admission policy's denial names no field, and a replacement would dodge the policy.
-    if (fields.empty() || std::ranges::any_of(fields, &std::string::empty)) {
-      return Fail(request_.update());
-    }
-    return Replace({fields.begin(), fields.end()});
+    return Conflict(taken);
   }
 
   // Reports the differences, and returns the paths of those that the server refuses.
@@ -272,6 +364,49 @@ class Decider {
     return paths;
   }
 
+  // `frozen` says why a replacement is needed.
+  absl::Status CheckMayReplace(std::string_view frozen) const {
+    const std::string& asked = Annotation(wanted_, kReplace);
+    if (asked == "allow") return absl::OkStatus();
+    if (asked == "never" || Annotation(live_, kReplace) == "never") {
+      return Blocked("ReplacementForbidden", absl::StrCat(frozen, ", and ", kReplace, " is never"));
+    }
+    if (IsPrecious(wanted_)) {
+      return Blocked("ReplacementForbidden",
+                     absl::StrCat(frozen, ", and deleting a ", StringAt(wanted_, "kind"),
+                                  " can destroy data; only the annotation ", kReplace,
+                                  ": allow permits that"));
+    }
+    return policy_.allow_replace() ? absl::OkStatus() : Blocked("ReplacementNeeded", frozen);
+  }
+
+  // Returns a request for evidence or a refusal, or nothing if the deletion may go ahead. Then the
+  // note says what else it deletes. `context` goes before a refusal.
+  std::optional<Decision> VetDeletion(Deletion deletion, std::string_view context = "") {
+    const auto refuse = [&](const absl::Status& why) {
+      return Refuse(
+          absl::IsFailedPrecondition(why) ? Decision::ACTION_BLOCK : Decision::ACTION_FAIL,
+          context.empty() ? why : WithContext(why, context));
+    };
+    // While a binding is replaced, the stored copy of the old one grants its rights.
+    const bool risks_rights =
+        MayGrantRights(live_) && !deletion.annotated && !(deletion.replacement && IsBinding(live_));
+    if (risks_rights && CallerCan(Decision::ACTION_LIST_GRANTS)) {
+      if (!request_.has_grants()) return Do(Decision::ACTION_LIST_GRANTS);
+      if (const absl::Status safe = CheckNoLockOut(live_, request_.grants()); !safe.ok()) {
+        return refuse(safe);
+      }
+    }
+    if (decision_.propagation() == "Orphan") return std::nullopt;
+    if (!request_.has_dependents() && CallerCan(Decision::ACTION_LIST_DEPENDENTS)) {
+      return Do(Decision::ACTION_LIST_DEPENDENTS);
+    }
+    absl::StatusOr<std::string> losses = WeighDependents(live_, request_.dependents(), deletion);
+    if (!losses.ok()) return refuse(losses.status());
+    decision_.set_note(*std::move(losses));
+    return std::nullopt;
+  }
+
   Decision Replace(const std::vector<std::string>& refused) {
     if (!request_.has_create()) {
       return Do(Decision::ACTION_TRY_CREATE, WithoutHeldAllocations(wanted_, live_));
@@ -288,19 +423,14 @@ class Decider {
 
     const std::string frozen =
         absl::StrCat(ListSome(ReportRefused(refused), 5), " cannot be changed in place");
-    const std::string& asked = Annotation(wanted_, kReplace);
-    if (asked == "never" || (asked.empty() && Annotation(live_, kReplace) == "never")) {
-      return Block("ReplacementForbidden", absl::StrCat(frozen, ", and ", kReplace, " is never"));
+    if (const absl::Status allowed = CheckMayReplace(frozen); !allowed.ok()) {
+      return Refuse(Decision::ACTION_BLOCK, allowed);
     }
-    if (asked.empty() && IsPrecious(wanted_)) {
-      return Block("ReplacementForbidden",
-                   absl::StrCat(frozen, ", and deleting a ", StringAt(wanted_, "kind"),
-                                " can destroy data; only the annotation ", kReplace,
-                                ": allow permits that"));
-    }
-    if (asked.empty() && !policy_.allow_replace()) return Block("ReplacementNeeded", frozen);
 
     decision_.set_propagation(PropagationFor(live_, wanted_));
+    const Deletion deletion{.replacement = true,
+                            .annotated = Annotation(wanted_, kReplace) == "allow"};
+    if (auto objection = VetDeletion(deletion, frozen)) return *std::move(objection);
     if (!request_.has_deletion()) return Do(Decision::ACTION_TRY_DELETION);
     if (request_.deletion().has_error()) {
       return Fail(request_.deletion(), absl::StrCat(frozen, ", and it cannot be deleted"));
@@ -309,9 +439,10 @@ class Decider {
       decision_.set_restore(DumpJson(restore));
     }
     if (GroupKind(live_) == "StatefulSet.apps") {
-      decision_.set_note(decision_.propagation() == "Orphan"
-                             ? "its pods keep running, and existing claims are unchanged"
-                             : "its pods restart, and existing claims are unchanged");
+      decision_.set_note(absl::StrCat(
+          decision_.propagation() == "Orphan" ? "its pods keep running" : "its pods restart",
+          ", and existing claims are unchanged", decision_.note().empty() ? "" : "; ",
+          decision_.note()));
     }
     return Do(Decision::ACTION_REPLACE, AsCreation());
   }
@@ -320,6 +451,7 @@ class Decider {
   const v1::Policy& policy_;
   const Json live_;
   Json wanted_;
+  std::optional<JobRun> job_run_;
   Decision decision_;
 };
 

@@ -28,7 +28,7 @@ struct Place {
 };
 
 bool HoldsSecrets(const Json& object, std::string_view key) {
-  return key == "kubectl.kubernetes.io/last-applied-configuration" ||
+  return key == kLastApplied ||
          (StringAt(object, "kind") == "Secret" && (key == "data" || key == "stringData"));
 }
 
@@ -49,7 +49,8 @@ bool IsBookkeeping(const Place& parent, std::string_view key) {
            key == "name";
   }
   return parent.path == "metadata.annotations" &&
-         (key == kApplied || key == "deprecated.daemonset.template.generation");
+         (key == kApplied || key == kLastApplied ||
+          key == "deprecated.daemonset.template.generation");
 }
 
 // Maps that a manifest gives in full, so that a key which it lacks has been removed.

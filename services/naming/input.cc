@@ -135,10 +135,13 @@ bool IsConfig(const Json& manifest) {
   return kind == "Secret" || kind == "ConfigMap";
 }
 
+bool IsImmutable(const Json& manifest) {
+  return IsConfig(manifest) && BoolAt(manifest, "immutable").value_or(false);
+}
+
 bool IsVersioned(const Json& manifest) {
   const std::string& naming = Annotation(manifest, kNaming);
-  if (!naming.empty()) return naming == "versioned";
-  return IsConfig(manifest) && BoolAt(manifest, "immutable").value_or(false);
+  return naming.empty() ? IsImmutable(manifest) : naming == "versioned";
 }
 
 absl::StatusOr<std::vector<Json::json_pointer>> IgnoredFields(const Json& manifest) {

@@ -20,6 +20,8 @@ inline constexpr const char* kIgnore = "lockstep.dev/ignore";
 
 // Our annotation: a hash of the manifest that was last applied, without any Secret value.
 inline constexpr const char* kApplied = "lockstep.dev/applied";
+// Where client-side `kubectl apply` keeps the manifest that it last applied.
+inline constexpr const char* kLastApplied = "kubectl.kubernetes.io/last-applied-configuration";
 
 absl::Status CheckBatchSize(int items);
 
@@ -38,6 +40,9 @@ std::string GroupKind(const Json& manifest);
 
 // A Secret or a ConfigMap.
 bool IsConfig(const Json& manifest);
+
+// A Secret or ConfigMap whose content the API server refuses to change.
+bool IsImmutable(const Json& manifest);
 
 // Whether it gets a generated name.
 bool IsVersioned(const Json& manifest);

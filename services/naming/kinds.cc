@@ -1,9 +1,11 @@
 #include "services/naming/kinds.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <set>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "lib/manifest/references.h"
 #include "lib/manifest/state.h"
@@ -29,6 +31,14 @@ v1::Progress Failed(std::string_view why) { return Make(v1::Progress::STATE_FAIL
 std::string Explain(const Json& condition) {
   const std::string& message = StringAt(condition, "message");
   return message.empty() ? StringAt(condition, "reason") : message;
+}
+
+// Some controllers say for each condition, and not for the whole status, which spec it is about.
+bool HasOutdatedCondition(const Json& live) {
+  return std::ranges::any_of(std::array{"Ready", "Stalled"}, [&](const char* type) {
+    const auto observed = IntAt(FindCondition(At(live, "status"), type), "observedGeneration");
+    return observed && observed < IntAt(live, "metadata", "generation");
+  });
 }
 
 // The arguments name the status fields that count its pods.
@@ -104,6 +114,61 @@ bool IsPrecious(const Json& object) {
          kind == "CustomResourceDefinition.apiextensions.k8s.io";
 }
 
+bool IsBinding(const Json& object) {
+  const std::string kind = GroupKind(object);
+  return kind == "RoleBinding.rbac.authorization.k8s.io" ||
+         kind == "ClusterRoleBinding.rbac.authorization.k8s.io";
+}
+
+bool CanBePrerequisite(const Json& other) {
+  static const std::set<std::string> kinds = {"Namespace",     "ResourceQuota", "LimitRange",
+                                              "PriorityClass", "RuntimeClass",  "ServiceAccount",
+                                              "Role",          "ClusterRole"};
+  return kinds.contains(StringAt(other, "kind"));
+}
+
+bool IsPrerequisite(const Json& other, const Json& object) {
+  const std::string& kind = StringAt(other, "kind");
+  const std::string& name = StringAt(other, "metadata", "name");
+  const std::string& ns = StringAt(object, "metadata", "namespace");
+  if (kind == "Namespace") return name == ns;
+  const std::string& other_ns = StringAt(other, "metadata", "namespace");
+  if (!other_ns.empty() && other_ns != ns) return false;
+  if (kind == "ResourceQuota") return true;
+  if (IsBinding(object)) {
+    return kind == StringAt(object, "roleRef", "kind") &&
+           name == StringAt(object, "roleRef", "name");
+  }
+  const bool is_pod = GroupKind(object) == "Pod";
+  if (kind == "LimitRange") return is_pod || GroupKind(object) == "PersistentVolumeClaim";
+  const auto pod_names = [&](std::string_view named_kind, const char* field) {
+    return is_pod && kind == named_kind && StringAt(object, "spec", field) == name;
+  };
+  return pod_names("ServiceAccount", "serviceAccountName") ||
+         pod_names("PriorityClass", "priorityClassName") ||
+         pod_names("RuntimeClass", "runtimeClassName");
+}
+
+bool IsBuiltIn(const Json& object) {
+  static const std::set<std::string, std::less<>> dotted_groups = {"admissionregistration.k8s.io",
+                                                                   "apiextensions.k8s.io",
+                                                                   "apiregistration.k8s.io",
+                                                                   "certificates.k8s.io",
+                                                                   "coordination.k8s.io",
+                                                                   "discovery.k8s.io",
+                                                                   "flowcontrol.apiserver.k8s.io",
+                                                                   "networking.k8s.io",
+                                                                   "node.k8s.io",
+                                                                   "rbac.authorization.k8s.io",
+                                                                   "resource.k8s.io",
+                                                                   "scheduling.k8s.io",
+                                                                   "storage.k8s.io"};
+  const std::string_view version = StringAt(object, "apiVersion");
+  const std::string_view group = version.substr(0, version.find('/'));
+  // The group of a custom resource always has a dot.
+  return !absl::StrContains(group, '.') || dotted_groups.contains(group);
+}
+
 std::string PropagationFor(const Json& live, const Json& successor) {
   if (GroupKind(live) == "StatefulSet.apps" && !successor.is_null()) {
     // Pods that the successor does not select would be strays, and hold the names that it needs.
@@ -118,9 +183,12 @@ std::string PropagationFor(const Json& live, const Json& successor) {
   // A workload's pods go first, so that old and new never run together. A custom resource's own
   // controller may have an order to keep, which the garbage collector would not.
   const std::string kind = GroupKind(live);
-  return kind.ends_with(".apps") || kind.ends_with(".batch") || kind == "ReplicationController"
-             ? "Foreground"
-             : "Background";
+  if (kind.ends_with(".apps") || kind.ends_with(".batch") || kind == "ReplicationController") {
+    return "Foreground";
+  }
+  // No controller would bring back what a ConfigMap and its like own, so a replacement keeps that.
+  const bool has_controller = !IsBuiltIn(live) || kind == "Service" || kind == "Pod";
+  return successor.is_null() || has_controller || IsPrecious(live) ? "Background" : "Orphan";
 }
 
 Json WithoutHeldAllocations(Json successor, const Json& live) {
@@ -167,8 +235,9 @@ v1::Progress ProgressOf(const Json& live) {
   const bool workload = kind == "Deployment.apps" || kind == "StatefulSet.apps" ||
                         kind == "DaemonSet.apps" || kind == "ReplicaSet.apps";
   const std::optional<int64_t> observed = IntAt(status, "observedGeneration");
-  if ((observed || workload || kind.ends_with(".lockstep.dev")) &&
-      observed < IntAt(live, "metadata", "generation")) {
+  const bool reports_generation = observed || workload || kind.ends_with(".lockstep.dev");
+  if ((reports_generation && observed < IntAt(live, "metadata", "generation")) ||
+      HasOutdatedCondition(live)) {
     return Pending("its controller has not seen the change yet");
   }
   if (workload) return WorkloadProgress(live, kind);
@@ -186,6 +255,7 @@ v1::Progress ProgressOf(const Json& live) {
     return phase == "Succeeded" || IsTrue(status, "Ready") ? Ready() : Pending("it is not ready");
   }
   if (IsTrue(status, "Stalled")) return Failed(Explain(FindCondition(status, "Stalled")));
+  if (IsTrue(status, "Reconciling")) return Pending(Explain(FindCondition(status, "Reconciling")));
   const Json& ready = FindCondition(status, "Ready");
   return ready.is_null() || IsTrue(status, "Ready") ? Ready() : Pending(Explain(ready));
 }

@@ -14,6 +14,17 @@ int StageOf(const Json& object);
 // Deleting it destroys data or other objects, so no blanket permission covers it.
 bool IsPrecious(const Json& object);
 
+// A RoleBinding or ClusterRoleBinding.
+bool IsBinding(const Json& object);
+
+// Whether the API server consults `other` when it admits `object`.
+bool IsPrerequisite(const Json& other, const Json& object);
+// False for most kinds, which are no prerequisite of anything.
+bool CanBePrerequisite(const Json& other);
+
+// One of Kubernetes' own kinds, or else a custom resource.
+bool IsBuiltIn(const Json& object);
+
 // How to delete `live`. `successor` is null if there is to be none.
 std::string PropagationFor(const Json& live, const Json& successor);
 

@@ -8,34 +8,29 @@
 namespace lockstep::naming {
 namespace {
 
-// In a field set, "f:NAME" is a member, "k:{KEYS}" a list item by its keys, "v:VALUE" a list item
-// by its value, and "." the value itself.
 bool IsLeaf(const Json& fields) { return fields.size() == fields.count("."); }
 
 const Json& MemberFields(const Json& fields, std::string_view key) {
   return At(fields, absl::StrCat("f:", key));
 }
 
-// A key that the item leaves out, such as a port's protocol, was defaulted.
-bool Selects(std::string_view selector, const Json& item) {
-  if (!selector.starts_with("k:") && !selector.starts_with("v:")) return false;
-  const Json value = ParseJson(selector.substr(2)).value_or(Json());
-  if (selector[0] == 'v') return value == item;
-  return value.is_object() && std::ranges::all_of(value.items(), [&](const auto& key) {
-           return !item.contains(key.key()) || At(item, key.key()) == key.value();
-         });
+// Most lists are keyed by name.
+std::string SelectorByName(const Json& item) {
+  return "k:" + DumpJson({{"name", At(item, "name")}});
+}
+
+// Empty if `fields` does not have the item.
+std::string FindSelector(const Json& fields, const Json& item) {
+  if (!fields.is_object()) return "";
+  if (std::string named = SelectorByName(item); fields.contains(named)) return named;
+  for (const auto& [selector, inner] : fields.get_ref<const Json::object_t&>()) {
+    if (Selects(selector, item)) return selector;
+  }
+  return "";
 }
 
 const Json& ItemFields(const Json& fields, const Json& item) {
-  static const Json none;
-  if (!fields.is_object()) return none;
-  // Most lists are keyed by name.
-  const Json& named = At(fields, "k:" + DumpJson({{"name", At(item, "name")}}));
-  if (!named.is_null()) return named;
-  for (const auto& [selector, inner] : fields.get_ref<const Json::object_t&>()) {
-    if (Selects(selector, item)) return inner;
-  }
-  return none;
+  return At(fields, FindSelector(fields, item));
 }
 
 bool IsSubset(const Json& part, const Json& whole) {
@@ -71,6 +66,15 @@ bool Covers(const Json& fields, const Json& wanted, const Json& live) {
 
 }  // namespace
 
+bool Selects(std::string_view selector, const Json& item) {
+  if (!selector.starts_with("k:") && !selector.starts_with("v:")) return false;
+  const Json value = ParseJson(selector.substr(2)).value_or(Json());
+  if (selector[0] == 'v') return value == item;
+  return value.is_object() && std::ranges::all_of(value.items(), [&](const auto& key) {
+           return !item.contains(key.key()) || At(item, key.key()) == key.value();
+         });
+}
+
 Owners::Owners(const Json& live) {
   for (const Json& entry : At(live, "metadata", "managedFields")) {
     if (StringAt(entry, "subresource") != "status") {
@@ -81,8 +85,7 @@ Owners::Owners(const Json& live) {
 
 template <typename Find>
 Owners Owners::Descend(const Find& find) const {
-  const bool atomic =
-      std::ranges::all_of(claims_, [](const Claim& claim) { return IsLeaf(*claim.fields); });
+  const bool atomic = !HasParts();
   Owners inner;
   for (const Claim& claim : claims_) {
     if (atomic) {
@@ -112,6 +115,22 @@ const Owners::Claim* Owners::Writer(std::string_view ours) const {
 bool Owners::Includes(std::string_view manager) const {
   return std::ranges::any_of(
       claims_, [&](const Claim& claim) { return !claim.inherited && claim.manager() == manager; });
+}
+
+bool Owners::IncludesOther(std::string_view ours) const {
+  return std::ranges::any_of(
+      claims_, [&](const Claim& claim) { return !claim.inherited && claim.manager() != ours; });
+}
+
+bool Owners::HasParts() const {
+  return std::ranges::any_of(claims_, [](const Claim& claim) { return !IsLeaf(*claim.fields); });
+}
+
+std::string Owners::SelectorOf(const Json& live_item) const {
+  for (const Claim& claim : claims_) {
+    if (std::string found = FindSelector(*claim.fields, live_item); !found.empty()) return found;
+  }
+  return live_item.is_object() ? SelectorByName(live_item) : "v:" + DumpJson(live_item);
 }
 
 bool StillOwns(std::string_view manager, const Json& wanted, const Json& live) {

@@ -9,6 +9,12 @@
 
 namespace lockstep::naming {
 
+// A field set is a tree in which "f:NAME" is a member, "k:{KEYS}" a list item by its keys,
+// "v:VALUE" a list item by its value, and "." the value itself. Returns whether `selector`, one of
+// those keys, stands for `item`. A key that the item leaves out, such as a port's protocol, counts
+// as defaulted.
+bool Selects(std::string_view selector, const Json& item);
+
 // The managers of one field. It points into the live object, which must outlive it.
 class Owners {
  public:
@@ -33,6 +39,12 @@ class Owners {
   const Claim* Writer(std::string_view ours) const;
   // Whether `manager` names this very field.
   bool Includes(std::string_view manager) const;
+  // Whether a manager other than `ours` does.
+  bool IncludesOther(std::string_view ours) const;
+  // Whether a manager names something within this field, which the server then merges part by part.
+  bool HasParts() const;
+  // The key under which a field set has this item of the list, or would have it.
+  std::string SelectorOf(const Json& live_item) const;
 
  private:
   Owners() = default;

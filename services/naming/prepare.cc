@@ -11,6 +11,8 @@
 #include "lib/rpc/load.h"
 #include "services/naming/input.h"
 #include "services/naming/kinds.h"
+#include "services/naming/mark_names.h"
+#include "services/naming/mentions.h"
 #include "services/naming/naming.h"
 #include "services/naming/template.h"
 
@@ -71,12 +73,13 @@ absl::Status RenderValues(Json& config, const v1::PrepareRequest& request) {
 
 absl::StatusOr<Json> PrepareOne(std::string_view text, const v1::PrepareRequest& request) {
   ASSIGN_OR_RETURN(Json object, ReadManifest(text));
+  RETURN_IF_ERROR(CheckMarkNames(object));
   // So that the output of `kubectl get` can be applied.
   StripServerFields(object);
   Json& metadata = object["metadata"];
   metadata.erase("managedFields");
   if (At(metadata, "annotations").is_object()) {
-    metadata["annotations"].erase("kubectl.kubernetes.io/last-applied-configuration");
+    metadata["annotations"].erase(kLastApplied);
     metadata["annotations"].erase(kApplied);
   }
   if (Annotation(object, kTemplate) == "true") RETURN_IF_ERROR(RenderValues(object, request));
@@ -91,6 +94,18 @@ void PassHoldsOn(const Json& config, Json& workload) {
   Json holds = ParseJson(Annotation(*pod, marks::kHolds)).value_or(Json());
   holds.merge_patch(held);
   pod->merge_patch({{"metadata", {{"annotations", {{marks::kHolds, DumpJson(holds)}}}}}});
+}
+
+absl::Status AddPrerequisites(const std::vector<Json>& objects, v1::PrepareResponse& response) {
+  for (int other = 0; other < response.manifests_size(); ++other) {
+    if (!CanBePrerequisite(objects[other])) continue;
+    for (int i = 0; i < response.manifests_size(); ++i) {
+      if (i == other || !IsPrerequisite(objects[other], objects[i])) continue;
+      RETURN_IF_ERROR(rpc::Hold(sizeof(other)));
+      response.mutable_manifests(i)->add_prerequisites(other);
+    }
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -136,6 +151,8 @@ absl::StatusOr<v1::PrepareResponse> Prepare(const v1::PrepareRequest& request) {
     prepared.set_manifest(DumpJson(object));
     RETURN_IF_ERROR(rpc::Hold(prepared.ByteSizeLong()));
   }
+  RETURN_IF_ERROR(AddPrerequisites(objects, response));
+  RETURN_IF_ERROR(AddMentions(std::move(objects), response));
   return response;
 }
 

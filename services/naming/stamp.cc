@@ -92,7 +92,7 @@ bool NamesOwner(const Json& reference, const v1::Policy& policy) {
 }  // namespace
 
 Stamped Stamp(Json wanted, const Json& live, const v1::Policy& policy,
-              std::vector<Json::json_pointer> left) {
+              std::vector<Json::json_pointer> left, bool same_content) {
   AddMarks(wanted, policy);
   Json ours = wanted;
   for (const Json::json_pointer& pointer : left) {
@@ -113,12 +113,20 @@ Stamped Stamp(Json wanted, const Json& live, const v1::Policy& policy,
   if (Annotation(wanted, marks::kOwner).empty()) {
     left.push_back(Json::json_pointer("/metadata/annotations") / std::string(marks::kOwner));
   }
+  // Sending the values again would ask to undo admission's edits, which is refused.
+  if (same_content && IsImmutable(live)) {
+    for (const char* section : {"data", "binaryData"}) {
+      for (const auto& member : At(wanted, section).items()) {
+        left.push_back(Json::json_pointer() / std::string(section) / member.key());
+      }
+    }
+  }
   if (!live.is_null()) {
     for (const Json::json_pointer& pointer : left) KeepLiveValue(pointer, wanted, live);
     for (const Json::json_pointer& pointer : left) CloseGaps(pointer, wanted, live);
   }
   return {.manifest = std::move(wanted),
-          .settled = values_match && Annotation(live, kApplied) == hash &&
+          .settled = (values_match || same_content) && Annotation(live, kApplied) == hash &&
                      StillOwns(policy.field_manager(), ours, live)};
 }
 

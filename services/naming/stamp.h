@@ -18,8 +18,10 @@ struct Stamped {
 };
 
 // `live` is null if there is none. `left` are the fields that belong to other writers.
+// `same_content` says that a Secret or ConfigMap was made from these values, whatever admission
+// has turned them into.
 Stamped Stamp(Json wanted, const Json& live, const v1::Policy& policy,
-              std::vector<Json::json_pointer> left);
+              std::vector<Json::json_pointer> left, bool same_content);
 
 // Whether the field at `pointer` has the wanted value, or is absent from both.
 bool IsMet(const Json::json_pointer& pointer, Json wanted, const Json& live);

@@ -1,6 +1,6 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
-#include "tests/e2e/apply/fixture.h"
+#include "tests/e2e/apply_fixture/fixture.h"
 #include "tests/support/admission.h"
 
 namespace lockstep::e2e {

@@ -1,4 +1,4 @@
-#include "tests/e2e/apply/fixture.h"
+#include "tests/e2e/apply_fixture/fixture.h"
 
 namespace lockstep::e2e {
 namespace {

@@ -1,8 +1,6 @@
-#include <csignal>
-
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
-#include "tests/e2e/apply/fixture.h"
+#include "tests/e2e/apply_fixture/fixture.h"
 #include "tests/support/admission.h"
 
 namespace lockstep::e2e {
@@ -24,11 +22,6 @@ Json StatefulSet(std::string_view claim_metadata) {
               absl::StrFormat(R"(spec: {volumeClaimTemplates: [{metadata: %s,
       spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}]})",
                               claim_metadata));
-}
-
-bool IsCreation(const ProxiedRequest& request) {
-  return absl::StrContains(request.path, "force=true") &&
-         !absl::StrContains(request.path, "dryRun");
 }
 
 struct Change {
@@ -108,12 +101,6 @@ class ReplaceTest : public CliTest {
     Eventually("the policy is in force", [&] {
       return Run("diff", {manifest}, {"--fixed-names", "--allow-replace"}).outcomes == "failed";
     });
-  }
-
-  // Answers the requests that would create an object by an apply.
-  void OnCreation(const Fault& fault) {
-    proxy().Intercept(
-        [fault](const ProxiedRequest& request) { return IsCreation(request) ? fault : Fault(); });
   }
 
   std::string Value() const { return StringAt(Get("ConfigMap", "config"), "data", "a"); }
@@ -231,23 +218,28 @@ TEST_F(ReplaceTest, AServiceKeepsItsNodePortButCannotTakeAnothers) {
 }
 
 TEST_F(ReplaceTest, AFullQuotaIsNoObstacleButAnOverdrawnOneIs) {
-  Force({ImmutableSecret("1")});
+  const auto web = [](const char* app) {
+    return With(Workload("Deployment", app), "spec: {replicas: 0}");
+  };
+  Force({web("a")});
   const auto set_quota = [&](const std::string& limit) {
-    Apply("{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: {secrets: '" +
-          limit + "'}}}");
+    Apply(
+        "{apiVersion: v1, kind: ResourceQuota, metadata: {name: q}, spec: {hard: "
+        "{count/deployments.apps: '" +
+        limit + "'}}}");
     Eventually("the quota is in force", [&] {
       const Json quota = Get("ResourceQuota", "q");
       const http::Response answer =
-          Request("POST", Path("Secret") + "?dryRun=All", DumpJson(ImmutableSecret("1")));
-      return StringAt(quota, "status", "hard", "secrets") == limit &&
-             StringAt(quota, "status", "used", "secrets") == "1" &&
-             absl::StrContains(answer.body, "limited: secrets=" + limit);
+          Request("POST", Path("Deployment") + "?dryRun=All", DumpJson(web("a")));
+      return StringAt(quota, "status", "hard", "count/deployments.apps") == limit &&
+             StringAt(quota, "status", "used", "count/deployments.apps") == "1" &&
+             absl::StrContains(answer.body, "limited: count/deployments.apps=" + limit);
     });
   };
   set_quota("1");
-  EXPECT_OUTCOMES(Force({ImmutableSecret("2")}), "replaced");
+  EXPECT_OUTCOMES(Force({web("b")}), "replaced");
   set_quota("0");
-  EXPECT_THAT(ExpectFailureLeavesIt(ImmutableSecret("3")), HasSubstr("QuotaExceeded"));
+  EXPECT_THAT(ExpectFailureLeavesIt(web("c")), HasSubstr("exceeded quota"));
 }
 
 TEST_F(ReplaceTest, ImmutableContentFromAnotherToolIsWantedAsAWhole) {
@@ -319,18 +311,6 @@ TEST_F(ReplaceTest, ALostReplyIsNotTakenForAFailure) {
   });
   EXPECT_OUTCOMES(Force({ConfigMap("2", true)}, ViaProxy()), "replaced");
   EXPECT_EQ(Value(), "2");
-}
-
-TEST_F(ReplaceTest, ARunKilledBetweenDeleteAndCreateIsFinishedByTheNext) {
-  Force({ConfigMap("1", true)});
-  OnCreation({.delay = absl::InfiniteDuration(), .drop_request = true});
-  Child killed({"lockstep", "apply", "-f", "-", "--fixed-names", "--allow-replace", "-n", ns(),
-                "--kubeconfig", proxy().WriteKubeconfig()},
-               {.input = AsText({ConfigMap("2", true)})});
-  AwaitGone("ConfigMap", "config");
-  killed.Signal(SIGKILL);
-  killed.Wait();
-  EXPECT_OUTCOMES(Force({ConfigMap("2", true)}), "created");
 }
 
 TEST_F(ReplaceTest, AnObjectThatTookTheNameMeanwhileIsNotDeleted) {

@@ -1,6 +1,6 @@
 #include "absl/strings/match.h"
 #include "lib/manifest/references.h"
-#include "tests/e2e/apply/fixture.h"
+#include "tests/e2e/apply_fixture/fixture.h"
 
 namespace lockstep::e2e {
 namespace {
@@ -159,7 +159,7 @@ TEST_F(SetTest, NothingIsPrunedWhileInUseAfterAFailureOrForEmptyInput) {
 TEST_F(SetTest, AnObjectThatMovedToAnotherSetOrWasRemadeByHandIsLeft) {
   Put({stays_, ConfigMap("1"), Named(ConfigMap("1"), "remade")}, set_);
   EXPECT_OUTCOMES(Put({stays_}), "unchanged");
-  Put({ConfigMap("1")}, {"--set", "other"});
+  EXPECT_OUTCOMES(Put({ConfigMap("1")}, {"--set", "other", "--adopt"}), "updated");
   Delete("ConfigMap", "remade");
   Create(Named(ConfigMap("1"), "remade"));
   EXPECT_OUTCOMES(Put({stays_}, set_), "unchanged");

@@ -137,9 +137,53 @@ TEST_F(ManifestSetTest, AJobThatItsTtlRemovedIsNotRunAgain) {
   sandbox().Restart("gateway");
   Poke();
   ExpectQuiet(absl::Seconds(1));
-  EXPECT_THAT(WritesTo("jobs"), SizeIs(1));
+  // It was created, and given its TTL once it had succeeded.
+  EXPECT_THAT(WritesTo("jobs"), SizeIs(2));
+  AwaitReady("ManifestSet", "set");
   Settle({job("job:2")});
-  Eventually("a changed Job runs", [&] { return WritesTo("jobs").size() == 2; });
+  Eventually("a changed Job runs", [&] { return WritesTo("jobs").size() == 4; });
+}
+
+TEST_F(ManifestSetTest, AJobThatFailsWhileTheGatewayIsDownStaysFailedOnceItsTtlHasRemovedIt) {
+  Declare({With(Job("sandbox-fail"), "spec: {ttlSecondsAfterFinished: 0}")});
+  AwaitSetReason("Progressing");
+  sandbox().Stop("gateway");
+  AddNode("a");
+  AwaitCondition("Job", "job", "Failed", "True");
+  sandbox().Start("gateway");
+  AwaitGone("Job", "job");
+  Eventually("the set says so", [&] {
+    return absl::StrContains(AwaitSetReason("Unhealthy"), "it failed, and is gone");
+  });
+}
+
+TEST_F(ManifestSetTest, AJobThatIsDeletedWhileItRunsIsNotTakenForDone) {
+  Declare({With(Job("job:1"), "spec: {ttlSecondsAfterFinished: 60}")});
+  AwaitSetReason("Progressing");
+  Delete("Job", "job", {{"propagationPolicy", "Background"}});
+  EXPECT_THAT(AwaitSetReason("Unhealthy"), HasSubstr("not seen to finish"));
+  EXPECT_FALSE(Exists("Job", "job"));
+}
+
+TEST_F(ManifestSetTest, AnAdoptedDeploymentIsUpdatedInPlaceAndLosesWhatKubectlLeft) {
+  const Json web = With(Workload("Deployment"), "spec: {replicas: 0}");
+  Kubectl({"apply", "-f", "-"}, DumpJson(With(web, "spec: {minReadySeconds: 5}"))).Checked();
+  const std::string uid = UidOf(Get("Deployment", "web"));
+  Settle({Annotated(With(web, "spec: {strategy: {type: Recreate}}"), "adopt", "true")},
+         "allowReplace: true");
+  const Json live = Get("Deployment", "web");
+  EXPECT_EQ(UidOf(live), uid);
+  EXPECT_FALSE(live["spec"].contains("minReadySeconds"));
+}
+
+TEST_F(ManifestSetTest, DeletingItDoesNotWaitForItsOwnAccount) {
+  Settle({ConfigMap("1"),
+          Annotated(Yaml("{apiVersion: v1, kind: ServiceAccount, metadata: {name: deployer}}"),
+                    "adopt", "true")});
+  Declare({ConfigMap("1")});
+  EXPECT_THAT(AwaitSetReason("LockOut"), HasSubstr("ServiceAccount/deployer"));
+  DeleteSet();
+  AwaitGone("ServiceAccount", "deployer");
 }
 
 TEST_F(ManifestSetTest, AFailedJobStallsTheSet) {

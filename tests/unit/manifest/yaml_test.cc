@@ -62,6 +62,13 @@ TEST(YamlTest, JsonMayUseWhatYamlForbids) {
   EXPECT_EQ(Read("{\n\t\"a\": \"\\ud83d\\ude00}\"\n}\n{\"b\": 2}"), "[{\"a\":\"😀}\"},{\"b\":2}]");
 }
 
+TEST(YamlTest, JsonMayNotRepeatAKeyWithAnotherValueEither) {
+  EXPECT_EQ(Read("{}\n{\"a\": {\n\t\"k\": [1],\n\t\"\\u006b\": [2]}}"),
+            "f:4: the key \"k\" is given twice, with different values");
+  EXPECT_EQ(Read(R"({"k": {"k": "\",:"}, "l": [{"k": 1}, {"k": 2}], "k": { "k" : "\",:" }})"),
+            R"([{"k":{"k":"\",:"},"l":[{"k":1},{"k":2}]}])");
+}
+
 TEST(YamlTest, OwnKeysWinOverMergedOnes) {
   EXPECT_EQ(Read("[&x {a: 1, b: 1}, &y {b: 2, c: 2}, {a: 3, <<: [*x, *y]}]"),
             R"([[{"a":1,"b":1},{"b":2,"c":2},{"a":3,"b":1,"c":2}]])");

@@ -1,5 +1,7 @@
 // What needs no API server to show. Its real answers are in tests/e2e/apply.
+#include "absl/strings/str_join.h"
 #include "lib/rpc/convert.h"
+#include "services/naming/collateral.h"
 #include "services/naming/difference.h"
 #include "services/naming/kinds.h"
 #include "services/naming/naming.h"
@@ -10,6 +12,7 @@
 namespace lockstep::naming {
 namespace {
 
+using ::testing::AllOf;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 
@@ -67,6 +70,57 @@ TEST_F(PrepareTest, ACredentialThatIsNotReadyFailsEvenATemplateWithADefault) {
   EXPECT_THAT(response.manifests(1).needs(), ElementsAre(0));
 }
 
+TEST_F(PrepareTest, ASlipInOneOfOurAnnotationsIsRefusedWithTheNameThatWasMeant) {
+  const auto error_for = [&](const char* section, const char* key) {
+    Json object = ConfigMap("1");
+    object["metadata"][section][key] = "never";
+    return Run({object}).manifests(0).error().message();
+  };
+  for (const char* key : {"lockstep.dev/prun", "lockstep.dev/Prune", "Lockstep.dev/prune",
+                          "lockstep.io/prune", "lockstep/prune", "locksetp.dev/prune"}) {
+    EXPECT_THAT(error_for("annotations", key),
+                AllOf(HasSubstr(key), HasSubstr("did you mean lockstep.dev/prune?")));
+  }
+  EXPECT_THAT(error_for("annotations", "lockstep.dev/keep"), HasSubstr("there are abandon, adopt"));
+  EXPECT_THAT(error_for("labels", "lockstep.dev/prune"), HasSubstr("only as an annotation"));
+  for (const char* key : {"lockstep.dev/prune", "lockstep.dev/owner", "lockstep.io/tier", "prune",
+                          "sandbox.lockstep.dev/down", "example.com/prune"}) {
+    EXPECT_EQ(error_for("annotations", key), "") << key;
+  }
+  const Json web = With(Workload("Deployment"),
+                        "spec: {template: {metadata: {annotations: {lockstep.dev/hold: a}}}}");
+  EXPECT_THAT(Run({web}).manifests(0).error().message(), HasSubstr("lockstep.dev/holds?"));
+}
+
+TEST_F(PrepareTest, AFieldThatNamesAVersionAndIsNotRewrittenIsAMention) {
+  const Json secret = With(ImmutableSecret("1"), "metadata: {namespace: shop}");
+  const auto mentions_in = [&](std::string_view fields) {
+    const Json other = With(
+        Yaml("{apiVersion: example.com/v1, kind: Thing, metadata: {name: t, namespace: shop}}"),
+        fields);
+    const v1::PrepareResponse response = Run({secret, other});
+    return absl::StrJoin(response.manifests(0).mentions(), ", ");
+  };
+  EXPECT_EQ(mentions_in("spec: {auth: {secretRef: {name: config}}}"),
+            "spec.auth.secretRef.name of Thing/t");
+  for (const char* fields :
+       {"spec: {tlsSecretName: config}", "spec: {refs: [{kind: Secret, name: config}]}",
+        "spec: {secrets: [config]}", "spec: {args: [--tls-secret=$(NAMESPACE)/config]}",
+        "spec: {env: [{name: DB_SECRET, value: config}]}",
+        "metadata: {namespace: null, annotations: {example.com/ca-from-secret: shop/config}}",
+        "{metadata: {namespace: other}, spec: {secretRef: {name: config, namespace: shop}}}"}) {
+    EXPECT_NE(mentions_in(fields), "") << fields;
+  }
+  for (const char* fields :
+       {"metadata: {name: config, labels: {secret: config}}", "spec: {secretKey: config}",
+        "spec: {configMapRef: {name: config}}",
+        "spec: {secretStoreRef: {kind: Store, name: config}}",
+        "{metadata: {namespace: other}, spec: {secretName: config}}",
+        "spec: {template: {spec: {volumes: [{name: config, secret: {secretName: config}}]}}}"}) {
+    EXPECT_EQ(mentions_in(fields), "") << fields;
+  }
+}
+
 TEST(DecideTest, AnObjectThatHasLostOurOwnerReferenceIsReleasedWhateverOthersItHas) {
   const auto action_for = [](std::string_view references) {
     Json live = Annotated(ConfigMap("1"), "owner", "ManifestSet/set");
@@ -109,6 +163,49 @@ TEST(DecideTest, AJobThatFailedBeforeItsTtlStaysFailed) {
   ASSERT_OK_AND_ASSIGN(const v1::DecideResponse decision, Decide(request));
   EXPECT_EQ(decision.action(), v1::DecideResponse::ACTION_KEEP);
   EXPECT_EQ(decision.progress().state(), v1::Progress::STATE_FAILED);
+}
+
+TEST(DecideTest, OnlyAJobThatWasSeenToSucceedIsReadyOnceItIsGone) {
+  const Json job = With(Job("j"), "spec: {ttlSecondsAfterFinished: 5}");
+  const auto state_after_seeing = [&](std::string_view status) {
+    v1::DecideRequest request;
+    request.mutable_policy()->set_field_manager("m");
+    request.set_wanted(DumpJson(job));
+    request.set_memo(Decide(request).value().memo());
+    request.set_live(DumpJson(With(job, status)));
+    request.mutable_update()->set_object(request.live());
+    request.set_memo(Decide(request).value().memo());
+    request.clear_live();
+    return Decide(request).value().progress().state();
+  };
+  EXPECT_EQ(state_after_seeing("status: {conditions: [{type: Complete, status: 'True'}]}"),
+            v1::Progress::STATE_READY);
+  EXPECT_EQ(state_after_seeing("status: {active: 1}"), v1::Progress::STATE_FAILED);
+}
+
+TEST(KindsTest, AConditionOfAnEarlierGenerationSaysNothing) {
+  const auto state = [](std::string_view condition) {
+    Json live = Yaml("{apiVersion: example.com/v1, kind: Cert, metadata: {generation: 2}}");
+    live["status"]["conditions"] = Json::array({With(Yaml("status: 'True'"), condition)});
+    return ProgressOf(live).state();
+  };
+  EXPECT_EQ(state("{type: Ready, observedGeneration: 2}"), v1::Progress::STATE_READY);
+  EXPECT_EQ(state("{type: Ready}"), v1::Progress::STATE_READY);
+  EXPECT_EQ(state("{type: Ready, observedGeneration: 1}"), v1::Progress::STATE_PROGRESSING);
+  EXPECT_EQ(state("{type: Stalled, observedGeneration: 1}"), v1::Progress::STATE_PROGRESSING);
+  EXPECT_EQ(state("{type: Reconciling}"), v1::Progress::STATE_PROGRESSING);
+}
+
+TEST(CollateralTest, NotKnowingWhatACustomResourceOwnsBlocksItsDeletion) {
+  const Json custom = Yaml("{apiVersion: example.com/v1, kind: Database}");
+  v1::Dependents found;
+  *found.mutable_error() = rpc::ToProto(absl::PermissionDeniedError("no list"));
+  EXPECT_THAT(WeighDependents(custom, found, {}), HasReason("DependentsAtRisk"));
+  EXPECT_OK(WeighDependents(custom, found, {.annotated = true}));
+  EXPECT_OK(WeighDependents(Workload("Deployment"), found, {}));
+  *found.mutable_error() = rpc::ToProto(absl::UnavailableError("no answer"));
+  EXPECT_THAT(WeighDependents(Workload("Deployment"), found, {.annotated = true}),
+              StatusIs(absl::StatusCode::kUnavailable));
 }
 
 TEST(KindsTest, OnlyBuiltInWorkloadsLoseTheirPodsFirst) {

@@ -47,6 +47,9 @@ class CliTest : public E2eTest {
   // Flags that send the CLI's requests through proxy().
   Args ViaProxy() const { return {"--kubeconfig", proxy_.WriteKubeconfig(), "-n", ns()}; }
   HttpProxy& proxy() { return proxy_; }
+  // Has the proxy answer the requests that would create or update an object by a forced apply.
+  void OnCreation(const Fault& fault);
+  static bool IsCreation(const ProxiedRequest& request);
   // Applies and diffs again, and expects no difference and nothing but reads, not even a dry run.
   void ExpectSettled(const Manifests& manifests, const Args& flags = {});
 

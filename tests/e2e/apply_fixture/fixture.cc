@@ -1,4 +1,6 @@
-#include "tests/e2e/apply/fixture.h"
+#include "tests/e2e/apply_fixture/fixture.h"
+
+#include "absl/strings/match.h"
 
 namespace lockstep::e2e {
 
@@ -21,6 +23,16 @@ Applied CliTest::Run(const std::string& verb, const Manifests& manifests, Args f
 Applied CliTest::Force(const Manifests& manifests, Args flags) {
   flags.insert(flags.end(), {"--fixed-names", "--allow-replace"});
   return Put(manifests, std::move(flags));
+}
+
+void CliTest::OnCreation(const Fault& fault) {
+  proxy().Intercept(
+      [fault](const ProxiedRequest& request) { return IsCreation(request) ? fault : Fault(); });
+}
+
+bool CliTest::IsCreation(const ProxiedRequest& request) {
+  return absl::StrContains(request.path, "force=true") &&
+         !absl::StrContains(request.path, "dryRun");
 }
 
 void CliTest::ExpectSettled(const Manifests& manifests, const Args& flags) {
