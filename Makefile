@@ -19,13 +19,15 @@ configure = test -f $(1)/build.ninja || cmake -S . -B $(1) -G Ninja --log-level=
 sanitized = { $(call configure,$(1),-DLOCKSTEP_SANITIZE=$(2)); } && \
   $(TOOLS)/env/bin/ninja -C $(1) -j$(JOBS) $(3)
 BASELINE := proto/released.binpb
+# The last release, from which the upgrade test starts.
+RELEASE := cf1e202
 ASAN := address,undefined
 PACKAGE = deploy/local/run image --binaries $(BUILD)/bin
 # The tracked and new files that match the given patterns.
 files = $$(git ls-files --cached --others --exclude-standard $(1))
 
 .PHONY: sanitize fuzz reference baseline bench images install dist manifests test-pods soak
-.PHONY: up down demo build test lint format tools test-tools configure clean
+.PHONY: up down demo build test lint format tools test-tools last-release configure clean
 
 build: configure
 	@$(NINJA) programs
@@ -39,7 +41,7 @@ up: build
 down:
 	@deploy/local/run sandbox down
 
-test: configure test-tools
+test: configure test-tools last-release
 	@$(NINJA) all
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error -j3
 
@@ -104,6 +106,10 @@ tools:
 test-tools:
 	@scripts/install-tools tests/rabbitmq-3.10.yml $(TOOLS)/rabbitmq-3.10
 	@scripts/install-tools tests/tools.yml $(TOOLS)/test
+
+last-release: tools
+	@scripts/build-release $(RELEASE) $(TOOLS)/releases/$(RELEASE) $(JOBS)
+	@ln -sfn $(RELEASE) $(TOOLS)/releases/last
 
 configure: tools
 	@$(call configure,$(BUILD),$(CMAKE_FLAGS))
