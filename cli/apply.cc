@@ -90,11 +90,11 @@ absl::StatusOr<apply::Report> Run(const ApplyFlags& flags) {
   ASSIGN_OR_RETURN(const Cluster cluster, flags.common.Connect());
   options.default_namespace = cluster.ns;
 
-  apply::Catalog catalog(cluster.client);
+  apply::Discovery discovery(cluster.client);
   for (const auto& [object, origin] : manifests) {
     const std::string& ns = StringAt(object, "metadata", "namespace");
     if (flags.common.ns.empty() || ns.empty() || ns == flags.common.ns) continue;
-    const auto resource = catalog.Find(StringAt(object, "apiVersion"), StringAt(object, "kind"));
+    const auto resource = discovery.Find(StringAt(object, "apiVersion"), StringAt(object, "kind"));
     if (resource.ok() && !resource->namespaced) continue;
     return absl::InvalidArgumentError(absl::StrCat(
         origin, ": the namespace \"", ns, "\" does not match --namespace ", flags.common.ns));
@@ -108,7 +108,7 @@ absl::StatusOr<apply::Report> Run(const ApplyFlags& flags) {
                                          options.policy.owner()));
   }
   const EmbeddedNaming naming;
-  return apply::Apply({naming, cluster.client, cluster.client, catalog, options},
+  return apply::Apply({naming, cluster.client, cluster.client, discovery, options},
                       std::move(manifests), record ? &*record : nullptr);
 }
 

@@ -255,9 +255,9 @@ absl::StatusOr<apply::Report> Controller::Run(const ManifestSet& set, const appl
                                               std::vector<manifest::Document> manifests,
                                               apply::Record& record) {
   const kube::Client account = runtime_.client().As(AccountOf(set));
-  apply::Catalog catalog(runtime_.client());
+  apply::Discovery discovery(runtime_.client());
   ASSIGN_OR_RETURN(apply::Report report,
-                   apply::Apply({naming_, account, runtime_.client(), catalog, options},
+                   apply::Apply({naming_, account, runtime_.client(), discovery, options},
                                 std::move(manifests), &record));
   EmitEvents(set, report);
   return report;

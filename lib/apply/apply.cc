@@ -4,12 +4,12 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "lib/apply/apply_object.h"
 #include "lib/apply/plan.h"
 #include "lib/apply/preview.h"
 #include "lib/apply/prune.h"
 #include "lib/apply/references.h"
 #include "lib/apply/replace.h"
-#include "lib/apply/settle.h"
 #include "lib/apply/usage.h"
 #include "lib/base/crypto.h"
 #include "lib/base/parallel.h"
@@ -40,9 +40,9 @@ struct Run {
     backups.Load(objects);
   }
 
-  void Settle(const Step& step, Result& result) {
+  void ApplyObject(const Step& step, Result& result) {
     Surroundings surroundings(context, wanted);
-    apply::Settle(context, {backups, surroundings}, step.request, result);
+    apply::ApplyObject(context, {backups, surroundings}, step.request, result);
   }
 
   const Context& context;
@@ -52,7 +52,7 @@ struct Run {
 };
 
 // Adds the steps' objects to `record`, and returns them.
-std::set<Record::Id> Enrol(std::vector<Step>& steps, Record& record) {
+std::set<Record::Id> AddToRecord(std::vector<Step>& steps, Record& record) {
   std::set<Record::Id> wanted;
   for (Step& step : steps) {
     if (!step.result.ok()) continue;
@@ -117,7 +117,7 @@ void RunStage(Run& run, int stage) {
     if (yielded != context.options.yielded.end()) {
       step.request.mutable_yielded()->Assign(yielded->second.begin(), yielded->second.end());
     }
-    run.Settle(step, step.result);
+    run.ApplyObject(step, step.result);
     ConcludeReplacement(context, run.backups, step.result);
   });
   if (!context.options.dry_run) return;
@@ -157,7 +157,7 @@ void KeepReusedVersions(Run& run) {
     }
     Result again = step.result;
     again.outcome = Outcome::kUnchanged;
-    run.Settle(step, again);
+    run.ApplyObject(step, again);
     if (again.outcome != Outcome::kUnchanged) step.result = std::move(again);
   }
 }
@@ -244,13 +244,14 @@ bool Report::changed() const {
 absl::StatusOr<Report> Apply(const Context& context, std::vector<manifest::Document> manifests,
                              Record* record) {
   const bool dry_run = context.options.dry_run;
-  Shelf shelf(context);
-  ASSIGN_OR_RETURN(std::vector<Step> planned, Plan(context, std::move(manifests), record, shelf));
+  LiveVersions live_versions(context);
+  ASSIGN_OR_RETURN(std::vector<Step> planned,
+                   Plan(context, std::move(manifests), record, live_versions));
   Run run(context, std::move(planned));
   std::vector<Step>& steps = run.steps;
-  BlockStaleReferences(context, shelf, record, steps);
+  BlockStaleReferences(context, live_versions, record, steps);
   std::set<Record::Id> members;
-  if (record != nullptr) members = Enrol(steps, *record);
+  if (record != nullptr) members = AddToRecord(steps, *record);
   RETURN_IF_ERROR(RunStages(run, record));
   if (dry_run) {
     ChargeQuotas(context, steps);
@@ -268,11 +269,11 @@ absl::StatusOr<Report> Apply(const Context& context, std::vector<manifest::Docum
     // An object that failed may be the successor of one that has left.
     if (report.ok()) {
       Surroundings surroundings(context, run.wanted);
-      PruneDeparted(context, {run.backups, surroundings}, members, shelf, *record, report);
+      PruneDeparted(context, {run.backups, surroundings}, members, live_versions, *record, report);
     }
     if (!dry_run) RETURN_IF_ERROR(record->Save());
   }
-  if (!dry_run) report.collection = CollectOldVersions(context, steps, shelf, report);
+  if (!dry_run) report.collection = CollectOldVersions(context, steps, live_versions, report);
   return report;
 }
 

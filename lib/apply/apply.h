@@ -11,7 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "lib/apply/catalog.h"
+#include "lib/apply/discovery.h"
 #include "lib/apply/naming.h"
 #include "lib/apply/record.h"
 #include "lib/kube/client.h"
@@ -111,7 +111,7 @@ struct Context {
   const kube::Client& client;
   // Finds out what is in use, and keeps backups.
   const kube::Client& observer;
-  Catalog& catalog;
+  Discovery& discovery;
   const Options& options;
 };
 

@@ -17,7 +17,7 @@ namespace {
 absl::Status FindResource(const Context& context, const std::vector<manifest::Document>& manifests,
                           Step& step) {
   kube::Resource& resource = step.result.resource;
-  const auto served = context.catalog.Find(resource.api_version, resource.kind);
+  const auto served = context.discovery.Find(resource.api_version, resource.kind);
   if (served.ok()) resource = *served;
   if (ReasonOf(served.status()) != kube::kUnknownResource) return served.status();
   for (size_t i = 0; i < manifests.size(); ++i) {
@@ -64,10 +64,10 @@ absl::StatusOr<Json> FindPlain(const Context& context, Step& step) {
 
 // Adds the live versions of one Secret or ConfigMap to `bundle`.
 absl::Status OfferVersions(const Context& context, const Record* record,
-                           const absl::StatusOr<Json>& plain, Shelf& shelf, Step& step,
-                           v1::Bundle& bundle) {
+                           const absl::StatusOr<Json>& plain, LiveVersions& live_versions,
+                           Step& step, v1::Bundle& bundle) {
   RETURN_IF_ERROR(plain.status());
-  ASSIGN_OR_RETURN(auto versions, shelf.VersionsOf(step.result.resource, step.result.key));
+  ASSIGN_OR_RETURN(auto versions, live_versions.VersionsOf(step.result.resource, step.result.key));
   if (!plain->is_null()) versions.insert(versions.begin(), &*plain);
 
   ASSIGN_OR_RETURN(const Json wanted, ParseJson(step.request.wanted()));
@@ -98,7 +98,7 @@ absl::Status OfferVersions(const Context& context, const Record* record,
   return absl::OkStatus();
 }
 
-absl::Status NameVersions(const Context& context, const Record* record, Shelf& shelf,
+absl::Status NameVersions(const Context& context, const Record* record, LiveVersions& live_versions,
                           std::vector<Step>& steps) {
   const auto is_versioned_config = [](const Step& step) {
     return step.result.ok() && step.IsVersionedConfig();
@@ -117,7 +117,8 @@ absl::Status NameVersions(const Context& context, const Record* record, Shelf& s
     }
     auto& [bundle, members] = groups[step.result.key.ns];
     if (is_versioned_config(step)) {
-      const absl::Status offered = OfferVersions(context, record, plain[i], shelf, step, bundle);
+      const absl::Status offered =
+          OfferVersions(context, record, plain[i], live_versions, step, bundle);
       if (ReasonOf(offered) == kUnstableContent) {
         step.result.Block(offered);
       } else if (!offered.ok()) {
@@ -167,7 +168,7 @@ Record::Id Step::Id() const {
 
 absl::StatusOr<std::vector<Step>> Plan(const Context& context,
                                        std::vector<manifest::Document> manifests,
-                                       const Record* record, Shelf& shelf) {
+                                       const Record* record, LiveVersions& live_versions) {
   const Options& options = context.options;
   std::vector<Step> steps(manifests.size());
   v1::PrepareRequest request;
@@ -204,7 +205,7 @@ absl::StatusOr<std::vector<Step>> Plan(const Context& context,
     *step.request.mutable_policy() = options.policy;
     step.request.set_list_additions(options.list_additions);
   }
-  RETURN_IF_ERROR(NameVersions(context, record, shelf, steps));
+  RETURN_IF_ERROR(NameVersions(context, record, live_versions, steps));
   return steps;
 }
 

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "lib/apply/apply.h"
-#include "lib/apply/shelf.h"
+#include "lib/apply/live_versions.h"
 #include "lib/manifest/references.h"
 
 namespace lockstep::apply {
@@ -34,6 +34,6 @@ struct Step {
 // A step for each manifest, in order. `record` is null outside a set.
 absl::StatusOr<std::vector<Step>> Plan(const Context& context,
                                        std::vector<manifest::Document> manifests,
-                                       const Record* record, Shelf& shelf);
+                                       const Record* record, LiveVersions& live_versions);
 
 }  // namespace lockstep::apply

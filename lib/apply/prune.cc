@@ -18,22 +18,23 @@ namespace {
 
 class Pruner {
  public:
-  Pruner(const Context& context, const Helpers& helpers, Shelf& shelf, Report& report)
-      : context_(context), helpers_(helpers), shelf_(shelf), report_(report) {
+  Pruner(const Context& context, const DeletionContext& deletion, LiveVersions& live_versions,
+         Report& report)
+      : context_(context), deletion_(deletion), live_versions_(live_versions), report_(report) {
     *request_.mutable_policy() = context.options.policy;
   }
 
   // Returns whether the member can be forgotten.
   bool Prune(const Record::Id& id, const Record::Member& member) {
     Result object{.resource = {member.api_version, id.kind, ""}, .key = id.key};
-    const auto resource = context_.catalog.FindInAnyVersion(member.api_version, id.kind);
+    const auto resource = context_.discovery.FindInAnyVersion(member.api_version, id.kind);
     // Objects outlast a time in which their kind is not served, so this one is remembered.
     if (ReasonOf(resource.status()) == kube::kUnknownResource) return false;
     if (!resource.ok()) return Fail(std::move(object), resource.status());
     object.resource = *resource;
     if (!id.family) return PruneObject(std::move(object));
 
-    const auto versions = shelf_.VersionsOf(*resource, id.key);
+    const auto versions = live_versions_.VersionsOf(*resource, id.key);
     if (!versions.ok()) return Fail(std::move(object), versions.status());
     object.version_of = id.key.name;
     bool done = true;
@@ -53,13 +54,13 @@ class Pruner {
 
   bool PruneObject(Result object) {
     absl::StatusOr<std::string> user = "";
-    Helpers helpers = helpers_;
-    helpers.may_prune = [&] {
+    DeletionContext deletion = deletion_;
+    deletion.may_prune = [&] {
       // A dry run has not moved the workloads off it.
       if (IsConfig(object.resource) && !context_.options.dry_run) user = UserOf(object);
       return user.ok() && user->empty();
     };
-    Settle(context_, helpers, request_, object);
+    ApplyObject(context_, deletion, request_, object);
     if (object.outcome == Outcome::kBlocked) {
       object.error = WithContext(object.error, "it has left the set, but is not pruned");
       report_.objects.push_back(std::move(object));
@@ -72,8 +73,8 @@ class Pruner {
       return false;
     }
     // It may have left the set in the middle of a replacement.
-    helpers.backups.Load({&object});
-    ConcludeReplacement(context_, helpers.backups, object);
+    deletion.backups.Load({&object});
+    ConcludeReplacement(context_, deletion.backups, object);
     if (!object.ok()) return Fail(object, object.error);
     const bool pruned = object.outcome == Outcome::kPruned;
     const bool resumed = object.decision.action() == v1::DecideResponse::ACTION_WAIT &&
@@ -97,8 +98,8 @@ class Pruner {
   }
 
   const Context& context_;
-  const Helpers& helpers_;
-  Shelf& shelf_;
+  const DeletionContext& deletion_;
+  LiveVersions& live_versions_;
   Report& report_;
   v1::DecideRequest request_;
   std::vector<Result> going_;
@@ -128,7 +129,8 @@ class Collector {
       listed = listed || name == current.key.name;
     }
     if (listed) return;
-    // It is newer than the shelf, or is not on it: it has the plain name, or its TTL removed it.
+    // It is newer than the list of versions, or is not in it: it has the plain name, or its TTL
+    // removed it.
     const bool fresh = current.outcome == Outcome::kCreated;
     Add(current, current.key.name, fresh ? now_ : absl::UnixEpoch());
   }
@@ -196,8 +198,8 @@ class Collector {
 
 }  // namespace
 
-void PruneDeparted(const Context& context, const Helpers& helpers,
-                   const std::set<Record::Id>& wanted, Shelf& shelf, Record& record,
+void PruneDeparted(const Context& context, const DeletionContext& deletion,
+                   const std::set<Record::Id>& wanted, LiveVersions& live_versions, Record& record,
                    Report& report) {
   std::vector<Record::Id> departed;
   for (const auto& [id, member] : record.members) {
@@ -205,19 +207,20 @@ void PruneDeparted(const Context& context, const Helpers& helpers,
   }
   std::ranges::stable_sort(departed, std::greater(),
                            [&](const Record::Id& id) { return record.members.at(id).stage; });
-  Pruner pruner(context, helpers, shelf, report);
+  Pruner pruner(context, deletion, live_versions, report);
   for (const Record::Id& id : departed) {
     if (pruner.Prune(id, record.members.at(id))) record.members.erase(id);
   }
 }
 
 absl::Status CollectOldVersions(const Context& context, const std::vector<Step>& steps,
-                                Shelf& shelf, Report& report) {
+                                LiveVersions& live_versions, Report& report) {
   std::map<std::string, Collector> collectors;
   for (const Step& step : steps) {
     const Result& current = step.result;
     if (!current.ok() || current.version_of.empty()) continue;
-    ASSIGN_OR_RETURN(const auto versions, shelf.VersionsOf(current.resource, step.Id().key));
+    ASSIGN_OR_RETURN(const auto versions,
+                     live_versions.VersionsOf(current.resource, step.Id().key));
     collectors.try_emplace(current.key.ns, context, current.key.ns)
         .first->second.AddFamily(current, versions);
   }

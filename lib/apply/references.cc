@@ -27,9 +27,9 @@ bool ShouldFollowContent(const kube::Consumer& consumer) {
 
 class Checker {
  public:
-  Checker(const Context& context, Shelf& shelf, const Record* record,
+  Checker(const Context& context, LiveVersions& live_versions, const Record* record,
           const std::vector<Step>& steps)
-      : context_(context), shelf_(shelf) {
+      : context_(context), live_versions_(live_versions) {
     for (const Step& step : steps) {
       const Record::Id id = step.Id();
       in_input_.emplace(id.key.ns, id.kind + "/" + id.key.name);
@@ -73,7 +73,7 @@ class Checker {
       const kube::Resource& resource =
           reference.kind == kube::kSecrets.kind ? kube::kSecrets : kube::kConfigMaps;
       // An account that may not read the config can still apply the workload.
-      const auto versions = shelf_.VersionsOf(resource, {ns, reference.name});
+      const auto versions = live_versions_.VersionsOf(resource, {ns, reference.name});
       if (!versions.ok() || versions->empty()) continue;
       const absl::StatusOr<Json> plain = context_.client.Find(resource, {ns, reference.name});
       if (!plain.ok() || !plain->is_null()) continue;
@@ -120,7 +120,7 @@ class Checker {
   }
 
   const Context& context_;
-  Shelf& shelf_;
+  LiveVersions& live_versions_;
   // Namespace and "Kind/name".
   std::set<std::pair<std::string, std::string>> in_input_;
   std::set<std::pair<std::string, std::string>> in_set_;
@@ -129,9 +129,9 @@ class Checker {
 
 }  // namespace
 
-void BlockStaleReferences(const Context& context, Shelf& shelf, const Record* record,
+void BlockStaleReferences(const Context& context, LiveVersions& live_versions, const Record* record,
                           std::vector<Step>& steps) {
-  Checker checker(context, shelf, record, steps);
+  Checker checker(context, live_versions, record, steps);
   for (Step& step : steps) {
     if (!step.result.ok()) continue;
     if (step.IsVersionedConfig()) {

@@ -10,7 +10,7 @@
 namespace lockstep::apply {
 namespace {
 
-constexpr absl::Duration kInsistence = absl::Seconds(15);
+constexpr absl::Duration kRetryPeriod = absl::Seconds(15);
 
 // A quota takes a moment to notice a deletion.
 bool MayPass(const absl::Status& status) {
@@ -24,7 +24,7 @@ absl::Status PutBack(const Context& context, const Result& object, const std::st
   resource.api_version = StringAt(old, "apiVersion");
   const kube::WriteOptions how{.field_manager = context.options.policy.field_manager()};
   RETURN_IF_ERROR(
-      Insist(context, [&] { return context.client.Create(resource, old, how).status(); }));
+      RetryWrite(context, [&] { return context.client.Create(resource, old, how).status(); }));
   // The server credits every field to its creator. The content is safe even if this fails.
   const Json managers = {{"metadata", {{"managedFields", At(old, "metadata", "managedFields")}}}};
   context.client.Patch(resource, object.key, managers).IgnoreError();
@@ -46,8 +46,8 @@ bool EnsureItExists(const Context& context, const std::string& backup, Result& f
 
 }  // namespace
 
-absl::Status Insist(const Context& context, absl::FunctionRef<absl::Status()> write) {
-  const absl::Time deadline = MonotonicClock().TimeNow() + kInsistence;
+absl::Status RetryWrite(const Context& context, absl::FunctionRef<absl::Status()> write) {
+  const absl::Time deadline = MonotonicClock().TimeNow() + kRetryPeriod;
   for (int failures = 1;; ++failures) {
     absl::Status status = write();
     if (!MayPass(status) || MonotonicClock().TimeNow() > deadline ||

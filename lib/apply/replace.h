@@ -10,7 +10,7 @@ namespace lockstep::apply {
 
 // Repeats `write` for a while if its error may pass. For the writes of a replacement, during which
 // the object is missing.
-absl::Status Insist(const Context& context, absl::FunctionRef<absl::Status()> write);
+absl::Status RetryWrite(const Context& context, absl::FunctionRef<absl::Status()> write);
 
 // Returns once the object is not being deleted: it has gone, or another has its name. Fails with
 // the reason kStillDeleting when time is up.

@@ -122,7 +122,7 @@ const Json& Surroundings::OwnersOfOwner(const Json& reference, const std::string
   const auto [entry, fresh] = owners_.try_emplace(StringAt(reference, "uid"));
   if (!fresh) return entry->second;
   const auto resource =
-      context_.catalog.Find(StringAt(reference, "apiVersion"), StringAt(reference, "kind"));
+      context_.discovery.Find(StringAt(reference, "apiVersion"), StringAt(reference, "kind"));
   if (!resource.ok()) return entry->second;
   const kube::Key key{resource->namespaced ? ns : "", StringAt(reference, "name")};
   absl::StatusOr<Json> owner = context_.observer.Find(*resource, key);

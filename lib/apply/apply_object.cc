@@ -1,8 +1,8 @@
-#include "lib/apply/settle.h"
+#include "lib/apply/apply_object.h"
 
 #include "absl/strings/str_cat.h"
+#include "lib/apply/live_versions.h"
 #include "lib/apply/replace.h"
-#include "lib/apply/shelf.h"
 #include "lib/base/status.h"
 #include "lib/base/time.h"
 #include "lib/kube/error.h"
@@ -22,16 +22,16 @@ bool IsStale(const absl::Status& status) {
          kube::ApiErrorOf(status).value_or(kube::ApiError()).causes.empty();
 }
 
-class Settler {
+class ObjectApplier {
  public:
-  Settler(const Context& context, const Helpers& helpers, Result& result)
-      : context_(context), helpers_(helpers), result_(result) {}
+  ObjectApplier(const Context& context, const DeletionContext& deletion, Result& result)
+      : context_(context), deletion_(deletion), result_(result) {}
 
   // ABORTED asks for another attempt.
   absl::Status Attempt(v1::DecideRequest request) {
     ASSIGN_OR_RETURN(live_, client().Find(result_.resource, result_.key));
     if (!live_.is_null()) request.set_live(DumpJson(live_));
-    if (live_.is_null()) request.set_replaced(helpers_.backups.Find(result_));
+    if (live_.is_null()) request.set_replaced(deletion_.backups.Find(result_));
     if (took_over_) request.mutable_policy()->set_force_conflicts(true);
     request.set_highest_action(Decision::ACTION_TAKE_OVER);
     Decision decision;
@@ -100,10 +100,10 @@ class Settler {
       case Decision::ACTION_TRY_RENAMED_CREATE:
         return Note(Send(decision, /*dry_run=*/true), *request.mutable_renamed_create());
       case Decision::ACTION_LIST_DEPENDENTS:
-        *request.mutable_dependents() = helpers_.surroundings.DependentsOf(live_);
+        *request.mutable_dependents() = deletion_.surroundings.DependentsOf(live_);
         return true;
       case Decision::ACTION_LIST_GRANTS: {
-        ASSIGN_OR_RETURN(*request.mutable_grants(), helpers_.surroundings.GrantsAround(live_));
+        ASSIGN_OR_RETURN(*request.mutable_grants(), deletion_.surroundings.GrantsAround(live_));
         return true;
       }
       default:
@@ -154,9 +154,9 @@ class Settler {
         took_over_ = true;
         return absl::AbortedError("its fields were taken over, but it was not updated");
       case Decision::ACTION_DELETE:
-        if (helpers_.may_prune && !helpers_.may_prune()) return absl::OkStatus();
+        if (deletion_.may_prune && !deletion_.may_prune()) return absl::OkStatus();
         RETURN_IF_ERROR(Delete(decision, dry_run).status());
-        helpers_.surroundings.NoteDeleted(live_);
+        deletion_.surroundings.NoteDeleted(live_);
         return Reach(Outcome::kPruned);
       case Decision::ACTION_RELEASE:
         return dry_run ? absl::OkStatus() : Send(decision, dry_run).status();
@@ -181,7 +181,7 @@ class Settler {
   absl::Status Create(const Decision& decision) {
     const auto create = [&] { return Send(decision, options().dry_run).status(); };
     if (options().rehearse) RETURN_IF_ERROR(Send(decision, /*dry_run=*/true).status());
-    RETURN_IF_ERROR(helpers_.backups.HasAny(result_) ? Insist(context_, create) : create());
+    RETURN_IF_ERROR(deletion_.backups.HasAny(result_) ? RetryWrite(context_, create) : create());
     return Reach(Outcome::kCreated);
   }
 
@@ -195,7 +195,7 @@ class Settler {
     const bool restorable = !decision.restore().empty();
     if (restorable) {
       const absl::Status stored =
-          WithContext(helpers_.backups.Store(result_, decision.restore()),
+          WithContext(deletion_.backups.Store(result_, decision.restore()),
                       "it has to be replaced, and the old object cannot be backed up first");
       if (absl::IsPermissionDenied(stored)) {
         result_.Block(WithReason(stored, "NoBackup"));
@@ -205,18 +205,19 @@ class Settler {
     }
     if (options().dry_run) return Reach(Outcome::kReplaced);
 
-    RETURN_IF_ERROR(Insist(context_, [&] { return Delete(decision, /*dry_run=*/false).status(); }));
+    RETURN_IF_ERROR(
+        RetryWrite(context_, [&] { return Delete(decision, /*dry_run=*/false).status(); }));
     RETURN_IF_ERROR(AwaitDeletion(context_, result_, options().deletion_timeout));
     result_.outcome = Outcome::kReplaced;
     absl::Status created =
-        Insist(context_, [&] { return Send(decision, /*dry_run=*/false).status(); });
+        RetryWrite(context_, [&] { return Send(decision, /*dry_run=*/false).status(); });
     // If it exists, perhaps only our reply was lost. The next attempt will see.
     if (restorable || IsStale(created)) return created;
     return WithContext(created, "the old one, which had ended, is gone and the new one failed");
   }
 
   const Context& context_;
-  const Helpers& helpers_;
+  const DeletionContext& deletion_;
   Result& result_;
   Json live_;
   bool took_over_ = false;
@@ -224,14 +225,14 @@ class Settler {
 
 }  // namespace
 
-void Settle(const Context& context, const Helpers& helpers, const v1::DecideRequest& request,
-            Result& result) {
-  Settler settler(context, helpers, result);
-  absl::Status status = settler.Attempt(request);
+void ApplyObject(const Context& context, const DeletionContext& deletion,
+                 const v1::DecideRequest& request, Result& result) {
+  ObjectApplier applier(context, deletion, result);
+  absl::Status status = applier.Attempt(request);
   for (int attempts = 1; IsStale(status) && attempts < kMaxAttempts; ++attempts) {
     SleepFor(Jittered(ExponentialDelay(attempts, absl::Milliseconds(5), absl::Seconds(0.5)), 1),
              context.options.stop);
-    status = settler.Attempt(request);
+    status = applier.Attempt(request);
   }
   if (!status.ok()) result.Fail(std::move(status));
 }

@@ -10,12 +10,12 @@
 namespace lockstep::apply {
 
 // The live versions that runs have made, listed once for each kind and namespace. Not thread-safe.
-class Shelf {
+class LiveVersions {
  public:
-  explicit Shelf(const Context& context) : context_(context) {}
+  explicit LiveVersions(const Context& context) : context_(context) {}
 
   // The versions of `family` that this run may use and that are not being deleted, oldest first.
-  // They stay valid while the shelf does.
+  // They stay valid while this object does.
   absl::StatusOr<std::vector<const Json*>> VersionsOf(const kube::Resource& resource,
                                                       const kube::Key& family);
 

@@ -1,4 +1,4 @@
-#include "lib/apply/shelf.h"
+#include "lib/apply/live_versions.h"
 
 #include <algorithm>
 
@@ -8,8 +8,8 @@
 
 namespace lockstep::apply {
 
-absl::StatusOr<std::vector<const Json*>> Shelf::VersionsOf(const kube::Resource& resource,
-                                                           const kube::Key& family) {
+absl::StatusOr<std::vector<const Json*>> LiveVersions::VersionsOf(const kube::Resource& resource,
+                                                                  const kube::Key& family) {
   const auto [entry, first] = lists_.try_emplace({resource.kind, family.ns});
   if (first) {
     entry->second =

@@ -10,7 +10,7 @@
 namespace lockstep::apply {
 
 // What a deletion needs.
-struct Helpers {
+struct DeletionContext {
   Backups& backups;
   Surroundings& surroundings;
   // If set, it can veto the pruning of the object.
@@ -19,7 +19,7 @@ struct Helpers {
 
 // Brings the object that `result` names to `request.wanted`, or prunes it if that is empty, and
 // fills in the rest of `result`. Follow it with ConcludeReplacement().
-void Settle(const Context& context, const Helpers& helpers, const v1::DecideRequest& request,
-            Result& result);
+void ApplyObject(const Context& context, const DeletionContext& deletion,
+                 const v1::DecideRequest& request, Result& result);
 
 }  // namespace lockstep::apply

@@ -1,4 +1,4 @@
-#include "lib/apply/catalog.h"
+#include "lib/apply/discovery.h"
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -18,7 +18,7 @@ absl::StatusOr<std::string> DiscoveryPath(const std::string& api_version) {
 
 }  // namespace
 
-const absl::StatusOr<Json>& Catalog::Discover(const std::string& path) {
+const absl::StatusOr<Json>& Discovery::Discover(const std::string& path) {
   {
     const absl::MutexLock lock(mu_);
     if (const auto known = answers_.find(path); known != answers_.end()) return known->second;
@@ -35,8 +35,8 @@ const absl::StatusOr<Json>& Catalog::Discover(const std::string& path) {
   return answers_.try_emplace(path, std::move(answer)).first->second;
 }
 
-absl::StatusOr<kube::Resource> Catalog::Find(const std::string& api_version,
-                                             const std::string& kind) {
+absl::StatusOr<kube::Resource> Discovery::Find(const std::string& api_version,
+                                               const std::string& kind) {
   ASSIGN_OR_RETURN(const std::string path, DiscoveryPath(api_version));
   const absl::StatusOr<Json>& list = Discover(path);
   RETURN_IF_ERROR(list.status());
@@ -52,8 +52,8 @@ absl::StatusOr<kube::Resource> Catalog::Find(const std::string& api_version,
                     kube::kUnknownResource);
 }
 
-absl::StatusOr<kube::Resource> Catalog::FindInAnyVersion(const std::string& api_version,
-                                                         const std::string& kind) {
+absl::StatusOr<kube::Resource> Discovery::FindInAnyVersion(const std::string& api_version,
+                                                           const std::string& kind) {
   absl::StatusOr<kube::Resource> found = Find(api_version, kind);
   if (ReasonOf(found.status()) != kube::kUnknownResource) return found;
   ASSIGN_OR_RETURN(const std::string path, DiscoveryPath(api_version));

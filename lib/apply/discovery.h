@@ -12,9 +12,9 @@ namespace lockstep::apply {
 
 // Finds the resource that serves a kind, with one request for each API version. Thread-safe.
 // It seldom asks twice, so use one for no longer than a run.
-class Catalog {
+class Discovery {
  public:
-  explicit Catalog(const kube::Client& client) : client_(client) {}
+  explicit Discovery(const kube::Client& client) : client_(client) {}
 
   // FAILED_PRECONDITION with the reason kube::kUnknownResource if the server has no such kind.
   absl::StatusOr<kube::Resource> Find(const std::string& api_version, const std::string& kind);
