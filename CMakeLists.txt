@@ -81,6 +81,7 @@ lockstep_test_library(apply_fixture tests/e2e/apply_fixture harness)
 add_dependencies(apply_fixture lockstep lockstep-naming)
 lockstep_e2e_test(apply apply_fixture)
 lockstep_e2e_test(apply_safety apply_fixture)
+lockstep_e2e_test(pipelines apply_fixture)
 lockstep_e2e_test(manifestset)
 add_dependencies(e2e_manifestset programs)
 

@@ -73,7 +73,7 @@ install: build
 	@$(PACKAGE) install "$(DESTDIR)$(PREFIX)"
 
 dist: build
-	@$(PACKAGE) tarball dist
+	@$(PACKAGE) $(if $(DIST_URL),--url $(DIST_URL)) tarball dist
 
 manifests: tools
 	@$(PACKAGE) manifests dist/manifests $(HELM_FLAGS)

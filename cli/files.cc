@@ -4,10 +4,13 @@
 #include <array>
 #include <cstdio>
 #include <filesystem>
+#include <set>
 
 #include "absl/strings/ascii.h"
+#include "lib/base/crypto.h"
 #include "lib/base/file.h"
 #include "lib/base/status.h"
+#include "lib/base/subprocess.h"
 
 namespace lockstep::cli {
 namespace {
@@ -50,10 +53,25 @@ absl::StatusOr<std::string> ReadStandardInput() {
   return text;
 }
 
+absl::StatusOr<std::string> Kustomize(const std::string& folder) {
+  const auto build = [&](const char* program, const char* verb) {
+    return OutputOf(
+        {.arguments = {program, verb, "--", folder}, .max_output_bytes = manifest::kMaxInputBytes});
+  };
+  absl::StatusOr<std::string> text = build("kustomize", "build");
+  if (absl::IsNotFound(text.status())) text = build("kubectl", "kustomize");
+  if (absl::IsNotFound(text.status())) {
+    return absl::FailedPreconditionError("-k needs kustomize or kubectl in the PATH");
+  }
+  RETURN_IF_ERROR(WithContext(text.status(), "building the kustomization " + folder));
+  return text;
+}
+
 }  // namespace
 
-absl::StatusOr<std::vector<manifest::Document>> ReadManifests(const std::vector<std::string>& paths,
-                                                              bool recursive) {
+absl::StatusOr<std::vector<manifest::Document>> ReadManifests(
+    const std::vector<std::string>& paths, bool recursive,
+    const std::vector<std::string>& kustomizations) {
   std::vector<std::string> files;
   for (const std::string& path : paths) {
     std::error_code reported_on_reading;
@@ -64,10 +82,22 @@ absl::StatusOr<std::vector<manifest::Document>> ReadManifests(const std::vector<
     }
   }
   std::vector<manifest::Document> all;
+  std::set<std::string> seen;
+  const auto add = [&](const absl::StatusOr<std::string>& text,
+                       std::string_view source) -> absl::Status {
+    RETURN_IF_ERROR(text.status());
+    ASSIGN_OR_RETURN(auto objects, manifest::ParseManifests(*text, source));
+    for (manifest::Document& object : objects) {
+      // Bundles that were joined often bring the same namespace each.
+      if (seen.insert(Sha256(DumpJson(object.value))).second) all.push_back(std::move(object));
+    }
+    return absl::OkStatus();
+  };
   for (const std::string& file : files) {
-    ASSIGN_OR_RETURN(const std::string text, file == "-" ? ReadStandardInput() : ReadFile(file));
-    ASSIGN_OR_RETURN(auto objects, manifest::ParseManifests(text, file == "-" ? "stdin" : file));
-    std::ranges::move(objects, std::back_inserter(all));
+    RETURN_IF_ERROR(file == "-" ? add(ReadStandardInput(), "stdin") : add(ReadFile(file), file));
+  }
+  for (const std::string& folder : kustomizations) {
+    RETURN_IF_ERROR(add(Kustomize(folder), "the output of " + folder));
   }
   return all;
 }

@@ -9,8 +9,11 @@
 namespace lockstep::cli {
 
 // The objects in the arguments of -f: files, "-" for standard input, and folders, of which the
-// .yaml, .yml and .json files are read in the order of their names. Any error gives no objects.
-absl::StatusOr<std::vector<manifest::Document>> ReadManifests(const std::vector<std::string>& paths,
-                                                              bool recursive);
+// .yaml, .yml and .json files are read in the order of their names. Then those that
+// `kustomizations` build. An object that is repeated exactly counts once. Any error gives no
+// objects.
+absl::StatusOr<std::vector<manifest::Document>> ReadManifests(
+    const std::vector<std::string>& paths, bool recursive,
+    const std::vector<std::string>& kustomizations);
 
 }  // namespace lockstep::cli

@@ -26,9 +26,16 @@ int Main(int argc, const char* const* argv) {
   Flags program("lockstep", "Keeps broker users, immutable config and pods in step.",
                 /*from_environment=*/false);
   const Verb verbs[] = {
-      ApplyVerb(program),  DiffVerb(program),   StatusVerb(program),  ExplainVerb(program),
-      RotateVerb(program), RevokeVerb(program), ApproveVerb(program), VersionVerb(program),
+      ApplyVerb(program),      DiffVerb(program),    DeleteVerb(program), StatusVerb(program),
+      ExplainVerb(program),    RotateVerb(program),  RevokeVerb(program), ApproveVerb(program),
+      CompletionVerb(program), VersionVerb(program),
   };
+  // The scripts of `lockstep completion` call this.
+  if (argc > 2 && argv[1] == std::string_view("__complete")) {
+    for (const std::string& word : program.Complete({argv + 2, argv + argc}))
+      std::cout << word << '\n';
+    return 0;
+  }
   if (const std::optional<int> code = program.Parse(argc, argv)) return *code;
   const Verb& verb =
       *std::ranges::find_if(verbs, [](const Verb& each) { return each.flags.chosen(); });

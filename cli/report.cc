@@ -26,6 +26,9 @@ std::vector<std::string> Fields(const Result& object) {
 
 // What is wrong and what to do, or else any note.
 std::string Message(const Result& object) {
+  if (object.readiness && !object.readiness->ok()) {
+    return absl::StrCat("not ready: ", object.readiness->message());
+  }
   if (object.ok()) return object.decision.note();
   const std::string reason = ReasonOf(object.error);
   std::string message(object.error.message());
@@ -74,6 +77,7 @@ std::string_view Verdict(Outcome outcome) {
     case Outcome::kFailed:
       return "apply would fail";
     case Outcome::kUnchanged:
+    case Outcome::kReleased:
       break;
   }
   return "apply would leave it";
@@ -156,7 +160,8 @@ Json ReportAsJson(const apply::Report& report) {
       if (!IsBlank(value)) entry[key] = value;
     };
     add("versionOf", object.version_of);
-    add("reason", ReasonOf(object.error));
+    if (object.readiness) entry["ready"] = object.readiness->ok();
+    add("reason", ReasonOf(object.readiness.value_or(object.error)));
     add("message", Message(object));
     add("warning", object.warning);
     add("differences", DifferencesAsJson(object.decision.differences()));

@@ -10,6 +10,8 @@ void CommonFlags::AddTo(Flags& flags) {
   flags.Add("-n,--namespace", ns, "The namespace; by default the context's")
       .Add("--kubeconfig", connect.kubeconfig, "By default $KUBECONFIG, or else ~/.kube/config")
       .Add("--context", connect.context, "The kubeconfig context; by default the current one")
+      .Add("--as", connect.as, "A user or service account to impersonate")
+      .Add("--as-group", connect.as_groups, "A group to impersonate; may be repeated")
       .Add("-o,--output", output, "The format of the output")
       .OneOf({"text", "json"});
 }

@@ -22,11 +22,13 @@ struct Verb {
 // Each adds its subcommand to `program`.
 Verb ApplyVerb(Flags& program);
 Verb DiffVerb(Flags& program);
+Verb DeleteVerb(Flags& program);
 Verb StatusVerb(Flags& program);
 Verb ExplainVerb(Flags& program);
 Verb RotateVerb(Flags& program);
 Verb RevokeVerb(Flags& program);
 Verb ApproveVerb(Flags& program);
+Verb CompletionVerb(Flags& program);
 
 struct Cluster {
   kube::Client client;
@@ -34,7 +36,7 @@ struct Cluster {
   std::string ns;
 };
 
-// --kubeconfig, --context, --namespace and --output.
+// The flags that say which cluster to use and as whom, and --output.
 struct CommonFlags {
   void AddTo(Flags& flags);
   absl::StatusOr<Cluster> Connect() const;

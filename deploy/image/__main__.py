@@ -7,12 +7,16 @@ import tarfile
 import tempfile
 from pathlib import Path
 
-from image import bundle, oci
+from image import bundle, oci, release
 from image.bundle import ENVIRONMENT, ROOT
 
 _CHART = ROOT / "deploy/helm/lockstep"
 _SERVERS = ("gateway", "naming", "amqp", "nodes")
 _USER = 65532
+_COMPLETIONS = {
+    "bash": "share/bash-completion/completions/lockstep",
+    "zsh": "share/zsh/site-functions/_lockstep",
+}
 
 
 def _version(binaries: Path) -> str:
@@ -47,6 +51,10 @@ def install(binaries: Path, prefix: Path) -> None:
     plugin.unlink(missing_ok=True)
     plugin.symlink_to("lockstep")
 
+    for shell, path in _COMPLETIONS.items():
+        (prefix / path).parent.mkdir(parents=True, exist_ok=True)
+        (prefix / path).write_text(bundle.run(str(programs[0]), "completion", shell))
+
     share = prefix / "share/lockstep"
     folders = {"chart": _CHART} | {name: ROOT / name for name in ("proto", "examples", "docs")}
     for name, source in folders.items():
@@ -57,13 +65,16 @@ def install(binaries: Path, prefix: Path) -> None:
     write_manifests(share / "manifests", [])
 
 
-def write_tarball(binaries: Path, folder: Path, scratch: Path) -> None:
+def write_dist(binaries: Path, url: str, folder: Path, scratch: Path) -> None:
     name = f"lockstep-{_version(binaries)}-linux-{platform.machine()}"
     install(binaries, scratch / name)
     folder.mkdir(parents=True, exist_ok=True)
     with tarfile.open(folder / f"{name}.tar.gz", "w:gz", compresslevel=4) as archive:
         archive.add(scratch / name, name, filter=oci.anonymous)
     print(folder / f"{name}.tar.gz")
+    version = _version(binaries)
+    release.write_krew_plugin(binaries / "lockstep", version, url, folder, scratch / "krew")
+    release.write_collection(version, folder)
 
 
 def write_images(binaries: Path, folder: Path, scratch: Path) -> None:
@@ -116,6 +127,9 @@ def _add_system(libraries: set[Path], root: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="image", description=__doc__)
     parser.add_argument("--binaries", type=Path, default=ROOT / "build/bin")
+    parser.add_argument(
+        "--url", default="https://downloads.example", help="where the tarballs will be published"
+    )
     parser.add_argument("what", choices=["install", "tarball", "manifests", "images"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("helm_flags", nargs=argparse.REMAINDER, help="for manifests")
@@ -128,7 +142,7 @@ def main() -> None:
             case "manifests":
                 write_manifests(arguments.folder, arguments.helm_flags)
             case "tarball":
-                write_tarball(binaries, arguments.folder, Path(scratch))
+                write_dist(binaries, arguments.url, arguments.folder, Path(scratch))
             case "images":
                 write_images(binaries, arguments.folder, Path(scratch))
 

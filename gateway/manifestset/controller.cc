@@ -30,7 +30,7 @@ apply::Options OptionsOf(const ManifestSet& set, std::stop_token stop) {
                          .confined = true,
                          .rehearse = true,
                          .resume_waiting = false,
-                         .deletion_timeout = kDeletionTimeout,
+                         .timeout = kDeletionTimeout,
                          .stop = std::move(stop)};
   options.keep_versions =
       static_cast<int>(IntAt(spec, "keepVersions").value_or(options.keep_versions));

@@ -1,6 +1,7 @@
 #include "lib/apply/apply.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
@@ -11,6 +12,7 @@
 #include "lib/apply/references.h"
 #include "lib/apply/replace.h"
 #include "lib/apply/usage.h"
+#include "lib/apply/wait.h"
 #include "lib/base/crypto.h"
 #include "lib/base/parallel.h"
 #include "lib/base/status.h"
@@ -96,6 +98,21 @@ void AwaitDefinition(const Context& context, const Result& object) {
   }
 }
 
+// The server takes a moment to validate by a definition that was just changed.
+void RetryUnderNewSchema(Run& run, Step& step) {
+  const auto is_new_schema = [&](int index) {
+    const Result& other = run.steps[index].result;
+    return IsDefinition(other.resource) && other.outcome == Outcome::kUpdated;
+  };
+  if (std::ranges::none_of(step.prepared.prerequisites(), is_new_schema)) return;
+  for (int failures = 1; absl::IsInvalidArgument(step.result.error) && failures <= 6; ++failures) {
+    SleepFor(ExponentialDelay(failures, absl::Milliseconds(100), absl::Seconds(1)),
+             run.context.options.stop);
+    step.result.Succeed(Outcome::kUnchanged);
+    run.ApplyObject(step, step.result);
+  }
+}
+
 void RunStage(Run& run, int stage) {
   const Context& context = run.context;
   std::vector<Step*> due;
@@ -118,6 +135,7 @@ void RunStage(Run& run, int stage) {
       step.request.mutable_yielded()->Assign(yielded->second.begin(), yielded->second.end());
     }
     run.ApplyObject(step, step.result);
+    if (!context.options.dry_run) RetryUnderNewSchema(run, step);
     ConcludeReplacement(context, run.backups, step.result);
   });
   if (!context.options.dry_run) return;
@@ -215,11 +233,19 @@ absl::Status RunStages(Run& run, Record* record) {
   return absl::OkStatus();
 }
 
+absl::Status SaveMemos(const Run& run, Record* record) {
+  if (record == nullptr || run.context.options.dry_run) return absl::OkStatus();
+  for (const Step& step : run.steps) {
+    if (step.result.ok()) record->members[step.Id()].memo = step.result.decision.memo();
+  }
+  return record->Save();
+}
+
 }  // namespace
 
 std::string_view NameOf(Outcome outcome) {
-  constexpr std::string_view kNames[] = {"unchanged", "created", "updated", "replaced",
-                                         "pruned",    "blocked", "failed"};
+  constexpr std::string_view kNames[] = {"unchanged", "created",  "updated", "replaced",
+                                         "pruned",    "released", "blocked", "failed"};
   return kNames[static_cast<int>(outcome)];
 }
 
@@ -228,12 +254,22 @@ void Result::Fail(absl::Status why) {
   error = std::move(why);
 }
 
+void Result::Succeed(Outcome how) {
+  outcome = how;
+  error = absl::OkStatus();
+}
+
 void Result::Block(absl::Status why) {
   outcome = Outcome::kBlocked;
   error = std::move(why);
 }
 
 bool Report::ok() const { return std::ranges::all_of(objects, &Result::ok); }
+
+bool Report::ready() const {
+  return std::ranges::all_of(
+      objects, [](const Result& object) { return !object.readiness || object.readiness->ok(); });
+}
 
 bool Report::changed() const {
   return std::ranges::any_of(objects, [](const Result& object) {
@@ -261,18 +297,21 @@ absl::StatusOr<Report> Apply(const Context& context, std::vector<manifest::Docum
   WarnOfStalePods(context, steps);
 
   Report report;
-  for (const Step& step : steps) report.objects.push_back(step.result);
-  if (record != nullptr) {
-    for (const Step& step : steps) {
-      if (step.result.ok()) record->members[step.Id()].memo = step.result.decision.memo();
-    }
-    // An object that failed may be the successor of one that has left.
-    if (report.ok()) {
-      Surroundings surroundings(context, run.wanted);
-      PruneDeparted(context, {run.backups, surroundings}, members, live_versions, *record, report);
-    }
-    if (!dry_run) RETURN_IF_ERROR(record->Save());
+  // An object that failed may be the successor of one that has left.
+  const bool complete =
+      std::ranges::all_of(steps, [](const Step& step) { return step.result.ok(); });
+  if (record != nullptr && complete) {
+    Surroundings surroundings(context, run.wanted);
+    PruneDeparted(context, {run.backups, surroundings}, members, live_versions, record->members,
+                  report);
   }
+  RETURN_IF_ERROR(SaveMemos(run, record));
+  if (context.options.wait && complete && !dry_run) {
+    AwaitReadiness(context, steps, context.options.timeout);
+    RETURN_IF_ERROR(SaveMemos(run, record));
+  }
+  const auto results = std::views::transform(steps, &Step::result);
+  report.objects.insert(report.objects.begin(), results.begin(), results.end());
   if (!dry_run) report.collection = CollectOldVersions(context, steps, live_versions, report);
   return report;
 }

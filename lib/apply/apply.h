@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <map>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <string_view>
@@ -53,8 +54,10 @@ struct Options {
   int keep_versions = 2;
   // Covers another run that has made a version, but not yet the workload that uses it.
   absl::Duration version_grace = absl::Seconds(10);
-  // For one object to go, once deleted.
-  absl::Duration deletion_timeout = absl::Minutes(5);
+  // Return only once the objects are ready, and those that were pruned have gone.
+  bool wait = false;
+  // For one object to go, once deleted, and for all to be ready.
+  absl::Duration timeout = absl::Minutes(5);
   // Told now and then what a slow step is waiting for, from any thread.
   std::function<void(std::string_view message)> on_wait;
   // Asked before `live` is updated or replaced, from any thread. An error fails it unchanged.
@@ -62,7 +65,16 @@ struct Options {
   std::stop_token stop;
 };
 
-enum class Outcome { kUnchanged, kCreated, kUpdated, kReplaced, kPruned, kBlocked, kFailed };
+enum class Outcome {
+  kUnchanged,
+  kCreated,
+  kUpdated,
+  kReplaced,
+  kPruned,
+  kReleased,
+  kBlocked,
+  kFailed
+};
 
 // "unchanged", "created" and so on.
 std::string_view NameOf(Outcome outcome);
@@ -73,6 +85,8 @@ struct Result {
   std::string Label() const { return resource.kind + "/" + key.name; }
   void Fail(absl::Status why);
   void Block(absl::Status why);
+  // Takes back an error.
+  void Succeed(Outcome how);
 
   // Its plural is empty if the server does not know the kind.
   kube::Resource resource;
@@ -88,14 +102,22 @@ struct Result {
   // Has the differences. Its manifests are cleared.
   v1::DecideResponse decision;
   std::string warning;
+  // As it was last read or written.
+  std::string resource_version;
+  // Set by Options::wait. An error says why it is not ready.
+  std::optional<absl::Status> readiness;
 };
 
 struct Report {
   bool ok() const;
   bool changed() const;
+  // False only if the run waited in vain.
+  bool ready() const;
 
   // The manifests in their order, then the objects that were pruned or could not be.
   std::vector<Result> objects;
+  // The objects that have left the set and stay in the cluster.
+  std::vector<Result> released;
   // What was to be pruned but is in use, as "Kind/name, used by Kind/name".
   std::vector<std::string> held;
   // Why old versions were not collected.

@@ -32,6 +32,7 @@ class ObjectApplier {
     ASSIGN_OR_RETURN(live_, client().Find(result_.resource, result_.key));
     if (!live_.is_null()) request.set_live(DumpJson(live_));
     if (live_.is_null()) request.set_replaced(deletion_.backups.Find(result_));
+    result_.resource_version = StringAt(live_, "metadata", "resourceVersion");
     if (took_over_) request.mutable_policy()->set_force_conflicts(true);
     request.set_highest_action(Decision::ACTION_TAKE_OVER);
     Decision decision;
@@ -43,8 +44,11 @@ class ObjectApplier {
     const absl::Status status = CarryOut(decision);
     decision.clear_manifest();
     decision.clear_restore();
-    // After a replacement, a further attempt only confirms it.
-    if (result_.outcome != Outcome::kReplaced || result_.decision.differences().empty()) {
+    // After a replacement or a takeover, a further attempt may only confirm it.
+    const bool confirms = result_.outcome == Outcome::kReplaced
+                              ? !result_.decision.differences().empty()
+                              : took_over_ && decision.action() == Decision::ACTION_KEEP;
+    if (!confirms) {
       result_.decision = std::move(decision);
     }
     return status;
@@ -67,8 +71,11 @@ class ObjectApplier {
       case Decision::ACTION_TAKE_OVER:
         return client().Patch(result_.resource, result_.key, manifest, how);
       default:
-        return client().Apply(result_.resource, manifest, how);
+        break;
     }
+    ASSIGN_OR_RETURN(Json applied, client().Apply(result_.resource, manifest, how));
+    if (!dry_run) result_.resource_version = StringAt(applied, "metadata", "resourceVersion");
+    return applied;
   }
 
   absl::StatusOr<Json> Delete(const Decision& decision, bool dry_run) const {
@@ -152,6 +159,7 @@ class ObjectApplier {
         if (dry_run) return Reach(Outcome::kUpdated);
         RETURN_IF_ERROR(Send(decision, dry_run).status());
         took_over_ = true;
+        result_.outcome = Outcome::kUpdated;
         return absl::AbortedError("its fields were taken over, but it was not updated");
       case Decision::ACTION_DELETE:
         if (deletion_.may_prune && !deletion_.may_prune()) return absl::OkStatus();
@@ -159,14 +167,15 @@ class ObjectApplier {
         deletion_.surroundings.NoteDeleted(live_);
         return Reach(Outcome::kPruned);
       case Decision::ACTION_RELEASE:
-        return dry_run ? absl::OkStatus() : Send(decision, dry_run).status();
+        RETURN_IF_ERROR(Send(decision, dry_run).status());
+        return Reach(Outcome::kReleased);
       case Decision::ACTION_WAIT:
         // Of an object that has left its set, no more is wanted than that it goes.
         if (result_.origin.empty()) return absl::OkStatus();
         if (dry_run) return Reach(Outcome::kCreated);
-        RETURN_IF_ERROR(AwaitDeletion(
-            context_, result_,
-            options().resume_waiting ? options().deletion_timeout : absl::ZeroDuration()));
+        RETURN_IF_ERROR(
+            AwaitDeletion(context_, result_,
+                          options().resume_waiting ? options().timeout : absl::ZeroDuration()));
         return absl::AbortedError("it was deleted");
       case Decision::ACTION_BLOCK:
         result_.Block(rpc::FromProto(decision.error()));
@@ -207,7 +216,7 @@ class ObjectApplier {
 
     RETURN_IF_ERROR(
         RetryWrite(context_, [&] { return Delete(decision, /*dry_run=*/false).status(); }));
-    RETURN_IF_ERROR(AwaitDeletion(context_, result_, options().deletion_timeout));
+    RETURN_IF_ERROR(AwaitDeletion(context_, result_, options().timeout));
     result_.outcome = Outcome::kReplaced;
     absl::Status created =
         RetryWrite(context_, [&] { return Send(decision, /*dry_run=*/false).status(); });

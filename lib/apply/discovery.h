@@ -32,6 +32,10 @@ class Discovery {
   std::map<std::string, absl::StatusOr<Json>> answers_ ABSL_GUARDED_BY(mu_);
 };
 
+inline bool IsDefinition(const kube::Resource& resource) {
+  return resource.kind == "CustomResourceDefinition";
+}
+
 // The resources that a CustomResourceDefinition will serve. Empty for any other object.
 std::vector<kube::Resource> DefinedBy(const Json& manifest);
 

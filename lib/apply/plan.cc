@@ -166,9 +166,8 @@ Record::Id Step::Id() const {
   return {result.resource, {result.key.ns, family ? result.version_of : result.key.name}, family};
 }
 
-absl::StatusOr<std::vector<Step>> Plan(const Context& context,
-                                       std::vector<manifest::Document> manifests,
-                                       const Record* record, LiveVersions& live_versions) {
+absl::StatusOr<std::vector<Step>> Prepare(const Context& context,
+                                          std::vector<manifest::Document> manifests) {
   const Options& options = context.options;
   std::vector<Step> steps(manifests.size());
   v1::PrepareRequest request;
@@ -205,6 +204,13 @@ absl::StatusOr<std::vector<Step>> Plan(const Context& context,
     *step.request.mutable_policy() = options.policy;
     step.request.set_list_additions(options.list_additions);
   }
+  return steps;
+}
+
+absl::StatusOr<std::vector<Step>> Plan(const Context& context,
+                                       std::vector<manifest::Document> manifests,
+                                       const Record* record, LiveVersions& live_versions) {
+  ASSIGN_OR_RETURN(std::vector<Step> steps, Prepare(context, std::move(manifests)));
   RETURN_IF_ERROR(NameVersions(context, record, live_versions, steps));
   return steps;
 }

@@ -31,7 +31,11 @@ struct Step {
   bool plain_name_is_foreign = false;
 };
 
-// A step for each manifest, in order. `record` is null outside a set.
+// A step for each manifest, in order, still under the name that the manifest has.
+absl::StatusOr<std::vector<Step>> Prepare(const Context& context,
+                                          std::vector<manifest::Document> manifests);
+
+// The same with generated names. `record` is null outside a set.
 absl::StatusOr<std::vector<Step>> Plan(const Context& context,
                                        std::vector<manifest::Document> manifests,
                                        const Record* record, LiveVersions& live_versions);

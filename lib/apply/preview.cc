@@ -15,6 +15,7 @@ bool WouldChange(const Result& object) {
 }
 
 bool CouldCause(const Result& prerequisite, const absl::Status& refusal) {
+  if (IsDefinition(prerequisite.resource)) return absl::IsInvalidArgument(refusal);
   const bool over_quota = ReasonOf(refusal) == kube::kQuotaExceeded;
   if (prerequisite.resource.kind == kube::kResourceQuotas.kind) {
     return over_quota && prerequisite.outcome != Outcome::kCreated;
@@ -51,12 +52,13 @@ void ChargeQuota(const Json& quota, const std::vector<Result*>& creations) {
 
 void ExcuseRefusal(const std::vector<Step>& steps, Step& step) {
   Result& object = step.result;
-  if (object.ok() || object.decision.action() != v1::DecideResponse::ACTION_CREATE) return;
+  if (object.outcome != Outcome::kFailed) return;
   for (const int index : step.prepared.prerequisites()) {
     const Result& first = steps[index].result;
-    if (!WouldChange(first) || !CouldCause(first, object.error)) continue;
-    object.outcome = Outcome::kCreated;
-    object.error = absl::OkStatus();
+    const bool is_new = object.decision.action() == v1::DecideResponse::ACTION_CREATE;
+    const bool matters = is_new || IsDefinition(first.resource);
+    if (!matters || !WouldChange(first) || !CouldCause(first, object.error)) continue;
+    object.Succeed(is_new ? Outcome::kCreated : Outcome::kUpdated);
     object.decision.set_note(
         absl::StrCat("the server cannot check it until ", first.Label(), " is applied"));
     return;

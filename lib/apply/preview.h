@@ -8,7 +8,7 @@
 
 namespace lockstep::apply {
 
-// Takes a refused creation for a success, with a note, if the run would first change something that
+// Takes a refusal for a success, with a note, if the run would first change something that
 // the refusal may be about, such as a missing namespace.
 void ExcuseRefusal(const std::vector<Step>& steps, Step& step);
 

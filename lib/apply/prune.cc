@@ -1,6 +1,7 @@
 #include "lib/apply/prune.h"
 
 #include <algorithm>
+#include <span>
 
 #include "absl/strings/str_cat.h"
 #include "lib/apply/replace.h"
@@ -45,6 +46,22 @@ class Pruner {
     return done;
   }
 
+  // Waits for the objects that have been deleted so far.
+  void AwaitDeletions() {
+    ParallelFor(going_.size(), kWidth, [&](size_t i) {
+      going_[i].error = AwaitDeletion(context_, going_[i], context_.options.timeout);
+    });
+    std::ranges::remove_copy_if(going_, std::back_inserter(lingering_), &Result::ok);
+    going_.clear();
+  }
+
+  // Reports as failed each object that was waited for in vain, and returns whether there was none.
+  bool AllHaveGone() {
+    AwaitDeletions();
+    for (const Result& object : lingering_) Fail(object, object.error);
+    return std::exchange(lingering_, {}).empty();
+  }
+
  private:
   bool Fail(Result object, const absl::Status& why) {
     object.Fail(WithContext(why, "pruning"));
@@ -62,7 +79,7 @@ class Pruner {
     };
     ApplyObject(context_, deletion, request_, object);
     if (object.outcome == Outcome::kBlocked) {
-      object.error = WithContext(object.error, "it has left the set, but is not pruned");
+      object.error = WithContext(object.error, "it is not pruned");
       report_.objects.push_back(std::move(object));
       return false;
     }
@@ -79,17 +96,16 @@ class Pruner {
     const bool pruned = object.outcome == Outcome::kPruned;
     const bool resumed = object.decision.action() == v1::DecideResponse::ACTION_WAIT &&
                          context_.options.resume_waiting;
-    if (!IsConfig(object.resource) && (pruned || resumed)) going_.push_back(object);
-    if (pruned) report_.objects.push_back(std::move(object));
+    const bool may_linger = !IsConfig(object.resource) || context_.options.wait;
+    if (may_linger && (pruned || resumed) && !context_.options.dry_run) going_.push_back(object);
+    if (pruned) report_.objects.push_back(object);
+    if (object.outcome == Outcome::kReleased) report_.released.push_back(std::move(object));
     return true;
   }
 
   absl::StatusOr<std::string> UserOf(const Result& config) {
     // The workloads that were just pruned are its likeliest users. One that lingers is found below.
-    ParallelFor(going_.size(), kWidth, [&](size_t i) {
-      AwaitDeletion(context_, going_[i], context_.options.deletion_timeout).IgnoreError();
-    });
-    going_.clear();
+    AwaitDeletions();
     Usage& usage = usages_.try_emplace(config.key.ns, context_, config.key.ns).first->second;
     const manifest::Reference reference{config.resource.kind, config.key.name};
     RETURN_IF_ERROR(usage.ReadWorkloads());
@@ -103,6 +119,7 @@ class Pruner {
   Report& report_;
   v1::DecideRequest request_;
   std::vector<Result> going_;
+  std::vector<Result> lingering_;
   std::map<std::string, Usage> usages_;
 };
 
@@ -196,20 +213,46 @@ class Collector {
   std::map<manifest::Reference, std::pair<kube::Resource, const Json*>> objects_;
 };
 
+// As in Record::Id. A definition is always called PLURAL.GROUP.
+std::set<std::string> GroupsDefinedBy(const Record::Members& members) {
+  std::set<std::string> groups;
+  for (const auto& [id, member] : members) {
+    if (id.kind != "CustomResourceDefinition") continue;
+    groups.insert(id.key.name.substr(id.key.name.find('.') + 1) + "/");
+  }
+  return groups;
+}
+
 }  // namespace
 
 void PruneDeparted(const Context& context, const DeletionContext& deletion,
-                   const std::set<Record::Id>& wanted, LiveVersions& live_versions, Record& record,
-                   Report& report) {
+                   const std::set<Record::Id>& wanted, LiveVersions& live_versions,
+                   Record::Members& members, Report& report) {
   std::vector<Record::Id> departed;
-  for (const auto& [id, member] : record.members) {
+  for (const auto& [id, member] : members) {
     if (!wanted.contains(id)) departed.push_back(id);
   }
   std::ranges::stable_sort(departed, std::greater(),
-                           [&](const Record::Id& id) { return record.members.at(id).stage; });
+                           [&](const Record::Id& id) { return members.at(id).stage; });
+  // A set that defines a kind usually has its controller too, and that must outlive the resources
+  // whose finalizers it serves.
+  const std::set<std::string> own_groups = GroupsDefinedBy(members);
+  const auto others = std::ranges::stable_partition(
+      departed, [&](const Record::Id& id) { return own_groups.contains(id.group); });
+
   Pruner pruner(context, deletion, live_versions, report);
-  for (const Record::Id& id : departed) {
-    if (pruner.Prune(id, record.members.at(id))) record.members.erase(id);
+  // A member that was waited for in vain is remembered, so that the next run waits again.
+  const auto prune = [&](std::span<const Record::Id> ids, bool wait) {
+    std::vector<Record::Id> done;
+    for (const Record::Id& id : ids) {
+      if (pruner.Prune(id, members.at(id))) done.push_back(id);
+    }
+    if (wait && !pruner.AllHaveGone()) return false;
+    for (const Record::Id& id : done) members.erase(id);
+    return true;
+  };
+  if (prune({departed.begin(), others.begin()}, !others.empty() || context.options.wait)) {
+    prune(others, context.options.wait);
   }
 }
 

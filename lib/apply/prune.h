@@ -11,11 +11,11 @@
 
 namespace lockstep::apply {
 
-// Deletes or releases the members of `record` that are not `wanted`, last stage first, and forgets
+// Deletes or releases the `members` that are not `wanted`, last stage first, and forgets
 // those that are done with.
 void PruneDeparted(const Context& context, const DeletionContext& deletion,
-                   const std::set<Record::Id>& wanted, LiveVersions& live_versions, Record& record,
-                   Report& report);
+                   const std::set<Record::Id>& wanted, LiveVersions& live_versions,
+                   Record::Members& members, Report& report);
 
 // Deletes the old versions of the families whose current version is in place.
 absl::Status CollectOldVersions(const Context& context, const std::vector<Step>& steps,

@@ -33,6 +33,8 @@ class Record {
     std::string memo;
   };
 
+  using Members = std::map<Id, Member>;
+
   // An absent Secret gives an empty record with a new key. One that does not have `owner` as its
   // owner annotation is FAILED_PRECONDITION. `client` must outlive the record.
   static absl::StatusOr<Record> Load(const kube::Client& client, kube::Key secret,
@@ -45,7 +47,7 @@ class Record {
   // For the names of the set's versions.
   const Secret& key() const { return key_; }
 
-  std::map<Id, Member> members;
+  Members members;
   // Whatever else the set's owner must remember.
   Json notes;
 

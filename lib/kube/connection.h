@@ -2,9 +2,11 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
@@ -47,11 +49,21 @@ class CredentialSource {
   absl::Time expires_ ABSL_GUARDED_BY(mu_) = absl::InfinitePast();
 };
 
+// Whom the API server is to take us for, if not the owner of the credentials.
+struct Impersonation {
+  // Empty: nobody.
+  std::string username;
+  std::string uid;
+  std::vector<std::string> groups;
+  std::multimap<std::string, std::string> extra;
+};
+
 struct Connection {
   // Scheme, host and any path prefix, without a trailing slash.
   std::string server;
   std::string proxy_url;
   std::shared_ptr<CredentialSource> credentials;
+  Impersonation impersonation;
   // The context's namespace, or the pod's.
   std::string default_namespace = "default";
 };

@@ -120,7 +120,7 @@ absl::StatusOr<Choice> Choose(const Kubeconfig& config, const std::string& name)
   if (const std::string& user = StringAt(context, "user"); !user.empty()) {
     ASSIGN_OR_RETURN(choice.user, find(config.users, "user", user));
   }
-  for (const char* key : {"auth-provider", "username", "as", "as-groups"}) {
+  for (const char* key : {"auth-provider", "username"}) {
     if (const Json& value = At(choice.user, key); !IsBlank(value)) {
       return absl::UnimplementedError(
           absl::StrCat("the kubeconfig's user sets \"", key,
@@ -128,6 +128,21 @@ absl::StatusOr<Choice> Choose(const Kubeconfig& config, const std::string& name)
     }
   }
   return choice;
+}
+
+absl::StatusOr<Impersonation> ImpersonationOf(const Json& user, const ConnectOptions& options) {
+  Impersonation as{
+      .username = options.as.empty() ? StringAt(user, "as") : options.as,
+      .uid = StringAt(user, "as-uid"),
+      .groups = options.as_groups.empty() ? AsStrings(At(user, "as-groups")) : options.as_groups};
+  for (const auto& [key, values] : At(user, "as-user-extra").items()) {
+    for (std::string& value : AsStrings(values)) as.extra.emplace(key, std::move(value));
+  }
+  const bool has_details = !as.uid.empty() || !as.groups.empty() || !as.extra.empty();
+  if (as.username.empty() && (has_details || !IsBlank(At(user, "as")))) {
+    return absl::InvalidArgumentError("impersonation needs a username as text: give --as");
+  }
+  return as;
 }
 
 // The PEM text in `key`-data, or else in the file that `key` names. Empty if neither is set.
@@ -212,6 +227,7 @@ absl::StatusOr<Connection> LoadConnection(const ConnectOptions& options) {
     }
   }
   choice.cluster["server"] = connection.server;
+  ASSIGN_OR_RETURN(connection.impersonation, ImpersonationOf(choice.user, options));
   if (!choice.default_namespace.empty()) connection.default_namespace = choice.default_namespace;
   connection.credentials =
       std::make_shared<CredentialSource>([choice] { return LoadCredentials(choice); });

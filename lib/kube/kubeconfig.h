@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "lib/kube/connection.h"
@@ -13,6 +14,9 @@ struct ConnectOptions {
   std::string kubeconfig;
   // Empty: the current context.
   std::string context;
+  // If set, each replaces that part of the user's impersonation in the kubeconfig.
+  std::string as;
+  std::vector<std::string> as_groups;
 };
 
 // Finds the cluster as kubectl does. It loads the credentials once, so that a missing file or a

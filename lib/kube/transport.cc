@@ -53,6 +53,17 @@ std::optional<absl::Duration> RetryDelay(const Call& call, int tries,
   return std::nullopt;
 }
 
+void AddImpersonation(const Impersonation& as, http::Request& request) {
+  if (as.username.empty()) return;
+  request.headers.emplace_back("Impersonate-User", as.username);
+  if (!as.uid.empty()) request.headers.emplace_back("Impersonate-Uid", as.uid);
+  for (const std::string& group : as.groups)
+    request.headers.emplace_back("Impersonate-Group", group);
+  for (const auto& [key, value] : as.extra) {
+    request.headers.emplace_back("Impersonate-Extra-" + UrlEncode(key), value);
+  }
+}
+
 }  // namespace
 
 Transport::Transport(Connection connection, ClientOptions options)
@@ -110,7 +121,9 @@ absl::StatusOr<http::Response> Transport::Attempt(http::Client& client, const Ca
   request.headers = {{"Accept", call.accept},
                      {"User-Agent", absl::StrCat(options_.user_agent, "/", Version())}};
   if (!call.body.empty()) request.headers.emplace_back("Content-Type", call.content_type);
-  if (!call.impersonate.empty()) request.headers.emplace_back("Impersonate-User", call.impersonate);
+  AddImpersonation(call.impersonate.empty() ? connection_.impersonation
+                                            : Impersonation{.username = call.impersonate},
+                   request);
   if (!credentials->token.empty()) {
     request.headers.emplace_back("Authorization", "Bearer " + credentials->token.Reveal());
   }

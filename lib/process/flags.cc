@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "lib/base/version.h"
 
@@ -53,6 +54,16 @@ Flags& Flags::Required() {
 
 Flags& Flags::OneOf(const std::vector<std::string>& choices) {
   last_->check(CLI::IsMember(choices));
+  choices_[last_] = choices;
+  return *this;
+}
+
+Flags& Flags::NeedsOneOf(const std::vector<std::string>& names) {
+  app_->callback([app = app_, names] {
+    if (std::ranges::any_of(names, [&](const std::string& name) { return app->count(name) > 0; }))
+      return;
+    throw CLI::RequiredError(absl::StrJoin(names, " or "));
+  });
   return *this;
 }
 
@@ -87,6 +98,32 @@ std::optional<int> Flags::Parse(int argc, const char* const* argv) {
     }
     return app_->exit(error) == 0 ? 0 : 2;
   }
+}
+
+std::vector<std::string> Flags::Complete(const std::vector<std::string>& words) const {
+  std::vector<std::string> candidates;
+  for (const auto& command : commands_) {
+    const std::string& name = command->app_->get_name();
+    if (words.size() > 1 && words[0] == name)
+      return command->Complete({words.begin() + 1, words.end()});
+    candidates.push_back(name);
+  }
+  const std::string previous = words.size() > 1 ? words[words.size() - 2] : "";
+  const CLI::Option* flag =
+      previous.starts_with('-') ? app_->get_option_no_throw(previous) : nullptr;
+  const bool is_value = flag != nullptr && flag->get_items_expected_max() > 0;
+  const bool is_flag = !is_value && words.back().starts_with('-');
+  for (const CLI::Option* option : app_->get_options()) {
+    if (is_flag && !option->get_lnames().empty())
+      candidates.push_back("--" + option->get_lnames()[0]);
+    const auto choices = choices_.find(option);
+    if (choices != choices_.end() && (is_value ? option == flag : option->get_positional())) {
+      candidates.insert(candidates.end(), choices->second.begin(), choices->second.end());
+    }
+  }
+  std::erase_if(candidates,
+                [&](const std::string& each) { return !each.starts_with(words.back()); });
+  return candidates;
 }
 
 }  // namespace lockstep

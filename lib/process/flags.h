@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -33,6 +34,9 @@ class Flags {
   Flags& OneOf(const std::vector<std::string>& choices);
   Flags& CommaSeparated();
 
+  // The user must give at least one of these flags, which have been added.
+  Flags& NeedsOneOf(const std::vector<std::string>& names);
+
   // Text for the end of --help, such as examples.
   Flags& Footer(const std::string& text);
 
@@ -44,6 +48,10 @@ class Flags {
   // printed a usage error.
   std::optional<int> Parse(int argc, const char* const* argv);
 
+  // The subcommands, flags or choices that the last of `words` may be the start of. Empty where it
+  // is free text. REQUIRES: `words` is not empty.
+  std::vector<std::string> Complete(const std::vector<std::string>& words) const;
+
  private:
   explicit Flags(CLI::App* command);
   Flags& Added(CLI::Option* option);
@@ -53,6 +61,7 @@ class Flags {
   CLI::Option* last_ = nullptr;
   bool from_environment_ = false;
   std::vector<std::unique_ptr<Flags>> commands_;
+  std::map<const CLI::Option*, std::vector<std::string>> choices_;
 };
 
 }  // namespace lockstep

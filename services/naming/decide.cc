@@ -67,16 +67,27 @@ class Decider {
       : request_(request), policy_(request.policy()), live_(std::move(live)) {}
 
   Decision Departed() && {
-    if (live_.is_null() || Annotation(live_, marks::kOwner) != policy_.owner()) return Keep();
+    const bool ours = policy_.named() || Annotation(live_, marks::kOwner) == policy_.owner();
+    if (live_.is_null() || !ours) return Keep();
     if (manifest::IsDeleting(live_)) return Do(Decision::ACTION_WAIT);
     const bool orphaned = !policy_.owner_reference().empty() && !RefersToOwner(live_, policy_);
-    if (policy_.retain() || orphaned || IsNeverPruned(live_)) {
+    const std::string& asked = Annotation(live_, kPrune);
+    if (policy_.named() && asked == "never") {
+      return Refuse(Decision::ACTION_BLOCK,
+                    Blocked("NeverPruned", absl::StrCat(kPrune, " is never")));
+    }
+    if (policy_.retain() || orphaned || (IsNeverPruned(live_) && !policy_.named())) {
+      if (IsNeverPruned(live_)) {
+        decision_.set_note(asked.empty()
+                               ? absl::StrCat("its kind is kept unless ", kPrune, " is allow")
+                               : absl::StrCat(kPrune, " is never"));
+      }
       return Do(Decision::ACTION_RELEASE, ReleasePatch(live_, policy_));
     }
     decision_.set_propagation(PropagationFor(live_, Json()));
-    if (auto objection = VetDeletion({.annotated = Annotation(live_, kPrune) == "allow"})) {
-      return *std::move(objection);
-    }
+    // Whoever names a namespace or a claim knows what it holds.
+    const bool allowed = asked == "allow" || (policy_.named() && IsPrecious(live_));
+    if (auto objection = VetDeletion({.annotated = allowed})) return *std::move(objection);
     return Do(Decision::ACTION_DELETE);
   }
 
@@ -94,6 +105,7 @@ class Decider {
         wanted_["spec"].erase("ttlSecondsAfterFinished");
       }
     }
+    if (request_.only_progress()) return Keep();
     if (IsSharedWithAnotherSet()) {
       left.push_back(Json::json_pointer("/metadata/annotations") / std::string(marks::kOwner));
     } else if (const absl::Status foreign = CheckOwner(); !foreign.ok()) {
@@ -113,8 +125,9 @@ class Decider {
     const bool same_content = WasMadeFromWantedContent();
     Stamped stamped = Stamp(std::move(wanted_), live_, policy_, std::move(left), same_content);
     wanted_ = std::move(stamped.manifest);
-    const bool kubectl_applied_it = !Annotation(live_, kLastApplied).empty();
-    if (stamped.settled && !kubectl_applied_it) return Keep();
+    const bool may_inherit =
+        !Annotation(live_, kLastApplied).empty() || !policy_.take_over_from().empty();
+    if (stamped.settled && !may_inherit) return Keep();
     return Change(stamped.settled);
   }
 
@@ -255,7 +268,7 @@ class Decider {
     std::optional<Takeover> takeover;
     if (CallerCan(Decision::ACTION_TAKE_OVER)) takeover.emplace(wanted_, live_, policy_);
     const bool has_leftovers = takeover && takeover->has_leftovers();
-    if (settled && !has_leftovers) return Keep();
+    if (settled && !has_leftovers && !(takeover && takeover->was_asked_for())) return Keep();
 
     if (!request_.has_update()) return Do(Decision::ACTION_TRY_UPDATE, AsUpdate());
     const v1::Trial& update = request_.update();
@@ -267,7 +280,7 @@ class Decider {
     ASSIGN_OR_RETURN(const Json outcome, ParseJson(update.object()));
     if (HasForeignFrozenKeys(outcome)) return Replace({"data", "binaryData"});
     if (has_leftovers) return SearchForUpdate(*takeover);
-    if (takeover && takeover->from_kubectl()) {
+    if (takeover && takeover->inherits()) {
       return TakeOver(outcome, *takeover, takeover->Handover());
     }
     return Update(outcome);
@@ -286,8 +299,10 @@ class Decider {
 
   Decision TakeOver(const Json& outcome, const Takeover& takeover, const Json& handover) {
     const Differences differences = CompareOutcome(outcome, live_, manager());
-    if (differences.empty()) return Keep();
+    if (differences.empty() && !takeover.was_asked_for()) return Keep();
     Report(differences);
+    if (takeover.was_asked_for())
+      decision_.set_note("its fields pass from the other manager to Lockstep");
     // A replacement would take every field, so whoever allows one allows this.
     const bool spares_replacement = request_.update().has_error() && CheckMayReplace("").ok();
     if (!policy_.force_conflicts() && !spares_replacement) {
@@ -464,8 +479,9 @@ absl::StatusOr<v1::DecideResponse> Decide(const v1::DecideRequest& request) {
   ASSIGN_OR_RETURN(Json live, ParseLive(request.live()));
   Decider decider(request, std::move(live));
   if (!request.wanted().empty()) return std::move(decider).Wanted();
-  if (request.policy().owner().empty()) {
-    return absl::InvalidArgumentError("without a wanted manifest, policy.owner must be set");
+  if (request.policy().owner().empty() && !request.policy().named()) {
+    return absl::InvalidArgumentError(
+        "without a wanted manifest, policy.owner or policy.named must be set");
   }
   return std::move(decider).Departed();
 }

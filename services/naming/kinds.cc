@@ -96,6 +96,9 @@ int StageOf(const Json& object) {
       {"RoleBinding", 3},
       {"PersistentVolumeClaim", 3},
       {"Service", 3},
+      // A policy must not meet requests before its parameters exist.
+      {"MutatingAdmissionPolicyBinding", 6},
+      {"ValidatingAdmissionPolicyBinding", 6},
       // These may send requests to the workloads before them.
       {"APIService", 6},
       {"MutatingWebhookConfiguration", 6},
@@ -121,9 +124,9 @@ bool IsBinding(const Json& object) {
 }
 
 bool CanBePrerequisite(const Json& other) {
-  static const std::set<std::string> kinds = {"Namespace",     "ResourceQuota", "LimitRange",
-                                              "PriorityClass", "RuntimeClass",  "ServiceAccount",
-                                              "Role",          "ClusterRole"};
+  static const std::set<std::string> kinds = {
+      "Namespace",      "ResourceQuota", "LimitRange",  "PriorityClass",           "RuntimeClass",
+      "ServiceAccount", "Role",          "ClusterRole", "CustomResourceDefinition"};
   return kinds.contains(StringAt(other, "kind"));
 }
 
@@ -132,6 +135,10 @@ bool IsPrerequisite(const Json& other, const Json& object) {
   const std::string& name = StringAt(other, "metadata", "name");
   const std::string& ns = StringAt(object, "metadata", "namespace");
   if (kind == "Namespace") return name == ns;
+  if (kind == "CustomResourceDefinition") {
+    return StringAt(object, "kind") == StringAt(other, "spec", "names", "kind") &&
+           StringAt(object, "apiVersion").starts_with(StringAt(other, "spec", "group") + "/");
+  }
   const std::string& other_ns = StringAt(other, "metadata", "namespace");
   if (!other_ns.empty() && other_ns != ns) return false;
   if (kind == "ResourceQuota") return true;
@@ -230,6 +237,7 @@ Json Restorable(Json live) {
 }
 
 v1::Progress ProgressOf(const Json& live) {
+  if (live.is_null()) return Failed("it is gone");
   const std::string kind = GroupKind(live);
   const Json& status = At(live, "status");
   const bool workload = kind == "Deployment.apps" || kind == "StatefulSet.apps" ||
@@ -249,6 +257,9 @@ v1::Progress ProgressOf(const Json& live) {
   const std::string& phase = StringAt(status, "phase");
   if (kind == "PersistentVolumeClaim") {
     return phase == "Bound" ? Ready() : Pending("it is not bound");
+  }
+  if (kind == "CustomResourceDefinition.apiextensions.k8s.io") {
+    return IsTrue(status, "Established") ? Ready() : Pending("it is not established");
   }
   if (kind == "Pod") {
     if (phase == "Failed") return Failed("it has failed");

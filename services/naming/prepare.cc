@@ -82,6 +82,8 @@ absl::StatusOr<Json> PrepareOne(std::string_view text, const v1::PrepareRequest&
     metadata["annotations"].erase(kLastApplied);
     metadata["annotations"].erase(kApplied);
   }
+  // Kubernetes fills these rules in, so an empty list would be fought over for ever.
+  if (object.contains("aggregationRule") && At(object, "rules").empty()) object.erase("rules");
   if (Annotation(object, kTemplate) == "true") RETURN_IF_ERROR(RenderValues(object, request));
   return object;
 }

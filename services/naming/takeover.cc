@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
 #include "lib/rpc/load.h"
 #include "services/naming/input.h"
@@ -55,31 +56,48 @@ bool IsClientSideApply(const Json& entry, const v1::Policy& policy) {
          (manager.starts_with("kubectl") || policy.force_conflicts());
 }
 
-// Makes `object` as if we had applied the manifest that kubectl last did. Returns false if it has
-// none.
+// Moves to our manager the fields that `take` returns for each entry of managedFields. An entry for
+// which it returns null stays, and any other goes. Returns whether any went.
+bool Inherit(Json& object, const v1::Policy& policy, absl::FunctionRef<Json(const Json&)> take) {
+  Json entries = Json::array();
+  Json inherited;
+  std::string api_version;
+  for (const Json& entry : At(object, "metadata", "managedFields")) {
+    const Json fields = entry.contains("subresource") ? Json() : take(entry);
+    if (fields.is_null()) {
+      entries.push_back(entry);
+    } else {
+      inherited.merge_patch(fields);
+      api_version = StringAt(entry, "apiVersion");
+    }
+  }
+  if (inherited.is_null()) return false;
+  AppliedFields(entries, policy.field_manager(), api_version).merge_patch(inherited);
+  object["metadata"]["managedFields"] = std::move(entries);
+  return true;
+}
+
+bool InheritFromNamedManagers(Json& object, const v1::Policy& policy) {
+  return Inherit(object, policy, [&](const Json& entry) {
+    const std::string& manager = StringAt(entry, "manager");
+    const bool named = std::ranges::count(policy.take_over_from(), manager) > 0;
+    return named && manager != policy.field_manager() ? At(entry, "fieldsV1") : Json();
+  });
+}
+
+// Makes `object` as if we had applied the manifest that kubectl last did.
 bool InheritFromKubectl(Json& object, const v1::Policy& policy) {
   const auto is_client_side = [&](const Json& entry) { return IsClientSideApply(entry, policy); };
   if (std::ranges::none_of(At(object, "metadata", "managedFields"), is_client_side)) return false;
   Json manifest = ParseJson(Annotation(object, kLastApplied)).value_or(Json());
   if (!manifest.is_object()) return false;
   manifest.merge_patch({{"data", manifest.value("stringData", Json::object())}});
-
-  Json entries = Json::array();
-  Json inherited = Json::object();
-  std::string api_version;
-  for (const Json& entry : At(object, "metadata", "managedFields")) {
-    // An object may have been created before it was first applied.
-    if (is_client_side(entry) || StringAt(entry, "manager") == "kubectl-create") {
-      inherited.merge_patch(FieldsIn(manifest, At(entry, "fieldsV1")));
-      api_version = StringAt(entry, "apiVersion");
-    } else {
-      entries.push_back(entry);
-    }
-  }
-  AppliedFields(entries, policy.field_manager(), api_version).merge_patch(inherited);
-  object["metadata"]["managedFields"] = std::move(entries);
   object["metadata"]["annotations"].erase(kLastApplied);
-  return true;
+  return Inherit(object, policy, [&](const Json& entry) {
+    // An object may have been created before it was first applied.
+    const bool kubectls = is_client_side(entry) || StringAt(entry, "manager") == "kubectl-create";
+    return kubectls ? FieldsIn(manifest, At(entry, "fieldsV1")) : Json();
+  });
 }
 
 // The merge patch that turns the object `from` into the object `to`.
@@ -206,6 +224,7 @@ Takeover::Takeover(const Json& wanted, const Json& live, const v1::Policy& polic
       manager_(policy.field_manager()),
       api_version_(StringAt(wanted, "apiVersion")),
       inherited_(live),
+      asked_for_(InheritFromNamedManagers(inherited_, policy)),
       from_kubectl_(InheritFromKubectl(inherited_, policy)) {
   merged_ = Merger(*this).Merge(wanted, inherited_, Owners(inherited_), Place());
 }

@@ -28,11 +28,15 @@ class Takeover {
   // `wanted` is as it would be applied. `live` must outlive this.
   Takeover(const Json& wanted, const Json& live, const v1::Policy& policy);
 
-  // Whether client-side apply manages the object, and whether it wrote fields that are not wanted.
-  bool from_kubectl() const { return from_kubectl_; }
-  bool has_leftovers() const { return from_kubectl_ && removes_fields_; }
+  // Whether the object has a manager whose fields become ours: client-side apply, or one of
+  // Policy.take_over_from.
+  bool inherits() const { return from_kubectl_ || asked_for_; }
+  // Whether it is one of the latter, which is taken over even if nothing differs.
+  bool was_asked_for() const { return asked_for_; }
+  // Whether that manager wrote fields which are not wanted.
+  bool has_leftovers() const { return inherits() && removes_fields_; }
 
-  // The live object once client-side apply's fields are ours.
+  // The live object once those fields are ours.
   const Json& inherited() const { return inherited_; }
 
   // What the dry runs of the patches that Search() asked for have shown.
@@ -75,6 +79,7 @@ class Takeover {
   const std::string manager_;
   const std::string api_version_;
   Json inherited_;
+  bool asked_for_ = false;
   bool from_kubectl_ = false;
   // What an apply would make of `inherited_`, before defaults.
   Json merged_;

@@ -11,7 +11,6 @@ using ::testing::Contains;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::Not;
-using ::testing::SizeIs;
 using ::testing::StartsWith;
 
 constexpr const char* kService =
@@ -342,21 +341,6 @@ TEST_F(ReplaceTest, FixedNamesWarnWhileAPodRefersToTheOldObject) {
   Delete("Pod", NameOf(pod));
   AwaitGone("Pod", NameOf(pod));
   EXPECT_THAT(Force({ImmutableSecret("2")}).output.err, IsEmpty());
-}
-
-TEST_F(ReplaceTest, AnsibleReportsChangedOkChanged) {
-  const auto play = [&](const std::string& password) {
-    const Output played = RunCommand(
-        {"ansible-playbook", "examples/ansible/secret.yml", "-e", "db_password=" + password},
-        {.env = {{"KUBECONFIG", kubeconfig()}, {"LC_ALL", "C.UTF-8"}}});
-    EXPECT_EQ(SecretData("shop-db").at("password"), password);
-    EXPECT_THAT(played.out + played.err, Not(HasSubstr(password)));
-    return played.Checked();
-  };
-  EXPECT_THAT(play("content-A"), HasSubstr("changed=1"));
-  EXPECT_THAT(play("content-A"), HasSubstr("changed=0"));
-  EXPECT_THAT(play("content-B"), HasSubstr("changed=1"));
-  EXPECT_THAT(List("Secret"), SizeIs(1));
 }
 
 }  // namespace

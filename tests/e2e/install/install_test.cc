@@ -1,6 +1,7 @@
 // What `make dist` and `make install` produce, away from the checkout.
 #include "absl/strings/str_split.h"
 #include "tests/e2e/harness/fixture.h"
+#include "tests/support/yaml.h"
 
 namespace lockstep::e2e {
 namespace {
@@ -8,6 +9,7 @@ namespace {
 namespace fs = std::filesystem;
 using ::testing::HasSubstr;
 using ::testing::Not;
+using ::testing::StartsWith;
 
 constexpr absl::Duration kSlow = absl::Minutes(10);
 
@@ -16,7 +18,8 @@ const fs::path& Prefix() {
   static const fs::path prefix = [] {
     const fs::path folder = NewFolder();
     const Output made =
-        Child({"deploy/local/run", "image", "--binaries", Binaries(), "tarball", folder})
+        Child({"deploy/local/run", "image", "--binaries", Binaries(), "tarball", folder},
+              {.env = {{"LC_ALL", "C.UTF-8"}}})
             .Wait(kSlow);
     const Args lines = absl::StrSplit(made.Checked(), '\n');
     fs::path moved = folder / "a moved folder";
@@ -58,6 +61,22 @@ TEST(InstallTest, PluginChartAndProtosWorkFromThere) {
     EXPECT_GT(std::ranges::distance(std::filesystem::directory_iterator(package)), 1)
         << package << " has no licence text";
   }
+}
+
+TEST(InstallTest, TheKrewManifestDescribesAnArchiveThatRunsThroughALink) {
+  const fs::path dist = Prefix().parent_path();
+  const Json platform = Yaml(ReadText(dist / "krew/lockstep.yaml"))["spec"]["platforms"][0];
+  const fs::path archive = dist / fs::path(StringAt(platform, "uri")).filename();
+  EXPECT_THAT(RunCommand({"sha256sum", archive}).Checked(),
+              StartsWith(StringAt(platform, "sha256") + " "));
+  // Krew refuses an archive that has links.
+  EXPECT_THAT(RunCommand({"tar", "-tvzf", archive}).Checked(), Not(HasSubstr(" -> ")));
+  const fs::path store = NewFolder();
+  RunCommand({"tar", "-xzf", archive, "-C", store}).Checked();
+  const fs::path link = NewFolder() / "kubectl-lockstep";
+  create_symlink(store / StringAt(platform, "bin"), link);
+  const std::string version = RunCommand({link, "version", "-o", "json"}).AsJson()["version"];
+  EXPECT_TRUE(exists(dist / ("lockstep-k8s-" + version + ".tar.gz")));
 }
 
 TEST(InstallTest, InstalledProgramsPlayTheWholeDemo) {

@@ -114,7 +114,7 @@ TEST_F(KubeconfigTest, ErrorsNameTheCauseAndNoSecret) {
   EXPECT_THAT(Error("{exec: {command: ./plugin, args: ['0']}}"),
               AllOf(HasSubstr("invalid JSON"), Not(HasSubstr("hunter2"))));
   EXPECT_THAT(Error("{tokenFile: absent}"), HasSubstr("absent"));
-  EXPECT_THAT(Error("{as: someone}"), HasSubstr("not supported"));
+  EXPECT_THAT(Error("{as-groups: [some]}"), HasSubstr("needs a username"));
   EXPECT_THAT(LoadConnection({}).status().ToString(), HasSubstr("no cluster is configured"));
 }
 
