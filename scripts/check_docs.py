@@ -23,6 +23,8 @@ NOT_IN_STATUS = {
     "BatchTooLarge",  # The gateway's batches are smaller, and so is a ManifestSet.
     "FieldConflict",  # Only the CLI: a ManifestSet forces conflicts.
     "InvalidLimit",  # Only gRPC callers: the CRDs refuse a negative limit.
+    "NeverPruned",  # Only `lockstep delete -f`.
+    "NotReady",  # Only `lockstep apply --wait`.
     "Overloaded",  # Only gRPC callers: the gateway reports it as ServiceUnavailable.
     "Superseded",  # Ends an inventory stream that has been replaced.
     "UnstableContent",  # Only the CLI without a set.
@@ -55,7 +57,8 @@ OTHER_WORDS = {
     *("Reconciling", "Stalled", "Normal", "Warning", "Restarting"),
     *("Secret", "ConfigMap", "List", "Opaque", "AMQPUser"),
     *("Namespace", "ServiceAccount", "Role", "ClusterRole", "Binding", "ResourceQuota"),
-    *("LimitRange", "PriorityClass", "RuntimeClass", "Complete", "Failed"),
+    *("LimitRange", "PriorityClass", "RuntimeClass", "CustomResourceDefinition"),
+    *("Complete", "Failed"),
     *("All", "Background", "Foreground", "Orphan", "Never", "NoExecute", "NoSchedule"),
     *("True", "False", "Accept", "Authorization", "Removal", "Update"),
 }

@@ -17,6 +17,10 @@
 namespace lockstep::apply {
 namespace {
 
+constexpr std::string_view kAdmissionGroup = "admissionregistration.k8s.io/";
+// How long the API server may go on enforcing a policy or webhook that has been deleted.
+constexpr absl::Duration kAdmissionLag = absl::Seconds(10);
+
 class Pruner {
  public:
   Pruner(const Context& context, const DeletionContext& deletion, LiveVersions& live_versions,
@@ -78,6 +82,11 @@ class Pruner {
       return user.ok() && user->empty();
     };
     ApplyObject(context_, deletion, request_, object);
+    while (object.outcome == Outcome::kFailed && MonotonicClock().TimeNow() < admission_settles_ &&
+           SleepFor(absl::Milliseconds(100), context_.options.stop)) {
+      object.Succeed(Outcome::kUnchanged);
+      ApplyObject(context_, deletion, request_, object);
+    }
     if (object.outcome == Outcome::kBlocked) {
       object.error = WithContext(object.error, "it is not pruned");
       report_.objects.push_back(std::move(object));
@@ -98,6 +107,10 @@ class Pruner {
                          context_.options.resume_waiting;
     const bool may_linger = !IsConfig(object.resource) || context_.options.wait;
     if (may_linger && (pruned || resumed) && !context_.options.dry_run) going_.push_back(object);
+    if (pruned && object.resource.api_version.starts_with(kAdmissionGroup) &&
+        !context_.options.dry_run) {
+      admission_settles_ = MonotonicClock().TimeNow() + kAdmissionLag;
+    }
     if (pruned) report_.objects.push_back(object);
     if (object.outcome == Outcome::kReleased) report_.released.push_back(std::move(object));
     return true;
@@ -120,6 +133,8 @@ class Pruner {
   v1::DecideRequest request_;
   std::vector<Result> going_;
   std::vector<Result> lingering_;
+  // Until then, a refusal may come from a policy or webhook that this run has deleted.
+  absl::Time admission_settles_ = absl::InfinitePast();
   std::map<std::string, Usage> usages_;
 };
 
@@ -235,10 +250,11 @@ void PruneDeparted(const Context& context, const DeletionContext& deletion,
   std::ranges::stable_sort(departed, std::greater(),
                            [&](const Record::Id& id) { return members.at(id).stage; });
   // A set that defines a kind usually has its controller too, and that must outlive the resources
-  // whose finalizers it serves.
-  const std::set<std::string> own_groups = GroupsDefinedBy(members);
+  // whose finalizers it serves. Before those go the policies that might refuse their deletion.
+  std::set<std::string> first_groups = GroupsDefinedBy(members);
+  first_groups.emplace(kAdmissionGroup);
   const auto others = std::ranges::stable_partition(
-      departed, [&](const Record::Id& id) { return own_groups.contains(id.group); });
+      departed, [&](const Record::Id& id) { return first_groups.contains(id.group); });
 
   Pruner pruner(context, deletion, live_versions, report);
   // A member that was waited for in vain is remembered, so that the next run waits again.
@@ -251,7 +267,8 @@ void PruneDeparted(const Context& context, const DeletionContext& deletion,
     for (const Record::Id& id : done) members.erase(id);
     return true;
   };
-  if (prune({departed.begin(), others.begin()}, !others.empty() || context.options.wait)) {
+  if (prune({departed.begin(), others.begin()}, !others.empty() || context.options.wait) &&
+      report.ok()) {
     prune(others, context.options.wait);
   }
 }

@@ -6,7 +6,7 @@ namespace lockstep::apply {
 
 absl::Status Usage::ReadWorkloads() {
   if (!workloads_read_) {
-    workloads_read_ = kube::ForEachWorkload(context_.observer, ns_,
+    workloads_read_ = kube::ForEachWorkload(context_.observer, {.ns = ns_},
                                             [&](kube::Consumer each) { Add(std::move(each)); });
   }
   return WithContext(*workloads_read_, "finding what is in use");

@@ -109,7 +109,8 @@ bool IsNotInstalled(const Client& client, const Resource& resource, const absl::
 
 }  // namespace
 
-absl::Status ForEachWorkload(const Client& client, const std::string& ns, ConsumerVisitor visit) {
+absl::Status ForEachWorkload(const Client& client, const ListOptions& options,
+                             ConsumerVisitor visit) {
   RevisionsInForce revisions;
   const auto visit_object = [&](const Json& object) {
     revisions.Learn(object);
@@ -118,7 +119,7 @@ absl::Status ForEachWorkload(const Client& client, const std::string& ns, Consum
   absl::Status forbidden;
   for (const Resource& resource : kWorkloads) {
     const absl::Status listed = WithContext(
-        client.ForEach(resource, {.ns = ns}, visit_object).status(), "listing " + resource.plural);
+        client.ForEach(resource, options, visit_object).status(), "listing " + resource.plural);
     if (listed.ok() || IsNotInstalled(client, resource, listed)) continue;
     if (!absl::IsPermissionDenied(listed)) return listed;
     forbidden.Update(listed);

@@ -44,7 +44,8 @@ using ConsumerVisitor = absl::FunctionRef<void(Consumer)>;
 
 // Visits every consumer but the pods. A kind that the client may not list does not stop the
 // others, and gives PERMISSION_DENIED at the end. After an error, nothing may be taken for unused.
-absl::Status ForEachWorkload(const Client& client, const std::string& ns, ConsumerVisitor visit);
+absl::Status ForEachWorkload(const Client& client, const ListOptions& options,
+                             ConsumerVisitor visit);
 
 // Visits the pods that have not ended. Call it after ForEachWorkload(), so that a pod which a
 // workload starts meanwhile cannot slip between the two.

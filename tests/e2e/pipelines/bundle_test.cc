@@ -167,6 +167,31 @@ TEST_F(DeleteTest, ConfigInUseStaysWithTheSetUntilItIsFree) {
             "ConfigMap " + ns() + "/config pruned\n");
 }
 
+TEST_F(DeleteTest, ASetsOwnPolicyDoesNotHoldUpTheRest) {
+  const Manifests guard = Parse(R"(
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: $NS}
+spec:
+  matchConstraints:
+    namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: $NS}}
+    resourceRules: [{apiGroups: [""], apiVersions: [v1], resources: [serviceaccounts], operations: [DELETE]}]
+  validations: [{expression: "false"}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: $NS}
+spec: {policyName: $NS, validationActions: [Deny]}
+---
+{apiVersion: v1, kind: ServiceAccount, metadata: {name: guarded}})");
+  Put(guard, {"--set", "shop"});
+  Eventually("the policy is in force", [&] {
+    return Request("DELETE", Path("ServiceAccount", "guarded") + "?dryRun=All").status == 422;
+  });
+  Lockstep({"delete", "--set", "shop"}).Checked();
+  EXPECT_FALSE(Exists("ServiceAccount", "guarded"));
+}
+
 TEST_F(DeleteTest, NamedObjectsGoWithTheirVersionsUnlessTheyAreMarked) {
   const Json kept = Annotated(ConfigMap("1"), "prune", "never");
   Put({ImmutableSecret("1")});
