@@ -5,6 +5,7 @@ BUILD ?= build
 PREFIX ?= /usr/local
 JOBS ?= $(shell nproc)
 FUZZ_SECONDS ?= 60
+BASE ?= HEAD
 
 export PATH := $(TOOLS)/env/bin:$(PATH)
 export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
@@ -27,7 +28,7 @@ PACKAGE = deploy/local/run image --binaries $(BUILD)/bin
 files = $$(git ls-files --cached --others --exclude-standard $(1))
 
 .PHONY: sanitize fuzz reference baseline bench images install dist manifests test-pods soak
-.PHONY: up down demo build test lint format tools test-tools last-release configure clean
+.PHONY: up down demo build test unit check lint lint-text format tools test-tools last-release configure clean
 
 build: configure
 	@$(NINJA) programs
@@ -85,16 +86,29 @@ reference: build
 baseline: tools
 	buf build --exclude-source-info --output $(BASELINE)
 
-lint: build
+# What needs no compiler, and so ends in seconds.
+lint-text: tools
 	clang-format --dry-run --Werror $(call files,'*.cc' '*.h')
 	buf lint && buf format --diff --exit-code
 	buf breaking --against $(BASELINE)
-	python scripts/reference.py --binaries $(BUILD)/bin --check
 	python scripts/check_docs.py
 	ruff check --quiet && ruff format --quiet --check
 	mypy
 	shellcheck $$(git grep -lI --untracked '^#!/usr/bin/env bash' -- ':!*.md')
+
+lint: lint-text build
+	python scripts/reference.py --binaries $(BUILD)/bin --check
 	@$(NINJA) -k0 tidy
+
+unit: configure
+	@$(NINJA) unit_tests
+	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error -j$(JOBS) -L unit
+
+# For after each edit. It gives clang-tidy only what differs from BASE, and for a header its source.
+check: lint-text unit
+	@{ git diff --name-only --diff-filter=d $(BASE); git ls-files --others --exclude-standard; } | \
+	  sed -n 's/\.\(cc\|h\)$$/.cc/p' | sort -u | while read -r file; do [ ! -e "$$file" ] || echo "$$file"; done | \
+	  xargs --no-run-if-empty -n1 -P$(JOBS) clang-tidy --quiet -p $(BUILD)
 
 format: tools
 	clang-format -i $(call files,'*.cc' '*.h')
