@@ -5,6 +5,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "gateway/core/saved_holds.h"
 #include "lib/base/marks.h"
 #include "lib/base/time.h"
 #include "lib/manifest/digest.h"
@@ -107,6 +108,7 @@ std::vector<std::string> Marked::IndexTerms() const {
     }
   }
   for (const auto& [amqp_user, username] : Held()) terms.push_back(Holds({key.ns, amqp_user}));
+  for (const SavedHold& hold : SavedHoldsOf(*this)) terms.push_back(hold.Term());
   return terms;
 }
 
