@@ -6,6 +6,7 @@
 #include <set>
 
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
@@ -15,6 +16,7 @@
 #include "lib/process/address.h"
 #include "lib/process/metrics.h"
 #include "lib/rpc/load.h"
+#include "lib/rpc/retry_after.h"
 #include "lib/rpc/wire.h"
 
 namespace lockstep::rpc {
@@ -72,14 +74,21 @@ std::string ListUri(std::vector<std::string> replicas) {
   return absl::StrCat(only_v6 ? "ipv6:" : "ipv4:", absl::StrJoin(replicas, ","));
 }
 
+// Empty if absent.
+std::string TrailerOf(const grpc::ClientContext& context, const char* key) {
+  const auto& trailers = context.GetServerTrailingMetadata();
+  const auto entry = trailers.find(key);
+  return entry == trailers.end() ? "" : std::string(entry->second.data(), entry->second.size());
+}
+
 absl::Status ToStatus(const Target& target, const grpc::Status& result,
                       const grpc::ClientContext& context) {
   absl::Status status(static_cast<absl::StatusCode>(result.error_code()), result.error_message());
   if (status.ok()) return status;
-  const auto& trailers = context.GetServerTrailingMetadata();
-  const auto entry = trailers.find(kReasonKey);
-  const std::string reason =
-      entry == trailers.end() ? "" : std::string(entry->second.data(), entry->second.size());
+  const std::string reason = TrailerOf(context, kReasonKey);
+  if (uint32_t wait = 0; absl::SimpleAtoi(TrailerOf(context, kRetryAfterKey), &wait)) {
+    status = WithRetryAfter(std::move(status), absl::Milliseconds(wait));
+  }
   // Another replica, or a later try, may have room. Only a message's size is certain to fail again.
   if (absl::IsResourceExhausted(status) && (reason.empty() || reason == kOverloaded)) {
     if (absl::StrContains(status.message(), "larger than max"))
@@ -135,7 +144,9 @@ absl::Status Invoke(const Target& target, absl::Duration timeout,
     if (!log::RequestId().empty()) context.AddMetadata(kRequestIdKey, log::RequestId());
     const std::stop_callback cancel(target.stop, [&] { context.TryCancel(); });
     status = ToStatus(target, attempt(context), context);
-    if (!absl::IsUnavailable(status) || tries == kAttempts ||
+    const bool another_replica_may_answer =
+        absl::IsUnavailable(status) && !RetryAfterOf(status).has_value();
+    if (!another_replica_may_answer || tries == kAttempts ||
         !SleepFor(ExponentialDelay(tries, absl::Milliseconds(10), absl::Milliseconds(300)),
                   target.stop)) {
       break;

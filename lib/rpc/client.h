@@ -39,7 +39,8 @@ absl::StatusOr<std::shared_ptr<grpc::Channel>> Dial(const Target& target);
 std::shared_ptr<grpc::Channel> DialReplica(const Target& target, const std::string& replica);
 
 // Runs `attempt` with a deadline and the thread's request id. Every RPC is safe to repeat, so
-// UNAVAILABLE is retried for about a second; all other retries belong to the work queue.
+// UNAVAILABLE is retried for about a second, unless the service asks its caller to back off
+// (see retry_after.h). All other retries belong to the work queue.
 absl::Status Invoke(const Target& target, absl::Duration timeout,
                     absl::FunctionRef<grpc::Status(grpc::ClientContext&)> attempt);
 

@@ -14,6 +14,7 @@
 #include "lib/process/metrics.h"
 #include "lib/rpc/callers.h"
 #include "lib/rpc/load.h"
+#include "lib/rpc/retry_after.h"
 #include "lib/rpc/weight.h"
 #include "lib/rpc/wire.h"
 
@@ -63,6 +64,11 @@ grpc::Status Handle(grpc::ServerContext& context, const std::string& path,
   log::Warning("call failed", {{"method", method}, {"code", code}, {"error", status.message()}});
   if (const std::string reason = ReasonOf(status); !reason.empty()) {
     context.AddTrailingMetadata(kReasonKey, reason);
+  }
+  if (const std::optional<absl::Duration> wait = RetryAfterOf(status)) {
+    const int64_t milliseconds =
+        absl::ToInt64Milliseconds(absl::Ceil(*wait, absl::Milliseconds(1)));
+    context.AddTrailingMetadata(kRetryAfterKey, absl::StrCat(milliseconds));
   }
   return {static_cast<grpc::StatusCode>(status.code()), std::string(status.message())};
 }
