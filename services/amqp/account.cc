@@ -55,6 +55,14 @@ bool PasswordHash::Matches(std::string_view password) const {
          Digest(algorithm, absl::StrCat(bytes.substr(0, kSaltBytes), password));
 }
 
+bool Account::HasPassword(std::string_view expected) const {
+  return password.has_value() && password->Matches(expected);
+}
+
+bool Account::LacksPassword(std::string_view expected) const {
+  return password.has_value() ? !password->Matches(expected) : password_differs;
+}
+
 const Account* FindAccount(const Accounts& accounts, std::string_view username) {
   const auto entry = accounts.find(username);
   return entry == accounts.end() ? nullptr : &entry->second;

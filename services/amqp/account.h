@@ -39,7 +39,14 @@ struct Patterns {
 };
 
 struct Account {
-  PasswordHash password;
+  // Both are false while it is not known.
+  bool HasPassword(std::string_view expected) const;
+  bool LacksPassword(std::string_view expected) const;
+
+  // Unset where the broker hides it. See hidden_passwords.h.
+  std::optional<PasswordHash> password;
+  // The hash is hidden, and the password counts as another than the expected one.
+  bool password_differs = false;
   std::set<std::string> tags;
   // By the broker's names for them, such as "max-channels".
   std::map<std::string, int64_t> limits;

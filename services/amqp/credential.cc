@@ -47,10 +47,13 @@ CredentialData RenderCredential(const Addresses& addresses, std::string_view use
 }
 
 bool HasData(const v1::Credential& credential, const CredentialData& data) {
-  return credential.data().size() == data.size() &&
-         std::ranges::all_of(data, [&](const auto& entry) {
-           return ValueOf(credential, entry.first) == entry.second;
-         });
+  // Of our own keys, only this one is optional.
+  const bool has_unwanted_ca = credential.data().contains("ca.crt") && !data.contains("ca.crt") &&
+                               ValueOf(credential, "uri").starts_with("amqps:") &&
+                               !credential.system_trust();
+  return !has_unwanted_ca && std::ranges::all_of(data, [&](const auto& entry) {
+    return ValueOf(credential, entry.first) == entry.second;
+  });
 }
 
 const std::string& UsernameOf(const v1::Credential& credential) {
@@ -63,6 +66,10 @@ const std::string& PasswordOf(const v1::Credential& credential) {
 
 const std::string& VhostOf(const v1::Credential& credential) {
   return ValueOf(credential, "vhost");
+}
+
+bool Grants(const v1::Rights& rights, std::string_view vhost) {
+  return std::ranges::count(rights.vhosts(), vhost, &v1::Vhost::name) > 0;
 }
 
 std::string EncodeRights(const v1::Rights& rights) {

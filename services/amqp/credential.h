@@ -25,12 +25,15 @@ struct Addresses {
 CredentialData RenderCredential(const Addresses& addresses, std::string_view username,
                                 std::string_view password, std::string_view vhost);
 
+// Whether it is the stored form of `data`. Admission may have added keys, which do not count.
 bool HasData(const v1::Credential& credential, const CredentialData& data);
 
 // Empty where the key is missing.
 const std::string& UsernameOf(const v1::Credential& credential);
 const std::string& PasswordOf(const v1::Credential& credential);
 const std::string& VhostOf(const v1::Credential& credential);
+
+bool Grants(const v1::Rights& rights, std::string_view vhost);
 
 std::string EncodeRights(const v1::Rights& rights);
 // Resolved and valid: whoever can edit a Secret can edit this text.

@@ -10,6 +10,7 @@
 #include "lib/base/text.h"
 #include "lib/rpc/convert.h"
 #include "services/amqp/calls.h"
+#include "services/amqp/hidden_passwords.h"
 #include "services/amqp/login.h"
 #include "services/amqp/reasons.h"
 #include "services/amqp/validate.h"
@@ -29,6 +30,7 @@ absl::Status Resolve(v1::User& user) {
   RETURN_IF_ERROR(ValidateOwner(user.owner()));
   RETURN_IF_ERROR(ValidateUsername(user.username()));
   RETURN_IF_ERROR(ValidatePassword(user.password()));
+  if (!user.predecessor().empty()) RETURN_IF_ERROR(ValidateUsername(user.predecessor()));
   ASSIGN_OR_RETURN(*user.mutable_rights(), ResolveRights(user.rights()));
   return absl::OkStatus();
 }
@@ -51,12 +53,23 @@ class Job {
       Fail(Reread());
     }
     Fail(CheckOurs());
+    if (ok() && !user_.predecessor().empty()) Fail(ReadPredecessor());
+  }
+
+  void AddQuestions(std::vector<PasswordQuestion>& questions) {
+    if (account_.has_value() && !account_->password.has_value()) {
+      questions.push_back({user_.username(), Secret(user_.password()), &*account_});
+    }
+    if (predecessor_.has_value()) {
+      questions.push_back({user_.predecessor(), Secret(), &*predecessor_});
+    }
   }
 
   void NoteVhost(const std::string& name) { changes_.push_back("vhost " + Quoted(name)); }
 
   void Store() {
-    Fail(Retrying([&](bool again) { return Match(again); }));
+    Fail(OwnPredecessor());
+    if (ok()) Fail(Retrying([&](bool again) { return Match(again); }));
     if (!changes_.empty()) {
       log::Info("wrote user", {{"user", user_.username()}, {"changes", ListSome(changes_, 8)}});
     }
@@ -84,9 +97,29 @@ class Job {
     return absl::OkStatus();
   }
 
+  absl::Status ReadPredecessor() {
+    ASSIGN_OR_RETURN(predecessor_, broker_.ReadOne(user_.predecessor(), /*with_rights=*/false));
+    if (!predecessor_.has_value()) return absl::OkStatus();
+    RETURN_IF_ERROR(
+        CheckOwner(user_.predecessor(), &*predecessor_, user_.owner(), /*adopt=*/true, admin_));
+    if (OwnershipOf(*predecessor_, user_.owner()) == Ownership::kOurs) predecessor_.reset();
+    return absl::OkStatus();
+  }
+
+  absl::Status OwnPredecessor() {
+    if (!predecessor_.has_value()) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const Write write,
+                     WriteToOwn(user_.predecessor(), *predecessor_, user_.owner()));
+    RETURN_IF_ERROR(broker_.Apply(write));
+    changes_.push_back("owner of " + Quoted(user_.predecessor()));
+    return absl::OkStatus();
+  }
+
   absl::Status Match(bool again) {
     if (again) RETURN_IF_ERROR(Reread());
     RETURN_IF_ERROR(CheckOurs());
+    // Where nothing could tell, only writing the password makes sure of it.
+    if (account_.has_value() && !account_->password.has_value()) account_->password_differs = true;
     for (const Write& write : WritesToMatch(user_, account(), RandomBytes(4))) {
       RETURN_IF_ERROR(broker_.Apply(write));
       changes_.push_back(write.what);
@@ -111,6 +144,8 @@ class Job {
   v1::User user_;
   absl::Status status_;
   std::optional<Account> account_;
+  // Set if it still needs the owner's tag.
+  std::optional<Account> predecessor_;
   std::vector<std::string> changes_;
 };
 
@@ -133,6 +168,18 @@ void EnsureVhosts(Management& broker, std::vector<Job>& jobs) {
       if (created[i].value_or(false)) job->NoteVhost(vhosts[i].first);
     }
   }
+}
+
+// `prover` may be null.
+absl::Status LearnHiddenPasswords(Management& broker, Prover* prover, std::vector<Job>& jobs) {
+  std::vector<PasswordQuestion> questions;
+  for (Job& job : jobs) {
+    if (job.ok()) job.AddQuestions(questions);
+  }
+  if (questions.size() >= kReadAllFrom) RETURN_IF_ERROR(AnswerFromExport(broker, questions));
+  if (prover != nullptr) AnswerByLogin(*prover, questions);
+  if (questions.size() < kReadAllFrom) RETURN_IF_ERROR(AnswerFromExport(broker, questions));
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -167,6 +214,7 @@ absl::StatusOr<v1::EnsureUsersResponse> EnsureUsers(const v1::EnsureUsersRequest
   };
   // Ownership is settled first, so that a conflict creates no vhost.
   each([&](Job& job) { job.Read(all.has_value() ? &*all : nullptr); });
+  RETURN_IF_ERROR(LearnHiddenPasswords(*broker, prover.has_value() ? &*prover : nullptr, jobs));
   EnsureVhosts(*broker, jobs);
   // Every user is written before any is proven, since on an emptied broker each one that is still
   // missing is a refused login for someone.

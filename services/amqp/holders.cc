@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <optional>
 #include <set>
 
 #include "lib/rpc/convert.h"
@@ -16,7 +17,8 @@ constexpr std::string_view kSecret = "Secret";
 class Ways {
  public:
   explicit Ways(const v1::Hold& hold) : username_(hold.username()) {
-    for (const std::string& name : hold.secret_names()) carriers_.emplace(kSecret, name);
+    for (const std::string& name : hold.secret_names()) secrets_.emplace(kSecret, name);
+    if (hold.has_outdate_time()) outdated_at_ = rpc::FromProto(hold.outdate_time());
     if (username_.empty()) return;
     for (const v1::Hold::Config& config : hold.configs()) {
       if (config.username() == username_) carriers_.insert(KeyOf(config.reference()));
@@ -31,8 +33,13 @@ class Ways {
   }
 
   bool IsHolder(const v1::Consumer& consumer) const {
-    if (!username_.empty() && consumer.username() == username_) return true;
+    const auto is_secret = [&](const auto& reference) {
+      return secrets_.contains(KeyOf(reference));
+    };
+    if (std::ranges::any_of(consumer.references(), is_secret)) return true;
     const absl::Time started = TimeOrNever(consumer.has_create_time(), consumer.create_time());
+    if (outdated_at_.has_value() && started >= *outdated_at_) return false;
+    if (!username_.empty() && consumer.username() == username_) return true;
     return std::ranges::any_of(consumer.references(), [&](const v1::Reference& reference) {
       const auto copy = carried_until_.find(KeyOf(reference));
       return carriers_.contains(KeyOf(reference)) ||
@@ -51,7 +58,9 @@ class Ways {
   }
 
   const std::string_view username_;
-  // What has the credential in it now.
+  std::set<Key> secrets_;
+  std::optional<absl::Time> outdated_at_;
+  // The copies and configs that have the user in them now.
   std::set<Key> carriers_;
   // A pod that started before its copy changed may have read the credential from it.
   std::map<Key, absl::Time> carried_until_;

@@ -2,17 +2,23 @@
 
 #include <algorithm>
 
+#include "absl/random/random.h"
 #include "absl/time/clock.h"
 #include "lib/base/crypto.h"
 #include "lib/base/parallel.h"
 #include "lib/rpc/convert.h"
 #include "services/amqp/calls.h"
+#include "services/amqp/hidden_passwords.h"
 #include "services/amqp/plan.h"
 #include "services/amqp/quiet.h"
+#include "services/amqp/retire.h"
 #include "services/amqp/validate.h"
 
 namespace lockstep::amqp {
 namespace {
+
+// How many passwords one plan tests by logging in, where the broker gives no hash in any way.
+constexpr size_t kMostTestLogins = 32;
 
 // 160 bits, in characters that need no quoting anywhere.
 std::string NewPassword() { return RandomSuffix(32); }
@@ -26,7 +32,7 @@ void AddConnections(Management& broker, const std::vector<Waiting>& all) {
   std::vector<const Waiting*> asked;
   std::vector<std::string> usernames;
   for (const Waiting& waiting : all) {
-    if (!WaitsForConnections(waiting.retirement)) continue;
+    if (!WaitsForConnections(waiting.retirement.removal())) continue;
     asked.push_back(&waiting);
     usernames.push_back(waiting.retirement.username());
   }
@@ -41,11 +47,39 @@ void AddConnections(Management& broker, const std::vector<Waiting>& all) {
     // One that is confirmed settles it.
     bool in_doubt = WaitsOnlyForConnections(asked[i]->progress, retirement);
     for (v1::Connection& connection : *lists[i]) {
-      in_doubt = in_doubt && broker.IsUnconfirmed(connection);
-      connection.set_unconfirmed(in_doubt);
+      if (!WouldCutOff(retirement.removal(), connection)) continue;
+      if (in_doubt) broker.CompareWithStatistics(connection);
+      in_doubt = connection.unconfirmed();
       *retirement.add_connections() = std::move(connection);
     }
   });
+}
+
+absl::Status LearnHiddenPasswords(const v1::PlanCredentialsRequest& request, const Access& access,
+                                  Management& broker, Accounts& accounts) {
+  std::vector<PasswordQuestion> questions;
+  std::vector<PasswordQuestion> routine;
+  for (HiddenPassword& hidden : HiddenPasswords(request, accounts)) {
+    Account* account = &accounts.at(hidden.username);
+    (hidden.decides_ownership ? questions : routine)
+        .push_back({std::move(hidden.username), std::move(hidden.expected), account});
+  }
+  // A plan for a few users must cost the same on any broker, so it leaves these to the next check.
+  if (request.read_all()) {
+    // If only some can be tested, each gets its turn by chance.
+    std::ranges::shuffle(routine, absl::BitGen());
+    questions.insert(questions.end(), routine.begin(), routine.end());
+  }
+  RETURN_IF_ERROR(AnswerFromExport(broker, questions));
+
+  std::erase_if(questions, [](const PasswordQuestion& question) { return !question.IsOpen(); });
+  const v1::Listeners& listeners = request.broker().amqp();
+  absl::StatusOr<std::vector<HostPort>> hosts = ParseHosts(listeners);
+  if (questions.empty() || listeners.skip_login_proof() || !hosts.ok()) return absl::OkStatus();
+  Prover prover(*std::move(hosts), listeners.tls(), RouteFor(listeners.trust()),
+                access.budget.deadline);
+  AnswerByLogin(prover, std::span(questions).first(std::min(questions.size(), kMostTestLogins)));
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -63,8 +97,9 @@ absl::StatusOr<v1::PlanCredentialsResponse> ReadAndPlan(const v1::PlanCredential
                                                         const Access& access) {
   RETURN_IF_ERROR(CheckBatchSize(request.identities_size()));
   ASSIGN_OR_RETURN(const auto broker, Management::Open(request.broker().management(), access));
-  ASSIGN_OR_RETURN(const Accounts accounts,
+  ASSIGN_OR_RETURN(Accounts accounts,
                    request.read_all() ? broker->ReadAll() : broker->Read(UsernamesToRead(request)));
+  RETURN_IF_ERROR(LearnHiddenPasswords(request, access, *broker, accounts));
   ASSIGN_OR_RETURN(v1::PlanCredentialsResponse response,
                    PlanCredentials(request, accounts, absl::Now(), &NewPassword));
   std::vector<Waiting> all;
@@ -75,7 +110,14 @@ absl::StatusOr<v1::PlanCredentialsResponse> ReadAndPlan(const v1::PlanCredential
   }
   AddConnections(*broker, all);
   const absl::Time now = absl::Now();
-  for (const Waiting& waiting : all) AwaitQuiet(waiting.progress, now, waiting.retirement);
+  for (const Waiting& waiting : all) {
+    AwaitQuiet(waiting.progress, now, waiting.retirement, rpc::FromProto(request.unreachable_at()));
+  }
+  for (v1::Plan& plan : *response.mutable_plans()) {
+    if (std::ranges::any_of(plan.retirements(), RemovesUnrecordedUser)) {
+      plan.set_assumes_complete(true);
+    }
+  }
   return response;
 }
 

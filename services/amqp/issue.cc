@@ -53,6 +53,8 @@ Choice Issue(const IssueInputs& in, Cause cause, const CredentialData& data) {
   credential.mutable_issued_at()->set_seconds(absl::ToUnixSeconds(in.now));
   credential.set_issued_for(in.identity.user());
   credential.set_rotated_for(WantedRotation(in));
+  credential.set_password_source(in.identity.password_source());
+  credential.set_system_trust(in.addresses.tls && in.addresses.ca_pem.empty());
   return {std::move(credential), cause};
 }
 
@@ -76,20 +78,20 @@ Choice Keep(const IssueInputs& in, const v1::Credential& kept) {
   Choice choice = Issue(in, v1::Plan::CAUSE_ADDRESS_CHANGED, data);
   *choice.credential.mutable_issued_at() = kept.issued_at();
   choice.credential.set_rotated_for(kept.rotated_for());
+  if (!in.identity.has_supplied_password()) {
+    choice.credential.set_password_source(kept.password_source());
+  }
   return choice;
 }
 
 Cause WhyNoneYet(const IssueInputs& in) {
+  if (in.succeeds_plain_name) return v1::Plan::CAUSE_ADOPTED;
   const v1::Progress& progress = in.identity.progress();
   const bool published_is_lost =
       !progress.secret_name().empty() && in.history.OfUser(progress.username()) == nullptr;
   const bool owned_is_lost = in.owns_plain_name && in.history.OfUser(in.identity.user()) == nullptr;
   if (published_is_lost || owned_is_lost) return v1::Plan::CAUSE_CREDENTIAL_LOST;
   return in.history.credentials().empty() ? v1::Plan::CAUSE_FIRST : v1::Plan::CAUSE_RENAMED;
-}
-
-bool Grants(const v1::Rights& rights, std::string_view vhost) {
-  return std::ranges::count(rights.vhosts(), vhost, &v1::Vhost::name) > 0;
 }
 
 // Whether the user of `latest` is published, and is to lose a vhost that one of its credentials
@@ -108,6 +110,9 @@ std::optional<Cause> WhyReplace(const IssueInputs& in, const v1::Credential& lat
   const v1::Progress& progress = in.identity.progress();
   const bool is_published = UsernameOf(latest) == progress.username();
   const bool is_successor = latest.serial() > progress.last_serial();
+  if (in.succeeds_plain_name && UsernameOf(latest) == in.identity.user()) {
+    return v1::Plan::CAUSE_ADOPTED;
+  }
   // Falling back on a predecessor would revive a password that was rotated out.
   if (!progress.secret_name().empty() && in.history.published() == nullptr && !is_published &&
       !is_successor) {
@@ -132,8 +137,9 @@ Choice ChooseGenerated(const IssueInputs& in) {
   }
 
   // A user has one password, so a name that anyone may still hold cannot be given a new one.
-  const bool name_is_free =
-      latest == nullptr && !in.owns_plain_name && !in.history.usernames().contains(user);
+  const bool name_is_taken =
+      in.owns_plain_name || in.succeeds_plain_name || in.history.usernames().contains(user);
+  const bool name_is_free = latest == nullptr && !name_is_taken;
   const std::string username =
       name_is_free ? user : absl::StrCat(user, "-", NextSuffix(in).substr(0, kUserSuffixLength));
   return Issue(in, *cause, Render(in, username, in.new_password()));

@@ -47,6 +47,8 @@ struct IssueInputs {
   const Addresses& addresses;
   // Whether the broker has a user named Identity.user with this identity's tag.
   bool owns_plain_name = false;
+  // Whether that user is adopted without its password, and so needs a successor.
+  bool succeeds_plain_name = false;
   absl::Time now;
   const std::function<std::string()>& new_password;
 };

@@ -1,6 +1,7 @@
 // lockstep-amqp: issues, repairs and retires RabbitMQ users.
 
 #include "absl/time/clock.h"
+#include "lib/rpc/retry_after.h"
 #include "lib/rpc/server.h"
 #include "lockstep/amqp/v1/identities.grpc.pb.h"
 #include "services/amqp/calls.h"
@@ -24,8 +25,13 @@ Budget BudgetOf(const rpc::Call& call) {
 template <typename Request, typename Response>
 void AddBrokerCall(rpc::Service& service, Links& links,
                    absl::StatusOr<Response> (*handler)(const Request&, const Access&)) {
-  service.Add<Request>([&links, handler](const Request& request, const rpc::Call& call) {
-    return handler(request, {links, BudgetOf(call)});
+  service.Add<Request>([&links, handler](const Request& request,
+                                         const rpc::Call& call) -> absl::StatusOr<Response> {
+    absl::StatusOr<Response> response = handler(request, {links, BudgetOf(call)});
+    const absl::Status& status = response.status();
+    if (!absl::IsUnavailable(status)) return response;
+    // It is the broker that fails, and a quick retry would only add to its load.
+    return rpc::WithRetryAfter(status, rpc::RetryAfterOf(status).value_or(absl::ZeroDuration()));
   });
 }
 

@@ -24,7 +24,6 @@ constexpr absl::Duration kRequestTimeout = absl::Seconds(15);
 // A healthy broker lists connections in milliseconds. One with a frozen node takes 20 seconds, and
 // then leaves that node's connections out.
 constexpr absl::Duration kPrompt = absl::Seconds(3);
-constexpr absl::Duration kLinkLifetime = absl::Minutes(10);
 // From this many users on, one list of all connections is cheaper than one for each.
 constexpr size_t kListAllConnectionsFrom = 64;
 
@@ -49,6 +48,11 @@ absl::Status MakeRoomFor(const http::Response& response, bool whole_broker) {
                     http::kResponseTooLarge);
 }
 
+// Whether it blames the request. A proxy answers 408 when it has only lost patience.
+bool IsRefusal(const http::Response& response) {
+  return response.status / 100 == 4 && response.status != 408;
+}
+
 // The error that a reply other than the expected ones stands for.
 absl::Status ErrorOf(const http::Response& response) {
   if (response.status == 401) {
@@ -61,7 +65,7 @@ absl::Status ErrorOf(const http::Response& response) {
                    "the broker refused the management account's username or password");
   }
   if (response.status / 100 == 3) return NotManagementApi("redirects, which is never followed");
-  if (response.status / 100 == 4) {
+  if (IsRefusal(response)) {
     return Refused(kBrokerRefused, "the broker refused with HTTP ", response.status,
                    "; its log says why");
   }
@@ -83,10 +87,16 @@ std::set<std::string> ParseTags(const Json& user) {
   return {list.begin(), list.end()};
 }
 
+// RabbitMQ 4.4 leaves the hash out, and only says whether there is one.
+std::optional<PasswordHash> ParsePasswordHash(const Json& user) {
+  const bool is_hidden =
+      !At(user, "password_hash").is_string() && BoolAt(user, "has_password") != false;
+  if (is_hidden) return std::nullopt;
+  return PasswordHash{StringAt(user, "password_hash"), StringAt(user, "hashing_algorithm")};
+}
+
 Account ParseAccount(const Json& user) {
-  Account account{
-      .password = {StringAt(user, "password_hash"), StringAt(user, "hashing_algorithm")},
-      .tags = ParseTags(user)};
+  Account account{.password = ParsePasswordHash(user), .tags = ParseTags(user)};
   for (const char* name : {"max-connections", "max-channels"}) {
     // A negative limit is none.
     if (const int64_t limit = IntAt(user, "limits", name).value_or(-1); limit >= 0) {
@@ -109,17 +119,6 @@ v1::Connection ParseConnection(const Json& entry) {
 }
 
 }  // namespace
-
-std::shared_ptr<Link> Links::To(const std::string& url) {
-  const absl::Time now = MonotonicClock().TimeNow();
-  const absl::MutexLock lock(mu_);
-  absl::erase_if(entries_,
-                 [&](const auto& entry) { return now - entry.second.used > kLinkLifetime; });
-  Entry& entry = entries_[url];
-  if (entry.link == nullptr) entry.link = std::make_shared<Link>();
-  entry.used = now;
-  return entry.link;
-}
 
 http::Route RouteFor(const v1::Trust& trust) {
   return {.tls = {.ca_pem = trust.ca_pem(), .server_name = trust.server_name()},
@@ -148,7 +147,7 @@ absl::StatusOr<std::unique_ptr<Management>> Management::Open(const v1::Managemen
 
 absl::Status Management::CheckAccount() {
   ASSIGN_OR_RETURN(const http::Response response, Send({.path = "whoami"}));
-  if (response.status / 100 == 4 && response.status != 401) {
+  if (IsRefusal(response) && response.status != 401) {
     return NotManagementApi(absl::StrCat("answers HTTP ", response.status));
   }
   if (response.status != 200) return ErrorOf(response);
@@ -172,6 +171,7 @@ absl::StatusOr<http::Response> Management::Send(const Call& call) {
     const absl::MutexLock lock(mu_);
     RETURN_IF_ERROR(outage_);
   }
+  RETURN_IF_ERROR(link_->throttle.Check(MonotonicClock().TimeNow()));
   if (budget_.cancelled()) return absl::CancelledError("the caller has gone");
 
   http::Request request{
@@ -196,6 +196,7 @@ absl::StatusOr<http::Response> Management::Send(const Call& call) {
       response.ok() ? absl::StrCat(response->status) : ReasonOf(response.status(), "Error");
   kRequests.Add(labels);
   if (response.ok()) {
+    RETURN_IF_ERROR(link_->throttle.Observe(*response, MonotonicClock().TimeNow()));
     RETURN_IF_ERROR(MakeRoomFor(*response, call.whole_broker));
     return response;
   }
@@ -281,6 +282,18 @@ absl::StatusOr<Accounts> Management::Read(const std::vector<std::string>& userna
   return accounts;
 }
 
+absl::StatusOr<PasswordHashes> Management::ExportPasswordHashes() {
+  ASSIGN_OR_RETURN(const Json definitions, Get({.path = "definitions?columns=users",
+                                                .prompt_within = kRequestTimeout,
+                                                .whole_broker = true}));
+  PasswordHashes hashes;
+  for (const Json& user : At(definitions, "users")) {
+    if (auto hash = ParsePasswordHash(user))
+      hashes.emplace(StringAt(user, "name"), *std::move(hash));
+  }
+  return hashes;
+}
+
 std::vector<absl::StatusOr<ConnectionList>> Management::Connections(
     const std::vector<std::string>& usernames) {
   std::vector<absl::StatusOr<ConnectionList>> results(usernames.size());
@@ -308,16 +321,20 @@ std::vector<absl::StatusOr<ConnectionList>> Management::Connections(
   return results;
 }
 
-bool Management::IsUnconfirmed(const v1::Connection& connection) {
-  if (connection.name().empty() || connection.node().empty()) return false;
-  const absl::StatusOr<Json> statistics =
-      Get({.path = "connections/" + UrlEncode(connection.name()), .prompt_within = kPrompt});
-  if (!statistics.ok() || !statistics->is_null()) return false;
-  // A node without the management agent has statistics of nothing, not even of itself.
+void Management::CompareWithStatistics(v1::Connection& connection) {
+  if (connection.name().empty() || connection.node().empty()) return;
+  // A node without the management agent has statistics of nothing, not even of itself. Its uptime
+  // is sampled as often as its connections are. It is read first, so it is never the newer one.
   const absl::StatusOr<Json> node =
       Get({.path = "nodes/" + UrlEncode(connection.node()) + "?columns=uptime",
            .prompt_within = kPrompt});
-  return node.ok() && At(*node, "uptime").is_number();
+  const std::optional<int64_t> uptime = node.ok() ? IntAt(*node, "uptime") : std::nullopt;
+  if (!uptime.has_value()) return;
+  const absl::StatusOr<Json> statistics =
+      Get({.path = "connections/" + UrlEncode(connection.name()), .prompt_within = kPrompt});
+  if (!statistics.ok() || !statistics->is_null()) return;
+  connection.set_unconfirmed(true);
+  connection.set_sampled_uptime_ms(*uptime);
 }
 
 absl::StatusOr<bool> Management::EnsureVhost(const std::string& name) {

@@ -5,7 +5,6 @@
 #include <functional>
 #include <memory>
 #include <optional>
-#include <semaphore>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -19,33 +18,10 @@
 #include "lib/http/client.h"
 #include "lockstep/amqp/v1/identities.pb.h"
 #include "services/amqp/account.h"
+#include "services/amqp/link.h"
 #include "services/amqp/writes.h"
 
 namespace lockstep::amqp {
-
-// How many requests one replica sends to one broker at once. More are no faster.
-inline constexpr size_t kBrokerConcurrency = 16;
-
-// The kept-alive connections to one broker, and the bound on their use.
-struct Link {
-  http::Client client;
-  std::counting_semaphore<kBrokerConcurrency> slots{kBrokerConcurrency};
-};
-
-// A link for each broker that was used lately. Thread-safe.
-class Links {
- public:
-  std::shared_ptr<Link> To(const std::string& url);
-
- private:
-  struct Entry {
-    std::shared_ptr<Link> link;
-    absl::Time used;
-  };
-
-  absl::Mutex mu_;
-  absl::flat_hash_map<std::string, Entry> entries_ ABSL_GUARDED_BY(mu_);
-};
 
 // How long one RPC may keep using a broker.
 struct Budget {
@@ -63,9 +39,11 @@ struct Access {
 http::Route RouteFor(const v1::Trust& trust);
 
 using ConnectionList = std::vector<v1::Connection>;
+// By username.
+using PasswordHashes = absl::flat_hash_map<std::string, PasswordHash>;
 
 // One RPC's use of a broker. Thread-safe. After the broker has failed to answer, later requests
-// fail at once with the same error.
+// fail at once with the same error. So do those of every RPC while the broker has asked for time.
 class Management {
  public:
   // Checks that the URL is a management API and the account an administrator. Only then does a
@@ -82,12 +60,16 @@ class Management {
   // Without its permissions, unless `with_rights`. REQUIRES: a valid username.
   absl::StatusOr<std::optional<Account>> ReadOne(const std::string& username, bool with_rights);
 
+  // The hashes in the broker's definitions, which is the only place where RabbitMQ 4.4 shows them.
+  // The broker collects all its queues for this, so it is costly. Only for the RPC's own thread.
+  absl::StatusOr<PasswordHashes> ExportPasswordHashes();
+
   // One result for each username. A slow answer is TimedOut.
   std::vector<absl::StatusOr<ConnectionList>> Connections(
       const std::vector<std::string>& usernames);
 
-  // True only if the connection's node reports statistics, promptly, and they lack it.
-  bool IsUnconfirmed(const v1::Connection& connection);
+  // Marks it as unconfirmed only if its node reports statistics, promptly, and they lack it.
+  void CompareWithStatistics(v1::Connection& connection);
 
   // Returns whether it had to be created. An existing vhost is never written.
   absl::StatusOr<bool> EnsureVhost(const std::string& name);
@@ -101,7 +83,7 @@ class Management {
     std::string path;
     std::string body;
     Write::Precondition precondition = Write::Precondition::kNone;
-    // If set, a timeout says nothing about the broker's other answers.
+    // If set, a failure says nothing about the broker's other answers.
     std::optional<absl::Duration> prompt_within;
     // It lists something for the whole broker, so the reply may be large. Only the RPC's own
     // thread may send it, since the reply counts towards that RPC's memory.

@@ -10,19 +10,27 @@ namespace lockstep::amqp {
 // a new connection, and a client's pause before it reconnects.
 inline constexpr absl::Duration kQuietPeriod = absl::Seconds(2);
 
-// How long a listed connection must be missing from its node's statistics before it counts as
-// closed. An open one appears there within five seconds.
+// The same after the broker could not be reached, for a user that only its connections held. Its
+// clients may have been cut off, and oslo.messaging waits up to 30 seconds between tries.
+inline constexpr absl::Duration kReconnectPeriod = absl::Minutes(1);
+
+// A listed connection counts as closed once its node's statistics have lacked it for this long, and
+// through this many new samples. An open one is in the second sample at the latest, and how often a
+// broker samples is up to its administrator.
 inline constexpr absl::Duration kStalePeriod = absl::Seconds(30);
+inline constexpr int kStaleSamples = 3;
 
-// Whether open connections keep this retirement waiting.
-bool WaitsForConnections(const v1::Retirement& retirement);
+// Whether open connections keep this removal waiting, and whether this one does.
+bool WaitsForConnections(const v1::Removal& removal);
+bool WouldCutOff(const v1::Removal& removal, const v1::Connection& connection);
 
-// Whether its connections are worth confirming, since nothing else keeps it.
+// Whether its connections are worth confirming, since nothing else is known to keep it.
 bool WaitsOnlyForConnections(const v1::Progress& progress, const v1::Retirement& retirement);
 
 // Puts a retirement back to STEP_WAIT unless its user has been unconnected in every plan for the
-// quiet period, or has had the same unconfirmed connections for the stale period.
+// quiet period, or has had only the same stale connections.
 // REQUIRES: its connections or their error are filled in, if it waits for them.
-void AwaitQuiet(const v1::Progress& progress, absl::Time now, v1::Retirement& retirement);
+void AwaitQuiet(const v1::Progress& progress, absl::Time now, v1::Retirement& retirement,
+                absl::Time unreachable_at = absl::InfinitePast());
 
 }  // namespace lockstep::amqp

@@ -33,9 +33,14 @@ inline constexpr const char* kBrokerRefused = "BrokerRefused";
 inline constexpr const char* kLoginRefused = "LoginRefused";
 inline constexpr const char* kVhostRefused = "VhostRefused";
 inline constexpr const char* kNotAmqp = "NotAMQP";
+inline constexpr const char* kPasswordHidden = "PasswordHidden";
+inline constexpr const char* kPasswordMismatch = "PasswordMismatch";
+inline constexpr const char* kRightsMissing = "RightsMissing";
+inline constexpr const char* kTooManyCredentials = "TooManyCredentials";
 
 // UNAVAILABLE
 inline constexpr const char* kBrokerError = "BrokerError";
+inline constexpr const char* kBrokerBusy = "BrokerBusy";
 
 template <typename... Parts>
 absl::Status Invalid(std::string_view reason, const Parts&... message) {

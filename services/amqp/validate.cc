@@ -117,6 +117,12 @@ absl::Status ValidateUsername(std::string_view username) {
   return Invalid(kInvalidUsername, "username ", Quoted(username), " cannot be used: ", problem);
 }
 
+absl::Status ValidateVhostName(std::string_view name) {
+  const std::string problem = SegmentProblem(name, kMaxShortString);
+  if (problem.empty()) return absl::OkStatus();
+  return Invalid(kInvalidVhost, "vhost ", Quoted(name), " cannot be used: ", problem);
+}
+
 absl::Status ValidatePassword(std::string_view password) {
   if (password.empty() || password.size() > kMaxPassword || absl::StrContains(password, '\0') ||
       !IsUtf8(password)) {
@@ -136,10 +142,10 @@ absl::StatusOr<v1::Rights> ResolveRights(const v1::Rights& rights) {
   if (resolved.vhosts().empty()) resolved.add_vhosts()->set_name("/");
   absl::flat_hash_set<std::string_view> names;
   for (v1::Vhost& vhost : *resolved.mutable_vhosts()) {
-    std::string problem = SegmentProblem(vhost.name(), kMaxShortString);
-    if (!names.insert(vhost.name()).second) problem = "it is listed twice";
-    if (!problem.empty()) {
-      return Invalid(kInvalidVhost, "vhost ", Quoted(vhost.name()), " cannot be used: ", problem);
+    RETURN_IF_ERROR(ValidateVhostName(vhost.name()));
+    if (!names.insert(vhost.name()).second) {
+      return Invalid(kInvalidVhost, "vhost ", Quoted(vhost.name()),
+                     " cannot be used: it is listed twice");
     }
     if (!vhost.has_permissions()) {
       vhost.mutable_permissions()->set_configure(".*");

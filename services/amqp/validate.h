@@ -18,6 +18,7 @@ std::string Quoted(std::string_view name);
 absl::Status CheckBatchSize(int items);
 
 absl::Status ValidateUsername(std::string_view username);
+absl::Status ValidateVhostName(std::string_view name);
 absl::Status ValidatePassword(std::string_view password);
 absl::Status ValidateOwner(const v1::Owner& owner);
 

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "lib/base/text.h"
+#include "services/amqp/reasons.h"
 #include "services/amqp/validate.h"
 
 namespace lockstep::amqp {
@@ -37,12 +38,20 @@ Json PermissionsBody(const Patterns& patterns) {
 // The only place that builds a user's body. One without a hash would erase the password.
 Write PutUser(std::string what, std::string_view username, const PasswordHash& password,
               const std::set<std::string>& tags) {
+  Json body = {{"password_hash", password.encoded}, {"tags", absl::StrJoin(tags, ",")}};
+  if (!password.algorithm.empty()) body["hashing_algorithm"] = password.algorithm;
   return {.what = std::move(what),
           .path = Path("users", username),
-          .body = {{"password_hash", password.encoded},
-                   {"hashing_algorithm", password.algorithm},
-                   {"tags", absl::StrJoin(tags, ",")}},
+          .body = std::move(body),
           .precondition = Write::Precondition::kPresent};
+}
+
+absl::StatusOr<Write> PutTags(std::string_view username, const Account& actual,
+                              const std::set<std::string>& tags) {
+  if (actual.password.has_value()) return PutUser("tags", username, *actual.password, tags);
+  return Refused(kPasswordHidden, "the tags of user ", Quoted(username),
+                 " cannot be changed without erasing its password, whose hash the broker hides; "
+                 "let the management account read /api/definitions");
 }
 
 // RabbitMQ takes permissions along with a user only when it creates the user.
@@ -135,11 +144,12 @@ std::vector<Write> WritesToMatch(const v1::User& user, const Account* actual,
               writes);
     return writes;
   }
-  if (!actual->password.Matches(user.password())) {
-    writes.push_back(
-        PutUser("password", user.username(), PasswordHash::Of(user.password(), salt), wanted.tags));
+  const auto new_hash = [&] { return PasswordHash::Of(user.password(), salt); };
+  if (actual->LacksPassword(user.password())) {
+    writes.push_back(PutUser("password", user.username(), new_hash(), wanted.tags));
   } else if (actual->tags != wanted.tags) {
-    writes.push_back(PutUser("tags", user.username(), actual->password, wanted.tags));
+    writes.push_back(
+        PutUser("tags", user.username(), actual->password.value_or(new_hash()), wanted.tags));
   }
   const Account left = ClearNamelessTopics(user.username(), *actual, writes);
   AddRights(user.username(), wanted, left, writes);
@@ -147,11 +157,25 @@ std::vector<Write> WritesToMatch(const v1::User& user, const Account* actual,
   return writes;
 }
 
-Write WriteToRelease(std::string_view username, const Account& actual, const v1::Owner& owner) {
+absl::StatusOr<Write> WriteToOwn(std::string_view username, const Account& actual,
+                                 const v1::Owner& owner) {
+  std::set<std::string> tags = actual.tags;
+  std::erase_if(tags, [](const std::string& tag) { return tag.starts_with(kTagPrefix); });
+  tags.insert(OwnerTag(owner));
+  return PutTags(username, actual, tags);
+}
+
+absl::StatusOr<Write> WriteToRelease(std::string_view username, const Account& actual,
+                                     const v1::Owner& owner) {
   std::set<std::string> tags = actual.tags;
   tags.erase(OwnerTag(owner));
   tags.insert(ReleasedTag(owner));
-  return PutUser("tags", username, actual.password, tags);
+  return PutTags(username, actual, tags);
+}
+
+std::vector<Write> WritesToLeaveVhost(std::string_view username, std::string_view vhost) {
+  return {{"permissions on " + Quoted(vhost), Path("permissions", vhost, username)},
+          {"topic permissions on " + Quoted(vhost), Path("topic-permissions", vhost, username)}};
 }
 
 Write WriteToDelete(std::string_view username) { return {"user", Path("users", username)}; }

@@ -124,7 +124,7 @@ class WritesTest : public ::testing::Test {
         vhosts {name: "/" permissions {read: "r"} topic_permissions {exchange: "e" write: "w"}}
         max_channels: 0
       })");
-  Account matching_{.password = {kSha512, "rabbit_password_hashing_sha512"},
+  Account matching_{.password = PasswordHash{kSha512, "rabbit_password_hashing_sha512"},
                     .tags = {OwnerTag(user_.owner())},
                     .limits = {{"max-channels", 0}},
                     .permissions = {{"/", {"", "", "r"}}},
@@ -139,11 +139,22 @@ TEST_F(WritesTest, AMatchNeedsNoneAndANewUserBringsItsPermissionsAlong) {
 TEST_F(WritesTest, AChangeOfTagsSendsTheBrokersOwnHashBack) {
   matching_.tags.insert("extra");
   for (const Write& write : {WritesToMatch(user_, &matching_, "salt").at(0),
-                             WriteToRelease("a/b", matching_, user_.owner())}) {
+                             WriteToRelease("a/b", matching_, user_.owner()).value(),
+                             WriteToOwn("a/b", matching_, user_.owner()).value()}) {
     EXPECT_EQ(StringAt(write.body, "password_hash"), kSha512);
     EXPECT_EQ(StringAt(write.body, "hashing_algorithm"), "rabbit_password_hashing_sha512");
     EXPECT_EQ(write.precondition, Write::Precondition::kPresent);
   }
+}
+
+TEST_F(WritesTest, AHashThatTheBrokerHidIsNeverWrittenBackAsAnEmptyOne) {
+  matching_.password.reset();
+  EXPECT_THAT(Requests(&matching_), IsEmpty());
+  EXPECT_THAT(WriteToRelease("a/b", matching_, user_.owner()), HasReason("PasswordHidden"));
+  EXPECT_THAT(WriteToOwn("a/b", matching_, user_.owner()), HasReason("PasswordHidden"));
+  matching_.tags.insert("extra");
+  EXPECT_EQ(StringAt(WritesToMatch(user_, &matching_, "salt").at(0).body, "password_hash"),
+            PasswordHash::Of("test12", "salt").encoded);
 }
 
 TEST_F(WritesTest, GrantsBeforeItTakesAwayAndNeverLeavesATopicOpen) {

@@ -38,6 +38,16 @@ TEST(Holders, ACredentialWhoseUserStaysIsHeldOnlyThroughItsSecret) {
   EXPECT_THAT(HoldersOf(kEveryWay), ElementsAre("by-secret"));
 }
 
+TEST(Holders, ADroppedVhostIsHeldThroughItsSecretsOrByPodsFromBeforeTheirSuccessor) {
+  EXPECT_THAT(HoldersOf(R"(
+      username: "u" secret_names: "old" outdate_time {seconds: 20}
+      consumers {name: "by-secret" references {kind: "Secret" name: "old"}}
+      consumers {name: "earlier" username: "u" create_time {seconds: 19}}
+      consumers {name: "later" username: "u" create_time {seconds: 20}}
+      consumers {name: "template" username: "u"})"),
+              ElementsAre("by-secret", "earlier"));
+}
+
 std::vector<std::string> HoldersThroughACopy(std::string_view changed, std::string_view replaced) {
   const std::string_view copy = R"(references {kind: "Secret" name: "copy"})";
   return HoldersOf(absl::StrCat("username: 'u' ", replaced,

@@ -6,9 +6,10 @@
 #include "lib/rpc/convert.h"
 #include "services/amqp/credential.h"
 #include "services/amqp/quiet.h"
+#include "services/amqp/retire.h"
 #include "services/amqp/validate.h"
 #include "tests/support/status.h"
-#include "tests/unit/amqp/proto_text.h"
+#include "tests/unit/amqp/plan_fixture.h"
 
 namespace lockstep::amqp {
 namespace {
@@ -17,81 +18,6 @@ using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
 using ::testing::UnorderedElementsAre;
-
-// One identity and its broker, with the steps that a gateway takes on a plan.
-class PlanTest : public ::testing::Test {
- protected:
-  v1::Identity& identity() { return *request_.mutable_identities(0); }
-  v1::Progress& progress() { return *identity().mutable_progress(); }
-  void Set(std::string_view text) { identity() = Parse(text, identity()); }
-
-  v1::PlanCredentialsResponse PlanAll() {
-    const auto new_password = [this] { return absl::StrCat("pw", ++passwords_); };
-    return PlanCredentials(request_, accounts_, now_, new_password).value();
-  }
-  v1::Plan Plan() { return PlanAll().plans(0); }
-
-  void Store(const v1::Plan& plan) {
-    if (plan.cause() != v1::Plan::CAUSE_UNSPECIFIED) *identity().add_credentials() = plan.current();
-    for (v1::Credential& stored : *identity().mutable_credentials()) {
-      if (stored.secret_name() == plan.current().secret_name()) {
-        stored.set_rights(plan.current().rights());
-      }
-    }
-  }
-
-  void Ensure(const v1::User& user) {
-    Account& account = accounts_[user.username()] = {
-        .password = PasswordHash::Of(user.password(), "salt"), .tags = {OwnerTag(user.owner())}};
-    for (const v1::Vhost& vhost : user.rights().vhosts()) {
-      const v1::Permissions& granted = vhost.permissions();
-      account.permissions[vhost.name()] = {granted.configure(), granted.write(), granted.read()};
-    }
-  }
-
-  // Stores, ensures and publishes, and leaves every retirement held.
-  v1::Plan Settle() {
-    const v1::Plan plan = Plan();
-    EXPECT_TRUE(plan.has_current()) << plan.error().message();
-    Store(plan);
-    if (plan.has_ensure()) Ensure(plan.ensure());
-    progress().set_secret_name(plan.current().secret_name());
-    progress().set_username(UsernameOf(plan.current()));
-    progress().set_last_serial(plan.last_serial());
-    progress().set_proven(true);
-    progress().clear_retiring();
-    for (const v1::Retirement& retirement : plan.retirements()) {
-      if (retirement.user_stays()) continue;
-      v1::Progress::Retiring& entry = *progress().add_retiring();
-      entry.set_username(retirement.username());
-      *entry.mutable_secret_names() = retirement.secret_names();
-      *entry.mutable_since() = rpc::ToProto(now_);
-    }
-    return plan;
-  }
-
-  void LoseSecret(const std::string& name) {
-    google::protobuf::erase_if(*identity().mutable_credentials(),
-                               [&](const auto& stored) { return stored.secret_name() == name; });
-  }
-
-  void ExpectAtRest() {
-    const v1::Plan plan = Plan();
-    EXPECT_EQ(plan.error().message(), "");
-    EXPECT_EQ(plan.current().secret_name(), progress().secret_name());
-    EXPECT_EQ(plan.cause(), v1::Plan::CAUSE_UNSPECIFIED);
-    EXPECT_FALSE(plan.has_ensure() || plan.rights_changed());
-  }
-
-  v1::PlanCredentialsRequest request_ = Parse<v1::PlanCredentialsRequest>(R"(
-      broker { management { username: "admin" } amqp { hosts: "mq:5672" } }
-      installation: "prod"
-      policy { home_namespace: "ns" }
-      identities { namespace: "ns" name: "api" uid: "uid-1" user: "app" })");
-  Accounts accounts_;
-  absl::Time now_ = absl::FromUnixSeconds(1'800'000'000);
-  int passwords_ = 0;
-};
 
 TEST_F(PlanTest, GeneratedNamesAndTagsArePinned) {
   const v1::Plan first = Settle();
@@ -401,46 +327,100 @@ TEST_F(PlanTest, ReadsEveryNameThatItKnowsAndNoneThatCannotBeAddressed) {
   EXPECT_THAT(UsernamesToRead(request_), UnorderedElementsAre("app", "lost"));
 }
 
-TEST(AwaitQuiet, NeedsPromptEmptyAnswersThroughoutThePeriod) {
-  const absl::Time start = absl::FromUnixSeconds(100);
-  const auto remembered = Parse<v1::Progress>(R"(idle_since {key: "user/a" value {seconds: 100}})");
-  const auto judge = [](const v1::Progress& progress, absl::Time now, std::string_view seen) {
-    auto retirement = Parse<v1::Retirement>(absl::StrCat(
-        R"(id: "user/a" step: STEP_REMOVE_UNLESS_HELD removal {mode: MODE_DELETE_IF_IDLE} )",
-        seen));
-    AwaitQuiet(progress, now, retirement);
-    return std::pair(retirement.step() != v1::Retirement::STEP_WAIT, retirement.has_idle_since());
-  };
-  const absl::Time end = start + kQuietPeriod;
-  EXPECT_EQ(judge({}, end, ""), std::pair(false, true));
-  EXPECT_EQ(judge(remembered, end - absl::Milliseconds(1), ""), std::pair(false, true));
-  EXPECT_EQ(judge(remembered, end, ""), std::pair(true, true));
-  EXPECT_EQ(judge(remembered, end, "connections {}"), std::pair(false, false));
-  EXPECT_EQ(judge(remembered, end, "connections_error {code: 4}"), std::pair(false, false));
+TEST_F(PlanTest, KeysThatAdmissionAddedIssueNothing) {
+  for (const bool tls : {false, true}) {
+    request_.mutable_broker()->mutable_amqp()->set_tls(tls);
+    Settle();
+    auto& data = *identity().mutable_credentials()->rbegin()->mutable_data();
+    data["injected"] = data["ca.crt"] = "theirs";
+    ExpectAtRest();
+  }
 }
 
-TEST(AwaitQuiet, GivesUpOnlyOnTheSameUnconfirmedConnectionsAfterALongerPeriod) {
-  v1::Progress progress;
-  const auto judge = [&](absl::Duration at, std::string_view seen) {
-    auto retirement = Parse<v1::Retirement>(absl::StrCat(
-        R"(id: "user/a" step: STEP_REMOVE_UNLESS_HELD removal {mode: MODE_DELETE_IF_IDLE} )",
-        seen));
-    AwaitQuiet(progress, absl::UnixEpoch() + at, retirement);
-    progress.clear_idle_since();
-    if (retirement.has_idle_since()) {
-      (*progress.mutable_idle_since())[retirement.id()] = retirement.idle_since();
-    }
-    return retirement.step() != v1::Retirement::STEP_WAIT;
-  };
-  const std::string one = R"(connections {name: "1" unconfirmed: true})";
-  const std::string two = R"(connections {name: "2" unconfirmed: true})";
-  EXPECT_FALSE(judge(0 * kStalePeriod, ""));
-  EXPECT_FALSE(judge(1 * kStalePeriod, one));
-  EXPECT_FALSE(judge(2 * kStalePeriod, two)) << "a client that keeps reconnecting";
-  EXPECT_FALSE(judge(3 * kStalePeriod, two + R"(connections {name: "3"})"));
-  EXPECT_FALSE(judge(4 * kStalePeriod, two));
-  EXPECT_FALSE(judge(5 * kStalePeriod - absl::Seconds(1), two));
-  EXPECT_TRUE(judge(5 * kStalePeriod, two));
+TEST_F(PlanTest, AnAuthorityThatLeavesTheSpecLeavesTheCredential) {
+  request_ = Parse(R"(broker {amqp {tls: true trust {ca_pem: "PEM"}}})", request_);
+  Settle();
+  request_.mutable_broker()->mutable_amqp()->clear_trust();
+  EXPECT_EQ(Settle().cause(), v1::Plan::CAUSE_ADDRESS_CHANGED);
+  ExpectAtRest();
+}
+
+TEST_F(PlanTest, SecretsThatKeepVanishingMakeOnlySoManyUsersAndThoseCanStillRetire) {
+  for (int i = 0; i < 32; ++i) LoseSecret(Settle().current().secret_name());
+  const v1::Plan full = Plan();
+  EXPECT_EQ(full.error().reason(), "TooManyCredentials");
+  EXPECT_FALSE(full.has_current());
+  ASSERT_EQ(full.retirements_size(), 31);
+  EXPECT_EQ(full.retirements(0).step(), v1::Retirement::STEP_REMOVE_UNLESS_HELD);
+  progress().mutable_retiring()->RemoveLast();
+  EXPECT_TRUE(Plan().has_current());
+}
+
+TEST_F(PlanTest, UnusableHostsStopNewCredentialsButNeitherRepairNorRevocation) {
+  Settle();
+  request_.mutable_broker()->mutable_amqp()->set_hosts(0, "mq:0");
+  accounts_["app"].permissions.clear();
+  EXPECT_EQ(Plan().error().reason(), "InvalidAddress");
+  EXPECT_EQ(Plan().ensure().password(), "pw1");
+  Set("fate: FATE_REVOKED");
+  EXPECT_EQ(Plan().retirements(0).removal().mode(), v1::Removal::MODE_DELETE);
+}
+
+TEST_F(PlanTest, ARevocationUnderAMistypedOwnerIdIsNotTakenForDone) {
+  Settle();
+  request_.set_installation("mistyped");
+  Set("fate: FATE_REVOKED");
+  EXPECT_TRUE(Plan().retirements(0).has_removal()) << "RemoveUsers is to refuse it";
+  accounts_["app"].password = PasswordHash::Of("really someone else's", "salt");
+  EXPECT_FALSE(Plan().retirements(0).has_removal());
+}
+
+TEST_F(PlanTest, OnlyAnUnpublishedIdentityWithSignsOfAPastAsksWhetherItsCredentialsAreComplete) {
+  EXPECT_FALSE(Plan().assumes_complete());
+  const v1::Identity fresh = identity();
+  for (const char* sign : {R"(rotate: "1")", "rotate_every {seconds: 60}"}) {
+    identity() = Parse(sign, fresh);
+    EXPECT_TRUE(Plan().assumes_complete()) << sign;
+    progress().set_credentials_complete(true);
+    EXPECT_FALSE(Plan().assumes_complete()) << sign;
+  }
+  progress().clear_credentials_complete();
+  Settle();
+  EXPECT_FALSE(Plan().assumes_complete());
+}
+
+TEST_F(PlanTest, AUserKnownOnlyByItsTagIsToldApartFromOneThatIsRecorded) {
+  Settle();
+  Set(R"(rotate: "1")");
+  Settle();
+  accounts_["app-unseen"] = accounts_["app"];
+  const v1::Plan plan = Plan();
+  ASSERT_EQ(plan.retirements_size(), 2);
+  for (const v1::Retirement& retirement : plan.retirements()) {
+    EXPECT_EQ(RemovesUnrecordedUser(retirement), retirement.username() == "app-unseen");
+  }
+}
+
+TEST_F(PlanTest, ADroppedVhostStaysUntilTheCredentialsThatNameItGo) {
+  Set(R"(supplied_password: "mine")");
+  const std::string first = Settle().current().secret_name();
+  request_.mutable_broker()->mutable_amqp()->add_hosts("more:5672");
+  const std::string second = Settle().current().secret_name();
+  Set(R"(rights {vhosts {name: "v"}})");
+  Settle();
+  EXPECT_EQ(accounts_["app"].permissions.size(), 2);
+  ExpectAtRest();
+  const v1::Plan plan = Plan();
+  ASSERT_EQ(plan.retirements_size(), 1);
+  EXPECT_THAT(plan.retirements(0).secret_names(), ElementsAre(first, second));
+  EXPECT_EQ(plan.retirements(0).removal().mode(), v1::Removal::MODE_LEAVE_VHOST_IF_IDLE);
+  EXPECT_EQ(plan.retirements(0).removal().vhost(), "/");
+
+  // Once it is taken away, it is not granted again for Secrets that are about to be deleted.
+  accounts_["app"].permissions.erase("/");
+  ExpectAtRest();
+  accounts_.clear();
+  EXPECT_EQ(Plan().ensure().rights().vhosts_size(), 2) << "an emptied broker gets both back";
 }
 
 }  // namespace

@@ -1,0 +1,55 @@
+#include "services/amqp/link.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "lib/base/time.h"
+#include "lib/rpc/retry_after.h"
+#include "services/amqp/reasons.h"
+
+namespace lockstep::amqp {
+namespace {
+
+constexpr absl::Duration kLinkLifetime = absl::Minutes(10);
+static_assert(kLinkLifetime > Throttle::kLongestPause);
+
+bool SaysBusy(const http::Response& response) {
+  const bool asks_for_time = response.status >= 500 && response.retry_after.has_value();
+  return response.status == 429 || response.status == 503 || asks_for_time;
+}
+
+}  // namespace
+
+absl::Status Throttle::Observe(const http::Response& response, absl::Time now) {
+  if (!SaysBusy(response)) return absl::OkStatus();
+  const absl::Duration pause =
+      std::clamp(response.retry_after.value_or(kShortestPause), kShortestPause, kLongestPause);
+  {
+    const absl::MutexLock lock(mu_);
+    paused_until_ = std::max(paused_until_, now + pause);
+    http_status_ = response.status;
+  }
+  return Check(now);
+}
+
+absl::Status Throttle::Check(absl::Time now) const {
+  const absl::MutexLock lock(mu_);
+  if (now >= paused_until_) return absl::OkStatus();
+  // The message has no time in it, since it ends up in conditions.
+  const absl::Status busy = absl::UnavailableError(absl::StrCat(
+      "the broker, or a proxy in front of it, is busy or away: it answered HTTP ", http_status_));
+  return rpc::WithRetryAfter(WithReason(busy, kBrokerBusy), paused_until_ - now);
+}
+
+std::shared_ptr<Link> Links::To(const std::string& url) {
+  const absl::Time now = MonotonicClock().TimeNow();
+  const absl::MutexLock lock(mu_);
+  absl::erase_if(entries_,
+                 [&](const auto& entry) { return now - entry.second.used > kLinkLifetime; });
+  Entry& entry = entries_[url];
+  if (entry.link == nullptr) entry.link = std::make_shared<Link>();
+  entry.used = now;
+  return entry.link;
+}
+
+}  // namespace lockstep::amqp
