@@ -6,6 +6,8 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
 #include "gateway/amqp/lane.h"
+#include "gateway/core/saved_holds.h"
+#include "lib/base/marks.h"
 
 namespace lockstep::gateway {
 namespace identities {
@@ -32,7 +34,8 @@ class Controller {
         [this](const Config* before, const Config* after) { OnSecret(before, after); });
     runtime_.pods().OnChange([this](const Pod* before, const Pod* after) {
       if (before == nullptr || before->finished) return;
-      if (after == nullptr || after->finished || after->uid != before->uid) OnPodGone(*before);
+      const bool is_gone = after == nullptr || after->finished || after->uid != before->uid;
+      if (is_gone || after->Mark(marks::kHolds) != before->Mark(marks::kHolds)) OnRelease(*before);
     });
   }
 
@@ -80,26 +83,32 @@ class Controller {
     if (after != nullptr) WakeUser(*after, +1);
   }
 
+  bool IsRetiringAnything(const Custom& user) const {
+    const bool has_outdated =
+        runtime_.secrets().Find(OwnedBy(kube::kAmqpUsers, user.key)).size() > 1;
+    return user.deleting || has_outdated || !At(user.status, "retiring").empty();
+  }
+
   void OnSecret(const Config* before, const Config* after) {
     const Config& secret = before != nullptr ? *before : *after;
     const std::string term = RefersTo(kube::kSecrets, secret.key);
     for (const auto& server : servers_.Find(term)) WakeServer(server->key);
     for (const auto& user : runtime_.amqp_users().Find(term)) WakeUser(*user);
+    for (const SavedHold& hold : ReleasedHolds(before, after)) {
+      const auto user = runtime_.amqp_users().Get(hold.amqp_user);
+      if (user != nullptr && IsRetiringAnything(*user)) WakeUser(*user);
+    }
     // A new credential is nearly always our own, and the next check finds any other.
     const std::optional<kube::Key> owner = secret.Owner(kube::kAmqpUsers);
     if (before == nullptr || !owner.has_value()) return;
     if (const auto user = runtime_.amqp_users().Get(*owner)) WakeUser(*user);
   }
 
-  void OnPodGone(const Pod& pod) {
+  // The pod may no longer hold what it did.
+  void OnRelease(const Pod& pod) {
     const auto release = [&](const std::string& name) {
       const auto user = runtime_.amqp_users().Get({pod.key.ns, name});
-      if (user == nullptr) return;
-      const bool has_outdated =
-          runtime_.secrets().Find(OwnedBy(kube::kAmqpUsers, user->key)).size() > 1;
-      if (user->deleting || has_outdated || !At(user->status, "retiring").empty()) {
-        WakeUser(*user);
-      }
+      if (user != nullptr && IsRetiringAnything(*user)) WakeUser(*user);
     };
     for (const auto& [name, username] : pod.Held()) release(name);
     for (const manifest::Reference& reference : pod.references) {

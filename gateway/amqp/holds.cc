@@ -1,17 +1,15 @@
 #include "gateway/amqp/holds.h"
 
 #include <algorithm>
-#include <array>
 #include <map>
 #include <set>
 #include <span>
 
-#include "absl/strings/str_cat.h"
+#include "gateway/core/saved_holds.h"
 #include "lib/base/marks.h"
 #include "lib/base/parallel.h"
-#include "lib/kube/error.h"
+#include "lib/kube/consumers.h"
 #include "lib/manifest/references.h"
-#include "lib/manifest/state.h"
 #include "lib/rpc/batch.h"
 #include "lib/rpc/convert.h"
 
@@ -22,17 +20,6 @@ constexpr size_t kReadWidth = 8;
 // From this many nodes on, one list of the namespace's pods is cheaper than one for each node.
 constexpr size_t kListAllPodsFrom = 32;
 
-const std::array<kube::Resource, 8> kWorkloads = {{
-    {"apps/v1", "Deployment", "deployments"},
-    {"apps/v1", "StatefulSet", "statefulsets"},
-    {"apps/v1", "DaemonSet", "daemonsets"},
-    {"apps/v1", "ReplicaSet", "replicasets"},
-    {"v1", "ReplicationController", "replicationcontrollers"},
-    {"batch/v1", "CronJob", "cronjobs"},
-    kube::kJobs,
-    kube::kConfiguredDaemonSets,
-}};
-
 v1::Reference ToProto(const manifest::Reference& reference) {
   v1::Reference proto;
   proto.set_kind(reference.kind);
@@ -40,53 +27,72 @@ v1::Reference ToProto(const manifest::Reference& reference) {
   return proto;
 }
 
-// The terms that find whatever mentions the query's user, or any object in its hold.
-std::vector<std::string> TermsOf(const HoldQuery& query) {
-  const std::string& ns = query.user.ns;
-  std::vector<std::string> terms = {Holds(query.user)};
-  for (const std::string& name : query.hold.secret_names()) {
-    terms.push_back(RefersTo(kube::kSecrets, {ns, name}));
+kube::Cache<Config>& CacheOf(Runtime& runtime, const manifest::Reference& reference) {
+  return reference.kind == kube::kSecrets.kind ? runtime.secrets() : runtime.config_maps();
+}
+
+// The query's hold, with the cached config that was rendered from any of its user's credentials.
+v1::Hold WithConfigs(Runtime& runtime, const HoldQuery& query) {
+  v1::Hold hold = query.hold;
+  if (hold.username().empty()) return hold;
+  for (kube::Cache<Config>* cache : {&runtime.secrets(), &runtime.config_maps()}) {
+    for (const auto& rendered : cache->Find(Holds(query.user))) {
+      v1::Hold::Config& config = *hold.add_configs();
+      *config.mutable_reference() = ToProto({cache->resource().kind, rendered->key.name});
+      config.set_username(rendered->Held()[query.user.name]);
+    }
   }
-  for (const v1::Hold::Copy& copy : query.hold.copies()) {
-    terms.push_back(RefersTo(kube::kSecrets, {ns, copy.secret_name()}));
+  return hold;
+}
+
+// The terms that find whatever mentions the AMQPUser, or any object in the hold.
+std::vector<std::string> TermsOf(const kube::Key& user, const v1::Hold& hold) {
+  std::vector<std::string> terms = {Holds(user)};
+  for (const std::string& name : hold.secret_names()) {
+    terms.push_back(RefersTo(kube::kSecrets, {user.ns, name}));
   }
-  for (const v1::Hold::Config& config : query.hold.configs()) {
-    terms.push_back(RefersTo({config.reference().kind(), config.reference().name()}, ns));
+  for (const v1::Hold::Copy& copy : hold.copies()) {
+    terms.push_back(RefersTo(kube::kSecrets, {user.ns, copy.secret_name()}));
+  }
+  for (const v1::Hold::Config& config : hold.configs()) {
+    terms.push_back(RefersTo({config.reference().kind(), config.reference().name()}, user.ns));
   }
   return terms;
 }
 
-// A pod or a template, as far as it can hold anything.
-struct Consumer {
-  static Consumer Of(const Pod& pod) {
-    return {"Pod/" + pod.key.name, pod.Held(), pod.references, pod.created};
-  }
+kube::Consumer ConsumerOf(const Pod& pod) {
+  return {.kind = kube::kPods.kind,
+          .name = pod.key.name,
+          .role = kube::Consumer::Role::kPod,
+          .created = pod.created,
+          .references = pod.references,
+          .held = pod.Held()};
+}
 
-  void AddTo(v1::Hold& hold, const kube::Key& user) const {
-    v1::Consumer& consumer = *hold.add_consumers();
-    consumer.set_name(name);
-    if (const auto found = held.find(user.name); found != held.end()) {
-      consumer.set_username(found->second);
-    }
-    for (const manifest::Reference& reference : references) {
-      *consumer.add_references() = ToProto(reference);
-    }
-    if (created.has_value()) *consumer.mutable_create_time() = rpc::ToProto(*created);
+void AddConsumer(const kube::Consumer& consumer, const kube::Key& user, v1::Hold& hold) {
+  v1::Consumer& added = *hold.add_consumers();
+  added.set_name(consumer.Label());
+  if (const auto found = consumer.held.find(user.name); found != consumer.held.end()) {
+    added.set_username(found->second);
   }
-
-  std::string name;
-  StringMap held;
-  std::vector<manifest::Reference> references;
-  // Empty for a template.
-  std::optional<absl::Time> created;
-};
+  for (const manifest::Reference& reference : consumer.references) {
+    *added.add_references() = ToProto(reference);
+  }
+  if (consumer.role == kube::Consumer::Role::kPod) {
+    *added.mutable_create_time() = rpc::ToProto(consumer.created);
+  }
+}
 
 // The consumers of one namespace, under the terms that the cache would find them by.
 class Consumers {
  public:
   explicit Consumers(std::string ns) : ns_(std::move(ns)) {}
 
-  void Add(Consumer consumer) {
+  void Add(kube::Consumer consumer) {
+    // An AMQPUser may read a password, but logs in as a user of its own.
+    if (consumer.role == kube::Consumer::Role::kHistory || consumer.kind == kube::kAmqpUsers.kind) {
+      return;
+    }
     for (const auto& [user, username] : consumer.held) {
       index_.emplace(Holds({ns_, user}), all_.size());
     }
@@ -96,48 +102,40 @@ class Consumers {
     all_.push_back(std::move(consumer));
   }
 
-  v1::Hold Answer(const HoldQuery& query) const {
+  // Config that is newer than the cache may have been rendered from a credential.
+  absl::Status CacheWhatTheyUse(Runtime& runtime) const {
+    std::set<manifest::Reference> uncached;
+    for (const kube::Consumer& consumer : all_) {
+      for (const manifest::Reference& reference : consumer.references) {
+        if (!CacheOf(runtime, reference).Get({ns_, reference.name})) uncached.insert(reference);
+      }
+    }
+    for (const manifest::Reference& reference : uncached) {
+      const absl::Status read = CacheOf(runtime, reference).Refresh({ns_, reference.name}).status();
+      const bool no_object_has_such_a_name = absl::IsInvalidArgument(read);
+      if (!no_object_has_such_a_name)
+        RETURN_IF_ERROR(WithContext(read, "reading " + reference.name));
+    }
+    return absl::OkStatus();
+  }
+
+  // Adds those that mention the AMQPUser, or any object in the hold.
+  v1::Hold AddTo(v1::Hold hold, const kube::Key& user) const {
     std::set<size_t> found;
-    for (const std::string& term : TermsOf(query)) {
+    for (const std::string& term : TermsOf(user, hold)) {
       for (auto [each, end] = index_.equal_range(term); each != end; ++each) {
         found.insert(each->second);
       }
     }
-    v1::Hold hold = query.hold;
-    for (const size_t i : found) all_[i].AddTo(hold, query.user);
+    for (const size_t i : found) AddConsumer(all_[i], user, hold);
     return hold;
   }
 
  private:
   std::string ns_;
-  std::vector<Consumer> all_;
+  std::vector<kube::Consumer> all_;
   std::multimap<std::string, size_t> index_;
 };
-
-absl::Status ListPods(const kube::Client& client, const kube::ListOptions& options,
-                      Consumers& consumers) {
-  const auto visit = [&](const Json& item) {
-    if (const Pod pod(item); !pod.finished) consumers.Add(Consumer::Of(pod));
-  };
-  return WithContext(client.ForEach(kube::kPods, options, visit).status(), "listing pods");
-}
-
-absl::Status ListTemplates(const kube::Client& client, const std::string& ns,
-                           Consumers& consumers) {
-  for (const kube::Resource& resource : kWorkloads) {
-    const auto visit = [&](const Json& item) {
-      const Json* pod = manifest::PodTemplate(item);
-      if (pod == nullptr || manifest::IsDeleting(item) || manifest::IsHistory(item)) return;
-      consumers.Add({absl::StrCat(resource.kind, "/", StringAt(item, "metadata", "name")),
-                     Marked(*pod).Held(), manifest::References(item), std::nullopt});
-    };
-    const absl::Status status = client.ForEach(resource, {.ns = ns}, visit).status();
-    const bool not_installed =
-        resource.api_version == marks::kApiVersion && ReasonOf(status) == kube::kUnknownResource;
-    if (!status.ok() && !not_installed) return WithContext(status, "listing " + resource.plural);
-  }
-  return absl::OkStatus();
-}
 
 // The queries that one reading answers.
 struct Scope {
@@ -167,13 +165,27 @@ std::vector<Scope> ScopesFor(const std::vector<HoldQuery>& queries) {
   return scopes;
 }
 
-absl::StatusOr<Consumers> ListConsumers(const kube::Client& client, const Scope& scope) {
+absl::StatusOr<Consumers> ListConsumers(Runtime& runtime, const Scope& scope) {
   Consumers consumers(scope.ns);
-  // Templates first: a pod that one of them makes meanwhile is then in the second list.
-  if (scope.with_templates) RETURN_IF_ERROR(ListTemplates(client, scope.ns, consumers));
+  const auto add = [&](kube::Consumer consumer) { consumers.Add(std::move(consumer)); };
+  if (scope.with_templates) RETURN_IF_ERROR(kube::ForEachWorkload(runtime.client(), scope.ns, add));
   const std::string selector = scope.node.empty() ? "" : "spec.nodeName=" + scope.node;
-  RETURN_IF_ERROR(ListPods(client, {.ns = scope.ns, .field_selector = selector}, consumers));
+  RETURN_IF_ERROR(
+      kube::ForEachPod(runtime.client(), {.ns = scope.ns, .field_selector = selector}, add));
+  RETURN_IF_ERROR(consumers.CacheWhatTheyUse(runtime));
   return consumers;
+}
+
+// The Secrets from which a set would bring back a pod that has this user.
+Holders SavedPodsHolding(Runtime& runtime, const HoldQuery& query) {
+  const bool user_stays = query.hold.username().empty() || query.hold.has_outdate_time();
+  if (user_stays) return {};
+  Holders holders;
+  const SavedHold saved{query.user, query.hold.username()};
+  for (const auto& secret : runtime.secrets().Find(saved.Term())) {
+    holders.push_back("Secret/" + secret->key.name);
+  }
+  return holders;
 }
 
 struct Question {
@@ -228,8 +240,8 @@ HoldQuery HoldOnSecrets(const Custom& user, const std::vector<std::string>& secr
   return query;
 }
 
-HoldQuery HoldOnUser(Runtime& runtime, const Custom& user, const OwnSecrets& secrets,
-                     const std::string& username, const std::vector<std::string>& secret_names,
+HoldQuery HoldOnUser(const Custom& user, const OwnSecrets& secrets, const std::string& username,
+                     const std::vector<std::string>& secret_names,
                      std::optional<absl::Time> replaced) {
   HoldQuery query = HoldOnSecrets(user, secret_names);
   v1::Hold& hold = query.hold;
@@ -243,13 +255,6 @@ HoldQuery HoldOnUser(Runtime& runtime, const Custom& user, const OwnSecrets& sec
       *copy.mutable_change_time() = rpc::ToProto(*changed);
     }
   }
-  for (kube::Cache<Config>* cache : {&runtime.secrets(), &runtime.config_maps()}) {
-    for (const auto& rendered : cache->Find(Holds(user.key))) {
-      v1::Hold::Config& config = *hold.add_configs();
-      *config.mutable_reference() = ToProto({cache->resource().kind, rendered->key.name});
-      config.set_username(rendered->Held()[user.key.name]);
-    }
-  }
   return query;
 }
 
@@ -257,27 +262,32 @@ std::vector<absl::StatusOr<Holders>> CachedHolders(Runtime& runtime, const Servi
                                                    const std::vector<HoldQuery>& queries) {
   std::vector<absl::StatusOr<v1::Hold>> holds;
   for (const HoldQuery& query : queries) {
+    v1::Hold& hold = *holds.emplace_back(WithConfigs(runtime, query));
     std::set<std::shared_ptr<const Pod>> pods;
-    for (const std::string& term : TermsOf(query)) {
+    for (const std::string& term : TermsOf(query.user, hold)) {
       std::ranges::copy(runtime.pods().Find(term), std::inserter(pods, pods.end()));
     }
-    v1::Hold& hold = *holds.emplace_back(query.hold);
     for (const auto& pod : pods) {
-      if (!pod->finished) Consumer::Of(*pod).AddTo(hold, query.user);
+      if (!pod->finished) AddConsumer(ConsumerOf(*pod), query.user, hold);
     }
   }
-  return Ask(service, std::move(holds));
+  std::vector<absl::StatusOr<Holders>> results = Ask(service, std::move(holds));
+  for (size_t i = 0; i < queries.size(); ++i) {
+    // While a pod runs, its saved form is not worth naming beside it.
+    if (results[i].ok() && results[i]->empty()) results[i] = SavedPodsHolding(runtime, queries[i]);
+  }
+  return results;
 }
 
-std::vector<absl::StatusOr<Holders>> LiveHolders(const kube::Client& client, const Service& service,
+std::vector<absl::StatusOr<Holders>> LiveHolders(Runtime& runtime, const Service& service,
                                                  const std::vector<HoldQuery>& queries) {
   std::vector<absl::StatusOr<v1::Hold>> holds(queries.size());
   const std::vector<Scope> scopes = ScopesFor(queries);
   ParallelFor(scopes.size(), kReadWidth, [&](size_t s) {
-    const absl::StatusOr<Consumers> consumers = ListConsumers(client, scopes[s]);
+    const absl::StatusOr<Consumers> consumers = ListConsumers(runtime, scopes[s]);
     for (const size_t i : scopes[s].queries) {
       if (consumers.ok()) {
-        holds[i] = consumers->Answer(queries[i]);
+        holds[i] = consumers->AddTo(WithConfigs(runtime, queries[i]), queries[i].user);
       } else {
         holds[i] = consumers.status();
       }

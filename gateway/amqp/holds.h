@@ -18,15 +18,15 @@ struct HoldQuery {
   kube::Key user;
   // Set for a set's child, which only pods on this node can hold.
   std::string node;
-  // Without its consumers.
+  // Without its configs and consumers.
   v1::Hold hold;
 };
 
 HoldQuery HoldOnSecrets(const Custom& user, const std::vector<std::string>& secret_names);
 
 // Also with its copies, and the config that was rendered from it. `replaced` is Hold.replace_time.
-HoldQuery HoldOnUser(Runtime& runtime, const Custom& user, const OwnSecrets& secrets,
-                     const std::string& username, const std::vector<std::string>& secret_names,
+HoldQuery HoldOnUser(const Custom& user, const OwnSecrets& secrets, const std::string& username,
+                     const std::vector<std::string>& secret_names,
                      std::optional<absl::Time> replaced);
 
 // In status.retiring[].heldBy, this starts the name of a connection.
@@ -37,12 +37,13 @@ using Holders = std::vector<std::string>;
 
 // Both give one result for each query.
 
-// Among the pods in the cache. None is no proof that nothing holds it.
+// Among the pods in the cache, and those that sets have saved. None is no proof that nothing holds
+// it.
 std::vector<absl::StatusOr<Holders>> CachedHolders(Runtime& runtime, const Service& service,
                                                    const std::vector<HoldQuery>& queries);
 
-// Among pods and templates, read live.
-std::vector<absl::StatusOr<Holders>> LiveHolders(const kube::Client& client, const Service& service,
+// Among all of lib/kube/consumers.h, read live.
+std::vector<absl::StatusOr<Holders>> LiveHolders(Runtime& runtime, const Service& service,
                                                  const std::vector<HoldQuery>& queries);
 
 // The node of a set's child, and otherwise empty.

@@ -79,6 +79,7 @@ absl::Status AddInputs(Runtime& runtime, const Custom& user, v1::Identity& ident
   if (identity.fate() != v1::Identity::FATE_UNSPECIFIED) return absl::OkStatus();
   if (const Json& source = At(spec, "passwordSecretKeyRef"); !source.is_null()) {
     const std::string& key = StringAt(source, "key");
+    identity.set_password_source(StringAt(source, "name"));
     ASSIGN_OR_RETURN(*identity.mutable_supplied_password(),
                      ReadSecretKey(runtime, {user.key.ns, StringAt(source, "name")},
                                    key.empty() ? "password" : key));

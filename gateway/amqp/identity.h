@@ -8,7 +8,7 @@
 namespace lockstep::gateway::identities {
 
 // What cannot be read or parsed becomes its input_error. Leaves out what only the pass knows:
-// whether the namespace is terminating, whether it is held, and since when users have been idle.
+// whether the namespace is terminating, whether it is held, and what the last pass remembered.
 // It fills `identity` in place, so that all its parts share its arena.
 void DescribeUser(Runtime& runtime, const Custom& user, const OwnSecrets& secrets,
                   v1::Identity& identity);

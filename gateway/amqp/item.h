@@ -18,8 +18,22 @@ namespace lockstep::gateway::identities {
 // How many Kubernetes writes one server's users make at once.
 inline constexpr size_t kWriteWidth = 16;
 
-// Progress.idle_since.
-using IdleTimes = google::protobuf::Map<std::string, google::protobuf::Timestamp>;
+// What one pass over an AMQPUser leaves for the next. Losing it costs only time and requests.
+struct Memory {
+  bool empty() const { return !secret_was_edited && progress.ByteSizeLong() == 0; }
+
+  void ForgetIdleness() {
+    progress.clear_idle_since();
+    progress.clear_sampling();
+  }
+
+  // The AMQPUser that it is about. A later one of the same name starts without it.
+  std::string uid;
+  // The fields that its status does not have.
+  v1::Progress progress;
+  // Admission changed the last credential that was to be stored.
+  bool secret_was_edited = false;
+};
 
 // A retirement, and how far it got.
 struct Leaving {
@@ -52,9 +66,13 @@ struct Item {
     kRepeat,
   };
 
+  // Whether the plan's credential is the one that the status had when the pass began.
+  bool IsPublished() const {
+    return plan.current().secret_name() == StringAt(user->status, "secretName");
+  }
+
   std::shared_ptr<const Custom> user;
-  // Carried from each pass to the next.
-  IdleTimes idle;
+  Memory memory;
 
   OwnSecrets secrets;
   v1::Plan plan;

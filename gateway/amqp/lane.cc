@@ -13,6 +13,8 @@
 #include "lib/base/time.h"
 #include "lib/process/metrics.h"
 #include "lib/rpc/batch.h"
+#include "lib/rpc/convert.h"
+#include "lib/rpc/retry_after.h"
 
 namespace lockstep::gateway::identities {
 namespace {
@@ -91,7 +93,10 @@ std::vector<std::shared_ptr<const Custom>> Lane::Users() const {
 absl::StatusOr<absl::Duration> Lane::Reconcile() {
   const bool changed = server_changed_.exchange(false);
   const std::shared_ptr<const Custom> server = servers_.Get(key_);
-  const bool checks = changed || Now() >= next_check_;
+  // Only a new spec, which may name another broker, cuts short the time that a broker asked for.
+  const bool must_wait =
+      Now() < busy_until_ && server != nullptr && server->generation == checked_generation_;
+  const bool checks = (changed && !must_wait) || Now() >= next_check_;
   if (checks) {
     // It must not vanish from under the users that are about to be issued.
     absl::Status status =
@@ -102,6 +107,7 @@ absl::StatusOr<absl::Duration> Lane::Reconcile() {
     }
     if (status.ok()) status = CheckServer(server.get());
     outage_ = absl::OkStatus();
+    busy_until_ = absl::InfinitePast();
     for (const auto& user : Users()) dirty_.Add(user->key);
     unchecked_ = dirty_.size();
     if (!status.ok()) NoteOutage(std::move(status));
@@ -155,8 +161,18 @@ absl::Status Lane::CheckServer(const Custom* server) {
     // A namespace's Secrets go first, so only its clean-up uses the account that was read last.
     return target.status();
   }
+  if (unreachable_at_) *target_->request.mutable_unreachable_at() = rpc::ToProto(*unreachable_at_);
+  absl::Status status = CheckBroker();
+  if (!absl::IsInvalidArgument(status)) return status;
+  // If it is only the AMQP hosts that are wrong, the management API will answer without them.
+  target_->DropListeners(status);
+  return CheckBroker();
+}
+
+absl::Status Lane::CheckBroker() {
   v1::CheckBrokerRequest request;
   *request.mutable_broker() = target_->request.broker();
+  if (request.broker().amqp().hosts().empty()) request.mutable_broker()->clear_amqp();
   ASSIGN_OR_RETURN(const v1::CheckBrokerResponse response,
                    service_.Call(&v1::Identities::Stub::CheckBroker, request));
   version_ = response.version();
@@ -167,7 +183,10 @@ void Lane::NoteOutage(absl::Status outage) {
   outage_ = std::move(outage);
   const absl::Duration longest =
       target_.has_value() ? std::min(target_->check_interval, kLongestRetry) : kLongestRetry;
-  next_check_ = Now() + ExponentialDelay(++failures_, kFirstRetry, longest);
+  busy_until_ = Now() + rpc::RetryAfterOf(outage_).value_or(absl::ZeroDuration());
+  next_check_ = std::max(busy_until_, Now() + ExponentialDelay(++failures_, kFirstRetry, longest));
+  const bool got_no_answer = absl::IsUnavailable(outage_) || absl::IsDeadlineExceeded(outage_);
+  if (got_no_answer && ReasonOf(outage_) != rpc::kServiceUnavailable) unreachable_at_ = absl::Now();
 }
 
 void Lane::RunBatch(const Custom* server, std::vector<kube::WorkQueue::Ticket> tickets,
@@ -178,13 +197,15 @@ void Lane::RunBatch(const Custom* server, std::vector<kube::WorkQueue::Ticket> t
   } abandoned, others;
   for (kube::WorkQueue::Ticket& ticket : tickets) {
     Item item{.user = runtime_.amqp_users().Get(ticket.key())};
-    if (auto idle = idle_.extract(ticket.key())) item.idle = std::move(idle.mapped());
+    auto remembered = memories_.extract(ticket.key());
     // A new user of the same name may have another server.
     if (item.user == nullptr || ServerOf(*item.user) != key_ ||
         (item.user->deleting && !item.user->HasFinalizer())) {
       ticket.Succeed();
       continue;
     }
+    if (remembered && remembered.mapped().uid == item.user->uid)
+      item.memory = std::move(remembered.mapped());
     Group& group = item.user->IsAbandoned() ? abandoned : others;
     group.items.push_back(std::move(item));
     group.tickets.push_back(&ticket);
@@ -205,7 +226,10 @@ void Lane::RunBatch(const Custom* server, std::vector<kube::WorkQueue::Ticket> t
   for (Group* group : {&abandoned, &others}) {
     for (size_t i = 0; i < group->items.size(); ++i) {
       Item& item = group->items[i];
-      if (!item.idle.empty()) idle_[item.user->key] = std::move(item.idle);
+      if (!item.memory.empty()) {
+        item.memory.uid = item.user->uid;
+        memories_[item.user->key] = std::move(item.memory);
+      }
       if (item.next == Item::Next::kWait) group->tickets[i]->Succeed(item.again);
       if (item.next != Item::Next::kBackOff) continue;
       dirty_.AddAfter(item.user->key, item.again);
@@ -255,8 +279,9 @@ void Lane::NoteRepairs(const Custom& server, const std::vector<Item>& items) con
 
 absl::Status Lane::ReportServer(const Custom& server) {
   if (server.generation != checked_generation_ && outage_.ok()) return absl::OkStatus();
-  Health health = outage_.ok() ? Health{Health::State::kReady, "Ready", "the broker answers"}
-                               : Health::Of(outage_);
+  const absl::Status& problem = outage_.ok() ? target_->spec_error : outage_;
+  Health health = problem.ok() ? Health{Health::State::kReady, "Ready", "the broker answers"}
+                               : Health::Of(problem);
   if (server.deleting) {
     if (!server.HasFinalizer()) return absl::OkStatus();
     std::vector<std::string> users;

@@ -40,6 +40,7 @@ class Lane {
  private:
   absl::StatusOr<std::string> OwnerId(const Custom& server);
   absl::Status CheckServer(const Custom* server);
+  absl::Status CheckBroker();
   void RunBatch(const Custom* server, std::vector<kube::WorkQueue::Ticket> tickets, bool read_all);
   // One pass, or several if that is too large. Returns the items that an outage left unplanned.
   std::span<Item> RunPasses(std::span<Item> items, bool read_all);
@@ -66,10 +67,15 @@ class Lane {
   // Why the broker cannot be used, and how many tries in a row have said so.
   absl::Status outage_;
   int failures_ = 0;
+  // By the wall clock, since the amqp service is told.
+  std::optional<absl::Time> unreachable_at_;
   absl::Time next_check_ = absl::InfinitePast();
+  // Until when the broker has asked to be left alone. Never after `next_check_`.
+  absl::Time busy_until_ = absl::InfinitePast();
   // How many of those that the last check marked have not been in a batch since.
   size_t unchecked_ = 0;
-  absl::flat_hash_map<kube::Key, IdleTimes> idle_;
+  // Only those that are not empty.
+  absl::flat_hash_map<kube::Key, Memory> memories_;
 };
 
 }  // namespace lockstep::gateway::identities

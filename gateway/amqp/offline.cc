@@ -34,10 +34,9 @@ absl::StatusOr<Holders> DeleteUnheldSecrets(Runtime& runtime, const Service& ser
   std::vector<HoldQuery> queries;
   queries.reserve(secrets.size());
   for (const SecretPtr& secret : secrets) {
-    queries.push_back(
-        HoldOnUser(runtime, user, own, UsernameIn(*secret), {secret->key.name}, std::nullopt));
+    queries.push_back(HoldOnUser(user, own, UsernameIn(*secret), {secret->key.name}, std::nullopt));
   }
-  const auto live = LiveHolders(runtime.client(), service, queries);
+  const auto live = LiveHolders(runtime, service, queries);
   const auto cached = CachedHolders(runtime, service, queries);
   std::set<std::string> all;
   for (size_t i = 0; i < secrets.size(); ++i) {
@@ -111,7 +110,7 @@ void RunOffline(Runtime& runtime, const Service& service, const absl::Status& ou
   ParallelFor(items.size(), kWriteWidth, [&](size_t i) {
     Item& item = items[i];
     const Custom& user = *item.user;
-    item.idle.clear();
+    item.memory.ForgetIdleness();
     const bool unchanged = IntAt(user.status, "observedGeneration") == user.generation;
     const bool revoked = ReadHealth(user.conditions).reason == "Revoked";
     if (!user.deleting && unchanged && (revoked || (user.ready && !certain))) return;

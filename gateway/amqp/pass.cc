@@ -6,6 +6,7 @@
 #include "absl/time/clock.h"
 #include "gateway/amqp/identity.h"
 #include "gateway/amqp/plans.h"
+#include "gateway/amqp/schedule.h"
 #include "gateway/amqp/user_status.h"
 #include "gateway/core/report.h"
 #include "lib/base/log.h"
@@ -18,9 +19,6 @@ namespace lockstep::gateway::identities {
 namespace {
 
 using Stub = v1::Identities::Stub;
-
-// How often the broker is asked whether a retiring user is still unconnected.
-constexpr absl::Duration kSamplePeriod = absl::Milliseconds(400);
 
 bool HasWork(const v1::Plan& plan) {
   return plan.has_ensure() || plan.rights_changed() ||
@@ -52,57 +50,12 @@ void Distribute(absl::StatusOr<Response> response, const std::vector<absl::Statu
   }
 }
 
-bool IsPublished(const Item& item) {
-  return item.plan.current().secret_name() == StringAt(item.user->status, "secretName");
-}
-
 // Whether every later step would do nothing, as for nearly all users of a check.
 bool IsSettled(const Item& item) {
   const Custom& user = *item.user;
   return item.plan.has_current() && !item.plan.has_error() && !HasWork(item.plan) &&
          item.leaving.empty() && IsUpToDate(user) && user.HasFinalizer() &&
          At(user.status, "retiring").is_null() && At(user.spec, "copyToSecret").is_null();
-}
-
-// Whether this pass changed what the user publishes, or made it Ready again.
-bool HasAdvanced(const Item& item) {
-  return item.error.ok() && !item.plan.has_error() && item.plan.has_ensure() &&
-         (!item.user->ready || !IsPublished(item) || item.plan.rights_changed());
-}
-
-void Schedule(Item& item) {
-  bool backs_off = !item.error.ok() || item.plan.error().code() == grpc::StatusCode::UNAVAILABLE;
-  const auto wake_in = [&](absl::Duration delay) {
-    if (item.error.ok()) item.again = std::min(item.again, delay);
-  };
-  if (item.plan.has_review_at()) {
-    // The service's clock may be behind ours.
-    wake_in(std::max(kSamplePeriod, rpc::FromProto(item.plan.review_at()) - absl::Now()));
-  }
-  if (HasAdvanced(item) && (!item.leaving.empty() || !item.secrets.copies.empty())) {
-    wake_in(absl::ZeroDuration());
-  }
-  for (const Leaving& leaving : item.leaving) {
-    if (leaving.gone) continue;
-    if (!leaving.holders.empty() && leaving.problem.ok()) {
-      // Templates are looked at again with each check. A pod that goes is an event, unless its
-      // Secret is no longer there to say whose it was.
-      const auto is_lost = [&](const std::string& name) {
-        return item.secrets.Find(name) == nullptr;
-      };
-      backs_off = backs_off || std::ranges::any_of(leaving.plan.secret_names(), is_lost);
-      continue;
-    }
-    if (leaving.problem.ok() && leaving.plan.has_idle_since()) {
-      item.idle[leaving.plan.id()] = leaving.plan.idle_since();
-    }
-    if (!leaving.problem.ok() || !leaving.plan.connections().empty()) {
-      backs_off = true;
-    } else if (leaving.plan.has_idle_since()) {
-      wake_in(kSamplePeriod);
-    }
-  }
-  if (backs_off) item.next = Item::Next::kBackOff;
 }
 
 class Pass {
@@ -112,7 +65,7 @@ class Pass {
 
   absl::Status Run(std::span<Item> items, bool read_all) {
     RETURN_IF_ERROR(Plan(items, read_all));
-    ConfirmLosses();
+    ConfirmCredentials();
     ForEach([this](Item& item) { item.error.Update(Record(item)); });
     FindHolders();
     Ensure();
@@ -138,7 +91,8 @@ class Pass {
         item.next = Item::Next::kRepeat;
         continue;
       }
-      item.idle.clear();
+      item.memory.ForgetIdleness();
+      if (item.user->ready) item.memory.progress.clear_credentials_complete();
       item.plan = std::move(*response.mutable_plans(i));
       AddRetirements(item);
       if (IsSettled(item)) {
@@ -151,20 +105,37 @@ class Pass {
   }
 
   // While a cluster is being restored, an AMQPUser can reach the cache before its Secrets do.
-  void ConfirmLosses() {
+  void ConfirmCredentials() {
     std::map<std::string, absl::Status> caught_up;
     std::erase_if(items_, [&](Item* item) {
-      if (item->plan.cause() != v1::Plan::CAUSE_CREDENTIAL_LOST) return false;
+      const v1::Plan& plan = item->plan;
+      if (!plan.assumes_complete() && plan.cause() != v1::Plan::CAUSE_CREDENTIAL_LOST) return false;
       const kube::Key& key = item->user->key;
       const auto [outcome, is_new] = caught_up.try_emplace(key.ns);
       if (is_new) outcome->second = CatchUpOnCredentials(runtime_, key.ns);
-      item->error = WithContext(outcome->second, "looking for its credential");
+      const absl::Status status = WithContext(outcome->second, "looking for its credential");
+      item->error.Update(status);
+      for (Leaving& leaving : item->leaving) {
+        if (leaving.plan.step() != v1::Retirement::STEP_REMOVE) leaving.problem.Update(status);
+      }
+      item->memory.progress.set_credentials_complete(status.ok());
       if (OwnSecrets::Of(runtime_, key).credentials.size() == item->secrets.credentials.size()) {
         return false;
       }
       item->next = Item::Next::kRepeat;
       return true;
     });
+  }
+
+  // Once admission has spoilt a Secret, no other is made until a dry run shows that it has stopped.
+  absl::Status Store(Item& item) {
+    const v1::Credential& credential = item.plan.current();
+    if (item.memory.secret_was_edited) {
+      RETURN_IF_ERROR(DryRunCredential(runtime_, *item.user, credential));
+    }
+    absl::Status status = StoreCredential(runtime_, *item.user, credential);
+    item.memory.secret_was_edited = ReasonOf(status) == kSecretEdited;
+    return status;
   }
 
   // What must be in Kubernetes before the broker hears of it.
@@ -176,21 +147,29 @@ class Pass {
       return absl::OkStatus();
     }
     RETURN_IF_ERROR(AddFinalizer(runtime_.amqp_users(), user));
-    if (plan.cause() != v1::Plan::CAUSE_UNSPECIFIED) {
-      return StoreCredential(runtime_, user, plan.current());
-    }
+    if (plan.cause() != v1::Plan::CAUSE_UNSPECIFIED) return Store(item);
     const SecretPtr stored =
         plan.rights_changed() ? item.secrets.Find(plan.current().secret_name()) : nullptr;
     return stored == nullptr ? absl::OkStatus() : RecordRights(runtime_, *stored, plan.current());
   }
 
-  HoldQuery HoldOn(const Item& item, const v1::Retirement& retirement) const {
-    const std::vector<std::string> names(retirement.secret_names().begin(),
-                                         retirement.secret_names().end());
-    if (retirement.user_stays()) return HoldOnSecrets(*item.user, names);
-    const Json& entry = RetiringEntry(*item.user, retirement.username());
-    return HoldOnUser(runtime_, *item.user, item.secrets, retirement.username(), names,
-                      ParseTimestamp(StringAt(entry, "since")));
+  static HoldQuery HoldOn(const Item& item, const v1::Retirement& retirement) {
+    const Custom& user = *item.user;
+    std::vector<std::string> names(retirement.secret_names().begin(),
+                                   retirement.secret_names().end());
+    names.insert(names.end(), retirement.password_sources().begin(),
+                 retirement.password_sources().end());
+    if (!retirement.user_stays()) {
+      const Json& entry = RetiringEntry(user, retirement.username());
+      return HoldOnUser(user, item.secrets, retirement.username(), names,
+                        ParseTimestamp(StringAt(entry, "since")));
+    }
+    if (!retirement.has_removal()) return HoldOnSecrets(user, names);
+    // A vhost goes with these Secrets, so pods that have their content in another way count too.
+    HoldQuery query = HoldOnUser(user, item.secrets, retirement.username(), names, std::nullopt);
+    const SecretPtr current = item.secrets.Find(item.plan.current().secret_name());
+    *query.hold.mutable_outdate_time() = rpc::ToProto(current ? current->created : absl::Now());
+    return query;
   }
 
   // The cache settles most. Only where it shows no holder, and that matters, is the server asked.
@@ -216,7 +195,7 @@ class Pass {
       }
       ++i;
     }
-    for (size_t i = 0; const auto& holders : LiveHolders(runtime_.client(), service_, in_doubt)) {
+    for (size_t i = 0; const auto& holders : LiveHolders(runtime_, service_, in_doubt)) {
       asking[i++]->Note(holders);
     }
   }
@@ -302,6 +281,9 @@ class Pass {
     if (item.plan.has_current() && item.error.ok()) {
       item.error = SyncCopy(runtime_, user, item.plan.current().secret_name());
     }
+    if (item.plan.has_error() && !item.plan.has_current()) {
+      item.error.Update(RestoreLostCopy(runtime_, user, item.secrets));
+    }
     // The cache was behind. That is nothing to report.
     if (absl::IsAborted(item.error)) return item.error;
     DeleteRetiredSecrets(item);
@@ -317,7 +299,7 @@ class Pass {
   void Finish(Item& item) {
     const Custom& user = *item.user;
     // A user that is not Ready may only be catching up with its spec, unless it has vanished.
-    item.repaired = item.error.ok() && item.plan.has_current() && IsPublished(item) &&
+    item.repaired = item.error.ok() && item.plan.has_current() && item.IsPublished() &&
                     !item.plan.drift().empty() && !item.plan.rights_changed() &&
                     (user.ready || item.plan.ensure().likely_absent());
     item.error.Update(Conclude(item));

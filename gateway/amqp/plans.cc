@@ -5,6 +5,7 @@
 #include "gateway/amqp/identity.h"
 #include "google/protobuf/arena.h"
 #include "lib/rpc/batch.h"
+#include "lib/rpc/convert.h"
 
 namespace lockstep::gateway::identities {
 namespace {
@@ -13,8 +14,12 @@ namespace {
 class Inquiry {
  public:
   Inquiry(Runtime& runtime, const Service& service, std::span<Item> items,
-          v1::PlanCredentialsRequest& request)
-      : runtime_(runtime), service_(service), items_(items), request_(request) {}
+          absl::Status server_error, v1::PlanCredentialsRequest& request)
+      : runtime_(runtime),
+        service_(service),
+        items_(items),
+        server_error_(std::move(server_error)),
+        request_(request) {}
 
   absl::StatusOr<v1::PlanCredentialsResponse> Run() {
     DescribeUsers();
@@ -31,7 +36,8 @@ class Inquiry {
       item.secrets = OwnSecrets::Of(runtime_, item.user->key);
       v1::Identity& identity = *request_.add_identities();
       DescribeUser(runtime_, *item.user, item.secrets, identity);
-      *identity.mutable_progress()->mutable_idle_since() = item.idle;
+      identity.mutable_progress()->MergeFrom(item.memory.progress);
+      if (!server_error_.ok()) *identity.mutable_input_error() = rpc::ToProto(server_error_);
       if (identity.fate() != v1::Identity::FATE_DELETED) continue;
       const auto [known, is_new] = terminating.try_emplace(item.user->key.ns);
       if (is_new) known->second = runtime_.IsTerminating(known->first).value_or(false);
@@ -57,8 +63,7 @@ class Inquiry {
         names.push_back(secret->key.name);
       }
     }
-    return HoldOnUser(runtime_, *item.user, item.secrets, progress.username(), names,
-                      absl::UnixEpoch());
+    return HoldOnUser(*item.user, item.secrets, progress.username(), names, absl::UnixEpoch());
   }
 
   // It matters only to a change of spec, so a fleet at rest is spared the search.
@@ -87,7 +92,7 @@ class Inquiry {
       asking.push_back(i);
     }
     bool found = false;
-    for (size_t n = 0; const auto& holders : LiveHolders(runtime_.client(), service_, queries)) {
+    for (size_t n = 0; const auto& holders : LiveHolders(runtime_, service_, queries)) {
       const int i = asking[n++];
       items_[i].error = WithContext(holders.status(), "looking for workloads that use its vhost");
       if (!holders.ok() || holders->empty()) continue;
@@ -100,6 +105,7 @@ class Inquiry {
   Runtime& runtime_;
   const Service& service_;
   const std::span<Item> items_;
+  const absl::Status server_error_;
   v1::PlanCredentialsRequest& request_;
 };
 
@@ -113,7 +119,8 @@ absl::StatusOr<v1::PlanCredentialsResponse> GetPlans(Runtime& runtime, const Ser
   auto& request =
       *google::protobuf::Arena::Create<v1::PlanCredentialsRequest>(&arena, target.request);
   request.set_read_all(read_all);
-  return Inquiry(runtime, service, items, request).Run();
+  return Inquiry(runtime, service, items, WithContext(target.spec_error, "its AMQPServer"), request)
+      .Run();
 }
 
 }  // namespace lockstep::gateway::identities

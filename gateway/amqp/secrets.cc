@@ -1,5 +1,8 @@
 #include "gateway/amqp/secrets.h"
 
+#include <algorithm>
+#include <array>
+
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -17,9 +20,16 @@ constexpr const char* kIssuedAt = "lockstep.dev/issued-at";
 constexpr const char* kIssuedFor = "lockstep.dev/issued-for";
 constexpr const char* kRotatedFor = "lockstep.dev/rotated-for";
 constexpr const char* kRights = "lockstep.dev/rights";
+constexpr const char* kPasswordSource = "lockstep.dev/password-source";
+constexpr const char* kSystemTrust = "lockstep.dev/system-trust";
 // And on a copy.
 constexpr const char* kCopyOf = "lockstep.dev/copy-of";
 constexpr const char* kChangedAt = "lockstep.dev/changed-at";
+
+// The keys that Lockstep gives a credential. Admission may add others.
+constexpr const char* kCaKey = "ca.crt";
+constexpr std::array kOwnKeys = {"type", "provider", "username", "password",      "host",
+                                 "port", "vhost",    "uri",      "transport_url", kCaKey};
 
 template <typename Map>
 Json Encoded(const Map& data) {
@@ -50,6 +60,85 @@ absl::Status NameTaken(std::string_view name, std::string_view advice) {
 }
 
 bool IsCopy(const Config& secret) { return !secret.Mark(kCopyOf).empty(); }
+
+Json CredentialSecret(const Custom& user, const v1::Credential& credential) {
+  Json annotations = {{kSerial, absl::StrCat(credential.serial())},
+                      {kIssuedAt, FormatTimestamp(rpc::FromProto(credential.issued_at()))},
+                      {kIssuedFor, credential.issued_for()},
+                      {kRights, credential.rights()}};
+  if (!credential.rotated_for().empty()) annotations[kRotatedFor] = credential.rotated_for();
+  if (!credential.password_source().empty()) {
+    annotations[kPasswordSource] = credential.password_source();
+  }
+  if (credential.system_trust()) annotations[kSystemTrust] = "true";
+  Json secret =
+      SecretFor(user, credential.secret_name(), std::move(annotations), Encoded(credential.data()));
+  secret["immutable"] = true;
+  return secret;
+}
+
+// `sent` is a Secret, or a patch for one.
+absl::Status CheckUnedited(const Json& sent, const Config& admitted) {
+  const auto edited = [](std::string_view what, std::string_view name) {
+    return WithReason(
+        absl::InvalidArgumentError(absl::StrCat(
+            "admission changes or removes the ", what, " ", name,
+            " of its Secret; make the webhook or policy skip Secrets with the annotation ",
+            marks::kOwner)),
+        kSecretEdited);
+  };
+  for (const auto& [name, value] : AsStringMap(At(sent, "metadata", "annotations"))) {
+    if (admitted.Mark(name) != value) return edited("annotation", name);
+  }
+  if (!admitted.Owner(kube::kAmqpUsers)) return edited("annotation", marks::kOwner);
+  for (const char* key : kOwnKeys) {
+    const std::string& value = StringAt(sent, "data", key);
+    if (!value.empty() && absl::Base64Escape(admitted.credential.Get(key)) != value) {
+      return edited("key", key);
+    }
+  }
+  return absl::OkStatus();
+}
+
+bool IsCurrentCopy(const Config& copy, const Config& source) {
+  return copy.Mark(kCopyOf) == source.key.name &&
+         std::ranges::all_of(kOwnKeys, [&](const char* key) {
+           const std::string_view value = source.credential.Get(key);
+           return value.empty() || copy.credential.Get(key) == value;
+         });
+}
+
+// Pods may read a copy at any moment, so both of these see first what admission would make of it.
+
+absl::Status CreateCopy(Runtime& runtime, const Custom& user, const std::string& name,
+                        const Config& source) {
+  const Json secret = SecretFor(
+      user, name, {{kCopyOf, source.key.name}, {kChangedAt, FormatTimestamp(absl::Now())}},
+      Encoded(source.credential.Unpack()));
+  ASSIGN_OR_RETURN(const Json admitted,
+                   runtime.client().Create(kube::kSecrets, secret, {.dry_run = true}));
+  RETURN_IF_ERROR(CheckUnedited(secret, Config(admitted)));
+  return runtime.secrets().Create(secret).status();
+}
+
+absl::Status UpdateCopy(Runtime& runtime, const Config& copy, const Config& source) {
+  const StringMap data = source.credential.Unpack();
+  Json annotations = {{kCopyOf, source.key.name}};
+  if (UsernameIn(copy) != UsernameIn(source))
+    annotations[kChangedAt] = FormatTimestamp(absl::Now());
+  Json patch = {
+      {"metadata", {{"resourceVersion", copy.resource_version}, {"annotations", annotations}}},
+      {"data", Encoded(data)}};
+  // Keys that others added outlast a rotation, but an edit of the credential is undone as a whole.
+  const bool undoes_an_edit = copy.Mark(kCopyOf) == source.key.name;
+  for (const auto& [key, value] : copy.credential.Unpack()) {
+    if (!data.contains(key) && (undoes_an_edit || key == kCaKey)) patch["data"][key] = nullptr;
+  }
+  ASSIGN_OR_RETURN(const Json admitted,
+                   runtime.client().Patch(kube::kSecrets, copy.key, patch, {.dry_run = true}));
+  RETURN_IF_ERROR(CheckUnedited(patch, Config(admitted)));
+  return runtime.secrets().Patch(copy.key, patch).status();
+}
 
 }  // namespace
 
@@ -94,20 +183,34 @@ void DescribeCredential(const Config& secret, v1::Credential& credential) {
   credential.set_issued_for(secret.Mark(kIssuedFor));
   credential.set_rotated_for(secret.Mark(kRotatedFor));
   credential.set_rights(secret.Mark(kRights));
+  credential.set_password_source(secret.Mark(kPasswordSource));
+  credential.set_system_trust(secret.Mark(kSystemTrust) == "true");
+}
+
+absl::Status DryRunCredential(Runtime& runtime, const Custom& user,
+                              const v1::Credential& credential) {
+  const Json secret = CredentialSecret(user, credential);
+  const absl::StatusOr<Json> admitted =
+      runtime.client().Create(kube::kSecrets, secret, {.dry_run = true});
+  if (absl::IsAlreadyExists(admitted.status())) return absl::OkStatus();
+  RETURN_IF_ERROR(WithContext(admitted.status(), "storing the credential"));
+  return CheckUnedited(secret, Config(*admitted));
 }
 
 absl::Status StoreCredential(Runtime& runtime, const Custom& user,
                              const v1::Credential& credential) {
   const kube::Key key{user.key.ns, credential.secret_name()};
-  Json annotations = {{kSerial, absl::StrCat(credential.serial())},
-                      {kIssuedAt, FormatTimestamp(rpc::FromProto(credential.issued_at()))},
-                      {kIssuedFor, credential.issued_for()},
-                      {kRights, credential.rights()}};
-  if (!credential.rotated_for().empty()) annotations[kRotatedFor] = credential.rotated_for();
-  Json secret = SecretFor(user, key.name, std::move(annotations), Encoded(credential.data()));
-  secret["immutable"] = true;
-  const absl::Status status = runtime.secrets().Create(secret).status();
-  if (!absl::IsAlreadyExists(status)) return WithContext(status, "storing the credential");
+  const Json secret = CredentialSecret(user, credential);
+  const absl::StatusOr<SecretPtr> created = runtime.secrets().Create(secret);
+  if (created.ok()) {
+    absl::Status edited = CheckUnedited(secret, **created);
+    // Nothing knows its name yet. If it stays, the next plan finds it wanting and issues another.
+    if (!edited.ok()) runtime.secrets().Delete(**created).IgnoreError();
+    return edited;
+  }
+  if (!absl::IsAlreadyExists(created.status())) {
+    return WithContext(created.status(), "storing the credential");
+  }
 
   ASSIGN_OR_RETURN(const SecretPtr stored, runtime.secrets().Refresh(key));
   if (stored != nullptr && (stored->Owner(kube::kAmqpUsers) != user.key ||
@@ -142,26 +245,21 @@ absl::Status SyncCopy(Runtime& runtime, const Custom& user, const std::string& s
   }
   const SecretPtr copy = runtime.secrets().Get(key);
   RETURN_IF_ERROR(CheckCopyName(runtime, user));
-  const StringMap data = source->credential.Unpack();
-  Json annotations = {{kCopyOf, secret_name}, {kChangedAt, FormatTimestamp(absl::Now())}};
-  const std::string context = "writing Secret " + key.name;
-  if (copy == nullptr) {
-    const Json secret = SecretFor(user, key.name, std::move(annotations), Encoded(data));
-    return WithContext(runtime.secrets().Create(secret).status(), context);
-  }
-
-  if (copy->Owner(kube::kAmqpUsers) != user.key)
+  if (copy != nullptr && copy->Owner(kube::kAmqpUsers) != user.key) {
     return absl::AbortedError("the copy has just been replaced");
-  if (copy->credential == source->credential && copy->Mark(kCopyOf) == secret_name)
-    return absl::OkStatus();
-  if (UsernameIn(*copy) == UsernameIn(*source)) annotations.erase(kChangedAt);
-  Json patch = {
-      {"metadata", {{"resourceVersion", copy->resource_version}, {"annotations", annotations}}},
-      {"data", Encoded(data)}};
-  for (const auto& [name, value] : copy->credential.Unpack()) {
-    if (!data.contains(name)) patch["data"][name] = nullptr;
   }
-  return WithContext(runtime.secrets().Patch(key, patch).status(), context);
+  if (copy != nullptr && IsCurrentCopy(*copy, *source)) return absl::OkStatus();
+  return WithContext(copy == nullptr ? CreateCopy(runtime, user, key.name, *source)
+                                     : UpdateCopy(runtime, *copy, *source),
+                     "writing Secret " + key.name);
+}
+
+absl::Status RestoreLostCopy(Runtime& runtime, const Custom& user, const OwnSecrets& secrets) {
+  const std::string& name = StringAt(user.spec, "copyToSecret");
+  const SecretPtr published = secrets.Find(StringAt(user.status, "secretName"));
+  const bool is_lost = !name.empty() && runtime.secrets().Get({user.key.ns, name}) == nullptr;
+  if (!is_lost || published == nullptr) return absl::OkStatus();
+  return SyncCopy(runtime, user, published->key.name);
 }
 
 absl::Status CatchUpOnCredentials(Runtime& runtime, const std::string& ns) {

@@ -32,28 +32,29 @@ absl::StatusOr<v1::Trust> ResolveTrust(Runtime& runtime, const std::string& ns, 
   return trust;
 }
 
-absl::StatusOr<v1::Broker> ResolveBroker(Runtime& runtime, const Custom& server) {
+absl::StatusOr<v1::Management> ResolveManagement(Runtime& runtime, const Custom& server) {
   const std::string& ns = server.key.ns;
-  const Json& spec = server.spec;
-  v1::Broker broker;
-
-  v1::Management& management = *broker.mutable_management();
-  management.set_url(StringAt(spec, "management", "url"));
-  const kube::Key account{ns, StringAt(spec, "management", "credentialsSecretRef", "name")};
+  const Json& spec = At(server.spec, "management");
+  v1::Management management;
+  management.set_url(StringAt(spec, "url"));
+  const kube::Key account{ns, StringAt(spec, "credentialsSecretRef", "name")};
   ASSIGN_OR_RETURN(*management.mutable_username(), ReadText(runtime, account, "username"));
   ASSIGN_OR_RETURN(*management.mutable_password(), ReadText(runtime, account, "password"));
-  ASSIGN_OR_RETURN(*management.mutable_trust(),
-                   ResolveTrust(runtime, ns, At(spec, "management", "tls")));
+  ASSIGN_OR_RETURN(*management.mutable_trust(), ResolveTrust(runtime, ns, At(spec, "tls")));
+  return management;
+}
 
-  v1::Listeners& listeners = *broker.mutable_amqp();
-  for (const Json& host : At(spec, "amqp", "hosts")) listeners.add_hosts(AsString(host));
-  listeners.set_skip_login_proof(BoolAt(spec, "verifyLogin") == false);
-  listeners.set_tls(BoolAt(spec, "amqp", "tls", "enabled") == true);
+absl::StatusOr<v1::Listeners> ResolveListeners(Runtime& runtime, const Custom& server) {
+  const Json& spec = At(server.spec, "amqp");
+  v1::Listeners listeners;
+  for (const Json& host : At(spec, "hosts")) listeners.add_hosts(AsString(host));
+  listeners.set_skip_login_proof(BoolAt(server.spec, "verifyLogin") == false);
+  listeners.set_tls(BoolAt(spec, "tls", "enabled") == true);
   if (listeners.tls()) {
     ASSIGN_OR_RETURN(*listeners.mutable_trust(),
-                     ResolveTrust(runtime, ns, At(spec, "amqp", "tls")));
+                     ResolveTrust(runtime, server.key.ns, At(spec, "tls")));
   }
-  return broker;
+  return listeners;
 }
 
 v1::Policy PolicyOf(const Custom& server) {
@@ -69,16 +70,31 @@ v1::Policy PolicyOf(const Custom& server) {
 
 }  // namespace
 
+void Target::DropListeners(const absl::Status& why) {
+  spec_error.Update(why);
+  v1::Listeners& listeners = *request.mutable_broker()->mutable_amqp();
+  listeners.Clear();
+  listeners.set_skip_login_proof(true);
+}
+
 absl::StatusOr<Target> ResolveTarget(Runtime& runtime, const Custom& server,
                                      const std::string& owner_id) {
   Target target;
-  target.check_interval =
-      ParseDuration(StringAt(server.spec, "checkInterval"), kDefaultCheckInterval)
-          .value_or(absl::ZeroDuration());
-  if (target.check_interval < absl::Seconds(1)) {
-    return InvalidSpec("spec.checkInterval must be a duration of at least 1s");
+  const absl::StatusOr<absl::Duration> interval =
+      ParseDuration(StringAt(server.spec, "checkInterval"), kDefaultCheckInterval);
+  if (interval.ok() && *interval >= absl::Seconds(1)) {
+    target.check_interval = *interval;
+  } else {
+    target.spec_error = InvalidSpec("spec.checkInterval must be a duration of at least 1s");
   }
-  ASSIGN_OR_RETURN(*target.request.mutable_broker(), ResolveBroker(runtime, server));
+  v1::Broker& broker = *target.request.mutable_broker();
+  ASSIGN_OR_RETURN(*broker.mutable_management(), ResolveManagement(runtime, server));
+  absl::StatusOr<v1::Listeners> listeners = ResolveListeners(runtime, server);
+  if (absl::IsNotFound(listeners.status()) || absl::IsInvalidArgument(listeners.status())) {
+    target.DropListeners(listeners.status());
+  } else {
+    ASSIGN_OR_RETURN(*broker.mutable_amqp(), std::move(listeners));
+  }
   *target.request.mutable_policy() = PolicyOf(server);
   target.request.set_installation(owner_id);
   return target;

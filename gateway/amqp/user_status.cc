@@ -63,6 +63,7 @@ Json RetiringList(const Item& item, const std::string& published, bool succeeded
       // Rounded up, so that a deadline is never cut short.
       entry["since"] = FormatTimestamp(absl::Now() + absl::Seconds(1));
     }
+    if (!leaving.plan.note().empty()) entry["message"] = leaving.plan.note();
     if (!leaving.problem.ok()) entry["message"] = Abbreviate(leaving.problem.message(), 512);
     list.push_back(std::move(entry));
   }
@@ -85,6 +86,20 @@ Health DeletionHealth(const Item& item, const Json& retiring) {
   return {kProgressing, "Deleting", "making sure that no client is connected"};
 }
 
+// What the current user keeps although its spec no longer asks for it, as the end of a sentence.
+std::string Leftovers(const Item& item) {
+  std::vector<std::string> kept;
+  for (const Leaving& leaving : item.leaving) {
+    if (leaving.gone || !leaving.plan.user_stays()) continue;
+    if (leaving.plan.has_removal()) kept.push_back("vhost " + leaving.plan.removal().vhost());
+    for (const SecretPtr& copy : item.secrets.copies) {
+      if (std::ranges::count(leaving.plan.secret_names(), copy->key.name) == 0) continue;
+      kept.push_back("the earlier copy " + copy->key.name);
+    }
+  }
+  return kept.empty() ? "" : "; kept while in use: " + ListSome(kept, kMostHolders);
+}
+
 Health CurrentHealth(const Item& item) {
   if (const absl::Status refusal = rpc::FromProto(item.plan.error()); !refusal.ok()) {
     Health health = Health::Of(refusal);
@@ -92,7 +107,9 @@ Health CurrentHealth(const Item& item) {
     return health;
   }
   if (!item.error.ok()) return Health::Of(item.error);
-  return {kReady, "Ready", "the credential is in Secret " + item.plan.current().secret_name()};
+  return {kReady, "Ready",
+          absl::StrCat("the credential is in Secret ", item.plan.current().secret_name(),
+                       Leftovers(item))};
 }
 
 void Publish(const v1::Plan& plan, Json& fields) {
@@ -121,6 +138,8 @@ std::string_view Why(v1::Plan::Cause cause) {
       return ", since the supplied password changed";
     case v1::Plan::CAUSE_ADDRESS_CHANGED:
       return ", since the hosts, CA or vhost changed";
+    case v1::Plan::CAUSE_ADOPTED:
+      return ", since the adopted user's password is not known";
     default:
       return "";
   }
@@ -144,7 +163,11 @@ void EmitEvents(Runtime& runtime, const Item& item, const Json& fields) {
   for (const Leaving& leaving : item.leaving) {
     if (!leaving.user_gone || !leaving.plan.has_removal()) continue;
     const std::string deleted = "deleted user " + leaving.plan.username();
-    if (leaving.holders.empty()) {
+    if (leaving.plan.user_stays()) {
+      emit(false, "Retired",
+           absl::StrCat("took vhost ", leaving.plan.removal().vhost(), " from user ",
+                        leaving.plan.username()));
+    } else if (leaving.holders.empty()) {
       emit(false, "Retired", deleted);
     } else {
       emit(true, "RetiredWhileHeld",

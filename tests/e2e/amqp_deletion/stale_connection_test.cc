@@ -6,7 +6,7 @@ namespace {
 
 using StaleConnectionTest = AmqpTest;
 
-TEST_F(StaleConnectionTest, StopsHoldingOnlyWhereItsNodesStatisticsLackIt) {
+TEST_F(StaleConnectionTest, StopsHoldingOnlyWhereItsNodesNewerStatisticsLackIt) {
   const std::string node = StringAt(rabbit().Get("overview"), "node");
   HttpProxy proxy(rabbit().management_url);
   proxy.Intercept([&](const ProxiedRequest& request) {
@@ -17,10 +17,15 @@ TEST_F(StaleConnectionTest, StopsHoldingOnlyWhereItsNodesStatisticsLackIt) {
     if (request.path == "/api/connections/username/stale") return listed_on(node);
     if (request.path == "/api/connections/username/unknown") return listed_on("silent");
     if (request.path.starts_with("/api/nodes/silent")) return Fault{.status = 200, .body = "{}"};
+    // This node takes no second sample while the test runs.
+    if (request.path == "/api/connections/username/unsampled") return listed_on("slow");
+    if (request.path.starts_with("/api/nodes/slow")) {
+      return Fault{.status = 200, .body = R"({"uptime": 60000})"};
+    }
     return Fault{};
   });
   AddRabbitBehind(proxy);
-  const Args names = {"live", "unknown", "stale"};
+  const Args names = {"live", "unknown", "unsampled", "stale"};
   for (const std::string& name : names) ApplyUser(name, "user: " + name);
   const auto client = Connect("live", AwaitIssued("live").password);
   for (const std::string& name : names) {
@@ -32,8 +37,9 @@ TEST_F(StaleConnectionTest, StopsHoldingOnlyWhereItsNodesStatisticsLackIt) {
   Eventually(
       "the stale one goes", [&] { return !Exists("AMQPUser", "stale"); },
       Patience() + absl::Seconds(30));
-  Consistently("the others stay",
-               [&] { return rabbit().Users() == std::set<std::string>{"live", "unknown"}; });
+  Consistently("the others stay", [&] {
+    return rabbit().Users() == std::set<std::string>{"live", "unknown", "unsampled"};
+  });
   EXPECT_TRUE(client->Running());
   proxy.Intercept(nullptr);
 }

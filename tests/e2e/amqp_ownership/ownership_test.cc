@@ -140,6 +140,29 @@ TEST_F(OwnershipTest, TheSchemaRefusesWhatCanNeverWork) {
               ::testing::AllOf(HasSubstr("rotation.every"), HasSubstr("such as 720h")));
   EXPECT_THAT(refusal("{serverRef: {name: rabbit}, rotation: {}, passwordSecretKeyRef: {name: p}}"),
               HasSubstr("cannot be rotated"));
+  for (const auto& [field, why] : std::vector<std::pair<std::string, std::string>>{
+           {"rotation: {every: 0s}", "at least 1s"},
+           {"rotation: {every: 0.5s}", "at least 1s"},
+           {"user: ..", "cannot address"},
+           {"user: bulk-delete", "cannot address"},
+           {"vhosts: [{name: .}]", "cannot address"},
+           {"vhosts: [{name: a}, {name: a}]", "listed twice"},
+           {"tags: [é]", "ASCII"},
+           {"tags: ['a,b']", "ASCII"},
+           {"tags: [protected]", "reserved"},
+           {"tags: ['lockstep:owner:x']", "reserved"}}) {
+    EXPECT_THAT(refusal("{serverRef: {name: rabbit}, " + field + "}"), HasSubstr(why));
+  }
+  const auto server_refusal = [&](std::string_view fields) {
+    return Refusal(absl::StrCat(
+        "{apiVersion: lockstep.dev/v1, kind: AMQPServer, metadata: {name: rabbit}, spec: "
+        "{management: {url: 'http://127.0.0.1:1', credentialsSecretRef: {name: none}}, ",
+        fields, "}}"));
+  };
+  EXPECT_THAT(server_refusal("amqp: {hosts: ['mq:5672']}, checkInterval: 0s"),
+              HasSubstr("at least 1s"));
+  EXPECT_THAT(server_refusal("amqp: {hosts: ['mq:0']}"), HasSubstr("1 to 65535"));
+  EXPECT_THAT(server_refusal("amqp: {hosts: ['mq:5672', '[::1]:65536']}"), HasSubstr("1 to 65535"));
 }
 
 // Plays a backup tool: new UIDs, and no status.
@@ -186,6 +209,27 @@ TEST_F(RestoreTest, KeepsEveryCredentialOnceTheOldOwnerIdIsSet) {
   AwaitHeldBy("app", first.username, ::testing::Contains("Pod/stuck"));
   EXPECT_EQ(proxy.Writes().size(), writes);
   EXPECT_THAT(Credentials(), UnorderedElementsAre(first.secret, second.secret));
+}
+
+TEST_F(RestoreTest, ARotatedUserThatIsSeenBeforeItsSecretKeepsItsCredential) {
+  AddRabbit("checkInterval: 1h");
+  ApplyUser("app", "user: app");
+  const Issued first = AwaitIssued("app");
+  Rotate("app", "one");
+  const Issued second = AwaitIssued("app", first.secret);
+  AwaitGone("Secret", first.secret);
+
+  sandbox().Stop("gateway");
+  const std::vector<Json> backup = {Lose("Secret", second.secret), Lose("AMQPUser", "app")};
+  const StalledWatch stalled("secrets");
+  sandbox().Start("gateway", {stalled.flag()});
+  Eventually("its caches are filled",
+             [] { return sandbox().Metric("gateway", "lockstep_amqp_server_up") == 1; });
+  for (const Json& object : backup) Create(object);
+
+  EXPECT_EQ(AwaitIssued("app").secret, second.secret);
+  EXPECT_THAT(rabbit().Users(), ElementsAre(second.username));
+  sandbox().Kill("gateway");
 }
 
 TEST_F(RestoreTest, WithoutItsSecretsAUserIsFoundByItsTagAndRetiredWhenIdle) {

@@ -146,6 +146,8 @@ TEST_F(RotationTest, APodThatStartedBeforeTheCopyChangedHoldsTheOldUser) {
   Patch("AMQPUser", "app", "spec: {copyToSecret: moved}");
   Eventually("the new copy exists", [&] { return Exists("Secret", "moved"); });
   Consistently("the old copy stays while it is used", [&] { return Exists("Secret", "copy"); });
+  EXPECT_THAT(StringAt(ConditionOf(AwaitReady("AMQPUser", "app"), "Ready"), "message"),
+              HasSubstr("the earlier copy copy"));
   StopPod("after");
   AwaitGone("Secret", "copy");
 }

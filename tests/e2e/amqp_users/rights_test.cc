@@ -25,6 +25,12 @@ vhosts:
 tags: [monitoring]
 limits: {connections: 50, channels: 500})";
 
+std::string Repeated(std::string_view text, int times) {
+  std::string all;
+  while (times-- > 0) all += text;
+  return all;
+}
+
 class RightsTest : public EachRabbitTest {
  protected:
   // All that the broker knows of a user, but for its password and Lockstep's own tag.
@@ -268,15 +274,12 @@ TEST_P(RightsTest, BadInputIsNamedAndChangesNothing) {
   ApplySecret("empty", {{"password", ""}});
 
   const std::vector<std::array<std::string, 3>> cases = {
-      {"user: ..", "InvalidUsername", "\"..\""},
-      {"user: bulk-delete", "InvalidUsername", "bulk-delete"},
-      {"vhosts: [{name: .}]", "InvalidVhost", "\".\""},
+      {"user: " + Repeated("é", 501), "InvalidUsername", "1000 bytes"},
+      {"vhosts: [{name: " + Repeated("é", 128) + "}]", "InvalidVhost", "255 bytes"},
       {"vhosts: [{name: new, permissions: {read: '(a'}}]", "InvalidPermissions", "read pattern"},
       {"vhosts: [{name: new, topicPermissions: [{exchange: e, write: '*'}]}]", "InvalidPermissions",
        "topic write pattern"},
-      {"tags: [é]", "InvalidTag", "ASCII"},
       {"passwordSecretKeyRef: {name: empty}", "InvalidPassword", "1 to 1000"},
-      {"rotation: {every: 0s}", "InvalidRotation", "rotation.every"},
       {"{user: admin, adopt: true}", "ManagementAccount", "admin"},
       {"copyToSecret: empty", "Conflict", "Secret empty"},
   };

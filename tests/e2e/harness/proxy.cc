@@ -56,6 +56,13 @@ bool Reply(const Socket& client, int status, const std::string& body,
   return client.Send(Head(status, headers) + body);
 }
 
+std::string Edited(const std::string& body, const std::function<void(Json&)>& edit) {
+  if (!edit || body.empty()) return body;
+  Json json = Json::parse(body);
+  edit(json);
+  return DumpJson(json);
+}
+
 // Replies are passed on as plain JSON, so nothing else may be asked for.
 bool IsNotForwarded(const std::pair<std::string, std::string>& header) {
   const std::string& name = header.first;
@@ -155,7 +162,7 @@ bool HttpProxy::Answer(const Socket& client, const ProxiedRequest& request, std:
   http::Request forwarded{.method = request.method,
                           .url = upstream_url_ + request.path,
                           .headers = request.headers,
-                          .body = request.body,
+                          .body = Edited(request.body, fault.edit_request),
                           .timeout = absl::Hours(1),
                           .stop = stop};
   std::erase_if(forwarded.headers, IsNotForwarded);
@@ -170,7 +177,8 @@ bool HttpProxy::Answer(const Socket& client, const ProxiedRequest& request, std:
   }
   const absl::StatusOr<http::Response> response = upstream_.Send(route_, forwarded);
   if (!response.ok() || streaming || fault.drop_reply) return false;
-  return Reply(client, response->status, response->body);
+  return Reply(client, response->status,
+               response->status == 200 ? Edited(response->body, fault.edit_reply) : response->body);
 }
 
 StalledWatch::StalledWatch(std::string_view plural) {

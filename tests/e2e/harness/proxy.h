@@ -8,6 +8,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
+#include "lib/base/json.h"
 #include "lib/http/client.h"
 #include "tests/e2e/harness/socket.h"
 
@@ -58,6 +59,9 @@ struct Fault {
   // Close the connection before the request lands, or after it has landed.
   bool drop_request = false;
   bool drop_reply = false;
+  // If set, each may change a JSON body on its way: the request's, or that of a 200 reply.
+  std::function<void(Json&)> edit_request;
+  std::function<void(Json&)> edit_reply;
 };
 
 // Speaks plain HTTP/1.1 to its clients, and streams watches.

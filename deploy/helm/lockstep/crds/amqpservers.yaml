@@ -1,3 +1,5 @@
+# A rule with optionalOldSelf accepts a value that has not changed, so that an object which was stored
+# without the rule can still be updated, revoked and deleted.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -99,6 +101,12 @@ spec:
                     type: array
                     minItems: 1
                     maxItems: 64
+                    x-kubernetes-validations:
+                    - rule: >-
+                        self.all(h, int(h.find('[0-9]+$')) >= 1 && int(h.find('[0-9]+$')) <= 65535)
+                        || oldSelf.hasValue() && oldSelf.value() == self
+                      optionalOldSelf: true
+                      message: a port must be from 1 to 65535
                     items:
                       type: string
                       maxLength: 260
@@ -136,6 +144,11 @@ spec:
                 x-kubernetes-validations:
                   - rule: self.matches('^([0-9]+([.][0-9]+)?[hms])+$')
                     message: must be in hours, minutes or seconds, such as 720h or 1m30s
+                  - rule: >-
+                      !self.matches('^([0-9]+([.][0-9]+)?[hms])+$') || duration(self) >= duration('1s')
+                      || oldSelf.hasValue() && oldSelf.value() == self
+                    optionalOldSelf: true
+                    message: must be at least 1s
               verifyLogin:
                 description: >-
                   Whether a credential is published only after a real login with it. True if unset; set

@@ -1,3 +1,5 @@
+# A rule with optionalOldSelf accepts a value that has not changed, so that an object which was stored
+# without the rule can still be updated, revoked and deleted.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -72,6 +74,12 @@ spec:
                 type: string
                 minLength: 1
                 maxLength: 990
+                x-kubernetes-validations:
+                - rule: >-
+                    !(self in ['.', '..', 'bulk-delete', 'without-permissions'])
+                    || oldSelf.hasValue() && oldSelf.value() == self
+                  optionalOldSelf: true
+                  message: RabbitMQ's management API cannot address a user of this name
               passwordSecretKeyRef:
                 description: A password of your own. A change is set in place. Generated if unset.
                 type: object
@@ -90,6 +98,17 @@ spec:
                 description: All rights on "/" if empty. The first goes into the Secret.
                 type: array
                 maxItems: 256
+                x-kubernetes-validations:
+                - rule: >-
+                    self.all(v, v.name != '.' && v.name != '..')
+                    || oldSelf.hasValue() && oldSelf.value() == self
+                  optionalOldSelf: true
+                  message: RabbitMQ's management API cannot address a vhost named . or ..
+                - rule: >-
+                    self.all(v, self.exists_one(w, w.name == v.name))
+                    || oldSelf.hasValue() && oldSelf.value() == self
+                  optionalOldSelf: true
+                  message: a vhost is listed twice
                 items:
                   type: object
                   required: [name]
@@ -143,6 +162,17 @@ spec:
                 type: array
                 maxItems: 32
                 items: {type: string, minLength: 1, maxLength: 255}
+                x-kubernetes-validations:
+                - rule: >-
+                    self.all(t, t.matches('^[!-+--~]+$'))
+                    || oldSelf.hasValue() && oldSelf.value() == self
+                  optionalOldSelf: true
+                  message: a tag must be ASCII, without spaces or commas
+                - rule: >-
+                    self.all(t, t != 'protected' && !t.startsWith('lockstep:'))
+                    || oldSelf.hasValue() && oldSelf.value() == self
+                  optionalOldSelf: true
+                  message: 'the tag protected, and those that start with lockstep:, are reserved'
               limits:
                 description: Limits for each of its broker users. None if unset.
                 type: object
@@ -170,6 +200,11 @@ spec:
                     x-kubernetes-validations:
                       - rule: self.matches('^([0-9]+([.][0-9]+)?[hms])+$')
                         message: must be in hours, minutes or seconds, such as 720h or 1m30s
+                      - rule: >-
+                          !self.matches('^([0-9]+([.][0-9]+)?[hms])+$') || duration(self) >= duration('1s')
+                          || oldSelf.hasValue() && oldSelf.value() == self
+                        optionalOldSelf: true
+                        message: must be at least 1s
                   deadline:
                     description: >-
                       This long after its successor's proof, an old user is deleted even if it is in
@@ -190,7 +225,8 @@ spec:
               adopt:
                 description: >-
                   Take over an existing broker user of this name, which the server's allow.adopt must
-                  list. Without passwordSecretKeyRef, the user gets a new password.
+                  list. Its password never changes by this: passwordSecretKeyRef must have the present
+                  one. Without it, a second user is issued, and the adopted one stays while this is true.
                 type: boolean
               deletionPolicy:
                 description: With Retain, its broker users and Secrets outlive it. Delete if unset.
