@@ -40,6 +40,9 @@ v1::Hold WithConfigs(Runtime& runtime, const HoldQuery& query) {
       v1::Hold::Config& config = *hold.add_configs();
       *config.mutable_reference() = ToProto({cache->resource().kind, rendered->key.name});
       config.set_username(rendered->Held()[query.user.name]);
+      const bool is_a_version =
+          !rendered->Mark(marks::kVersionOf).empty() || !rendered->Mark(marks::kNode).empty();
+      config.set_changes_in_place(!is_a_version);
     }
   }
   return hold;
@@ -71,7 +74,9 @@ kube::Consumer ConsumerOf(const Pod& pod) {
 
 void AddConsumer(const kube::Consumer& consumer, const kube::Key& user, v1::Hold& hold) {
   v1::Consumer& added = *hold.add_consumers();
-  added.set_name(consumer.Label());
+  // People know a StatefulSet, and not its revisions.
+  const bool is_revision = consumer.kind == "ControllerRevision" && !consumer.controller.empty();
+  added.set_name(is_revision ? consumer.controller : consumer.Label());
   if (const auto found = consumer.held.find(user.name); found != consumer.held.end()) {
     added.set_username(found->second);
   }

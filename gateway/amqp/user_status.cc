@@ -24,12 +24,18 @@ void AddSome(const Holders& names, std::string_view more, Holders& list) {
   if (shown < names.size()) list.push_back(absl::StrCat(more, names.size() - shown, " more"));
 }
 
-Holders HeldBy(const Leaving& leaving, const Json& previous) {
+Holders HeldBy(const Item& item, const Leaving& leaving, const Json& previous) {
   Holders before = AsStrings(At(previous, "heldBy"));
   // The quiet period is over in a moment, and a look at the templates comes only then.
   if (leaving.holders.empty() && leaving.plan.has_idle_since() && leaving.problem.ok()) {
     return before;
   }
+  // Clients that were last seen before an outage are given time to come back after it.
+  const bool was_only_connected = !before.empty() && before.front().starts_with(kConnection);
+  const bool seems_unused = leaving.holders.empty() && leaving.plan.connections().empty();
+  const bool broker_was_away = leaving.plan.has_connections_error() || item.plan.has_ensure();
+  if (was_only_connected && seems_unused && broker_was_away) return before;
+
   Holders list;
   AddSome(leaving.holders, "", list);
   // A client that keeps reconnecting must not keep its user's status changing.
@@ -53,7 +59,7 @@ Json RetiringList(const Item& item, const std::string& published, bool succeeded
     if (leaving.gone || leaving.plan.user_stays() || list.size() == kMostRetiring) continue;
     if (username == published && !item.user->deleting) continue;
     const Json& previous = RetiringEntry(*item.user, username);
-    Json entry = {{"username", username}, {"heldBy", HeldBy(leaving, previous)}};
+    Json entry = {{"username", username}, {"heldBy", HeldBy(item, leaving, previous)}};
     for (const std::string& name : leaving.plan.secret_names()) {
       entry["secretNames"].push_back(name);
     }

@@ -20,10 +20,13 @@ class Ways {
     for (const std::string& name : hold.secret_names()) secrets_.emplace(kSecret, name);
     if (hold.has_outdate_time()) outdated_at_ = rpc::FromProto(hold.outdate_time());
     if (username_.empty()) return;
-    for (const v1::Hold::Config& config : hold.configs()) {
-      if (config.username() == username_) carriers_.insert(KeyOf(config.reference()));
-    }
     const absl::Time replaced = TimeOrNever(hold.has_replace_time(), hold.replace_time());
+    for (const v1::Hold::Config& config : hold.configs()) {
+      const Key key = KeyOf(config.reference());
+      if (config.username() == username_) carriers_.insert(key);
+      // The time is rounded up, and a pod that is restarted at once must not count.
+      if (config.changes_in_place()) carried_until_[key] = replaced - absl::Seconds(1);
+    }
     for (const v1::Hold::Copy& copy : hold.copies()) {
       const Key key{kSecret, copy.secret_name()};
       if (copy.username() == username_) carriers_.insert(key);
@@ -62,7 +65,7 @@ class Ways {
   std::optional<absl::Time> outdated_at_;
   // The copies and configs that have the user in them now.
   std::set<Key> carriers_;
-  // A pod that started before its copy changed may have read the credential from it.
+  // A pod that started before its copy or config changed may have read the credential from it.
   std::map<Key, absl::Time> carried_until_;
 };
 

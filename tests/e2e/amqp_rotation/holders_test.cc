@@ -1,5 +1,7 @@
 // The less direct ways of holding a user or its vhost.
 #include "absl/strings/str_cat.h"
+#include "lib/base/marks.h"
+#include "lib/base/time.h"
 #include "tests/e2e/amqp_fixture/amqp_fixture.h"
 
 namespace lockstep::e2e {
@@ -40,16 +42,15 @@ TEST_F(RevisionTest, TheOneThatAPartitionedStatefulSetsPodReturnsToHoldsItsUser)
   ApplyUser("app", "user: app");
   const Issued first = AwaitIssued("app");
   ApplyStatefulSet(first.secret);
-  std::string revision;
   Eventually("it has a current revision", [&] {
-    revision = StringAt(Get("StatefulSet", "db"), "status", "currentRevision");
-    return !revision.empty();
+    return !StringAt(Get("StatefulSet", "db"), "status", "currentRevision").empty();
   });
 
   Rotate("app", "one");
   const Issued second = AwaitIssued("app", first.secret);
   ApplyStatefulSet(second.secret);
-  AwaitHeldBy("app", "app", ElementsAre("ControllerRevision/" + revision));
+  AwaitHeldBy("app", "app", ElementsAre("StatefulSet/db"));
+  Consistently("it stays", [&] { return rabbit().Users().contains("app"); }, kPastQuietPeriod);
   EXPECT_TRUE(CanLogIn(first));
 
   Delete("StatefulSet", "db");
@@ -58,8 +59,8 @@ TEST_F(RevisionTest, TheOneThatAPartitionedStatefulSetsPodReturnsToHoldsItsUser)
 
 using HoldersTest = AmqpTest;
 
-TEST_F(HoldersTest, RenderedConfigThatTheCacheHasNotSeenHoldsTheUser) {
-  const StalledWatch stalled("configmaps");
+TEST_F(HoldersTest, RenderedConfigHoldsTheUserBeforeTheCacheHasItAndAfterItIsRenderedAgain) {
+  StalledWatch stalled("configmaps");
   sandbox().Restart("gateway", {stalled.flag()});
   AddRabbit();
   ApplyUser("app", "user: app");
@@ -74,9 +75,20 @@ kind: Pod
 metadata: {name: reader}
 spec: {containers: [{name: c, image: i, envFrom: [{configMapRef: {name: rendered}}]}]})");
 
+  const absl::Time created =
+      *ParseTimestamp(StringAt(Get("Pod", "reader"), "metadata", "creationTimestamp"));
+  Eventually("the pod's second has ended",
+             [&] { return absl::Now() > created + absl::Seconds(1); });
+
   Rotate("app", "one");
+  const Issued second = AwaitIssued("app", first.secret);
   AwaitHeldBy("app", "app", ElementsAre("Pod/reader"));
-  EXPECT_TRUE(CanLogIn(first));
+
+  stalled.End();
+  Annotate("ConfigMap", "rendered", marks::kHolds, DumpJson({{"app", second.username}}));
+  Consistently("it stays", [&] { return rabbit().Users().contains("app"); }, kPastQuietPeriod);
+  StopPod("reader");
+  AwaitUsers({second.username});
   sandbox().Kill("gateway");
 }
 
@@ -118,10 +130,9 @@ TEST_F(HoldersTest, AClientThatABrokerOutageCutOffGetsTimeToComeBack) {
   AwaitHeldBy("app", "app", ElementsAre(StartsWith("Connection/")));
 
   proxy.Intercept([](const ProxiedRequest&) { return Fault{.drop_request = true}; });
-  AwaitReason("AMQPServer", "rabbit", "ConnectionLost");
+  AwaitReason("AMQPUser", "app", "ConnectionLost");
   client.reset();
   proxy.Intercept(nullptr);
-  AwaitReady("AMQPServer", "rabbit");
   AwaitReady("AMQPUser", "app");
   Consistently(
       "its user stays", [&] { return rabbit().Users().contains("app"); }, kPastQuietPeriod);

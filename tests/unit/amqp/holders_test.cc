@@ -48,6 +48,18 @@ TEST(Holders, ADroppedVhostIsHeldThroughItsSecretsOrByPodsFromBeforeTheirSuccess
               ElementsAre("by-secret", "earlier"));
 }
 
+TEST(Holders, APodFromBeforeARotationHoldsThroughConfigThatWasRenderedAgainInPlace) {
+  EXPECT_THAT(HoldersOf(R"(
+      username: "u" replace_time {seconds: 21}
+      configs {reference {kind: "Secret" name: "conf"} username: "u-2" changes_in_place: true}
+      configs {reference {kind: "Secret" name: "conf-v2"} username: "u-2"}
+      consumers {name: "earlier" create_time {seconds: 19} references {kind: "Secret" name: "conf"}}
+      consumers {name: "later" create_time {seconds: 20} references {kind: "Secret" name: "conf"}}
+      consumers {name: "v2" create_time {seconds: 19} references {kind: "Secret" name: "conf-v2"}}
+      consumers {name: "template" references {kind: "Secret" name: "conf"}})"),
+              ElementsAre("earlier"));
+}
+
 std::vector<std::string> HoldersThroughACopy(std::string_view changed, std::string_view replaced) {
   const std::string_view copy = R"(references {kind: "Secret" name: "copy"})";
   return HoldersOf(absl::StrCat("username: 'u' ", replaced,
