@@ -7,7 +7,7 @@
 
 namespace lockstep::rpc {
 namespace {
-constexpr std::string_view kPayload = "lockstep.dev/retry-after";
+constexpr std::string_view kPayload = "lockstep/retry-after";
 }  // namespace
 
 absl::Status WithRetryAfter(absl::Status status, absl::Duration wait) {

@@ -147,8 +147,7 @@ class Planner {
                          history_.usernames().size() >= kMostCredentials;
     if (!is_full) return absl::OkStatus();
     return Refused(kTooManyCredentials, "no credential is issued while ", kMostCredentials,
-                   " earlier ones remain; release what holds them, or stop what deletes their "
-                   "Secrets");
+                   " earlier ones remain; release what holds them, or stop what deletes them");
   }
 
   absl::Status PlanCurrent() {
