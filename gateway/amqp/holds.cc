@@ -173,7 +173,9 @@ std::vector<Scope> ScopesFor(const std::vector<HoldQuery>& queries) {
 absl::StatusOr<Consumers> ListConsumers(Runtime& runtime, const Scope& scope) {
   Consumers consumers(scope.ns);
   const auto add = [&](kube::Consumer consumer) { consumers.Add(std::move(consumer)); };
-  if (scope.with_templates) RETURN_IF_ERROR(kube::ForEachWorkload(runtime.client(), scope.ns, add));
+  if (scope.with_templates) {
+    RETURN_IF_ERROR(kube::ForEachWorkload(runtime.client(), {.ns = scope.ns}, add));
+  }
   const std::string selector = scope.node.empty() ? "" : "spec.nodeName=" + scope.node;
   RETURN_IF_ERROR(
       kube::ForEachPod(runtime.client(), {.ns = scope.ns, .field_selector = selector}, add));
