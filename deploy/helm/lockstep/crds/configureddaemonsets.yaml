@@ -1,3 +1,6 @@
+# A rule with optionalOldSelf accepts a value that has not changed, so that an object which was stored
+# without the rule can still be updated, revoked and deleted. Inside a list that has no keys, the API
+# server does the same for as long as the whole list is unchanged.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -92,10 +95,25 @@ spec:
                     type: string
                     minLength: 1
                     maxLength: 990
+                    x-kubernetes-validations:
+                    - rule: self.matches('(?s)[{].*node') || oldSelf.hasValue() && oldSelf.value() == self
+                      optionalOldSelf: true
+                      message: it would be the same on every node; put {{ node.name }} in it, or leave it out
                   vhosts:
                     description: All rights on "/" if empty. The first goes into the Secret.
                     type: array
                     maxItems: 64
+                    x-kubernetes-validations:
+                    - rule: >-
+                        self.all(v, v.name != '.' && v.name != '..')
+                        || oldSelf.hasValue() && oldSelf.value() == self
+                      optionalOldSelf: true
+                      message: RabbitMQ's management API cannot address a vhost named . or ..
+                    - rule: >-
+                        self.all(v, self.exists_one(w, w.name == v.name))
+                        || oldSelf.hasValue() && oldSelf.value() == self
+                      optionalOldSelf: true
+                      message: a vhost is listed twice
                     items:
                       type: object
                       required: [name]
@@ -148,6 +166,12 @@ spec:
                     description: RabbitMQ user tags. The server's allow.tags must list each.
                     type: array
                     maxItems: 32
+                    x-kubernetes-validations:
+                    - rule: >-
+                        self.all(t, t != 'protected' && !t.startsWith('lockstep:'))
+                        || oldSelf.hasValue() && oldSelf.value() == self
+                      optionalOldSelf: true
+                      message: 'the tag protected, and those that start with lockstep:, are reserved'
                     items: {type: string, minLength: 1, maxLength: 255}
                   limits:
                     description: Limits for each of its broker users. None if unset.
@@ -176,6 +200,11 @@ spec:
                         x-kubernetes-validations:
                           - rule: self.matches('^([0-9]+([.][0-9]+)?[hms])+$')
                             message: must be in hours, minutes or seconds, such as 720h or 1m30s
+                          - rule: >-
+                              !self.matches('^([0-9]+([.][0-9]+)?[hms])+$') || duration(self) >= duration('1s')
+                              || oldSelf.hasValue() && oldSelf.value() == self
+                            optionalOldSelf: true
+                            message: must be at least 1s
                       deadline:
                         description: This long after its successor's proof, an old user goes regardless.
                         type: string
@@ -259,6 +288,9 @@ spec:
                           items:
                             type: object
                             required: [key, operator]
+                            x-kubernetes-validations:
+                            - rule: "self.operator in ['Exists', 'DoesNotExist'] ? !has(self.values) || size(self.values) == 0 : has(self.values) && size(self.values) > 0"
+                              message: Exists and DoesNotExist take no values, and the other operators need them
                             properties:
                               key: {type: string}
                               operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist, Gt, Lt]}
@@ -326,7 +358,7 @@ spec:
                       minProperties: 1
                       additionalProperties: {type: string}
               rollout:
-                description: How running pods are replaced. A node without a pod gets the newest at once.
+                description: How nodes get a change. A new node gets the newest at once, and a lost pod returns as it was.
                 type: object
                 properties:
                   strategy:
@@ -344,7 +376,7 @@ spec:
                     format: int32
                     minimum: 0
                   paused:
-                    description: Replace no running pod.
+                    description: Change no node, except to mend one that this rollout broke.
                     type: boolean
                   perDomain:
                     description: A second budget, for each value of a node label.
@@ -361,7 +393,7 @@ spec:
                         minimum: 1
                         pattern: '^(100|[1-9][0-9]?)%$'
                   canary:
-                    description: The nodes that go first. The rest wait until these have stayed Ready.
+                    description: The nodes that get each change first. The rest wait until these have stayed Ready with it.
                     type: object
                     required: [nodes]
                     properties:
@@ -393,6 +425,11 @@ spec:
                     x-kubernetes-validations:
                       - rule: self.matches('^([0-9]+([.][0-9]+)?[hms])+$')
                         message: must be in hours, minutes or seconds, such as 720h or 1m30s
+                      - rule: >-
+                          !self.matches('^([0-9]+([.][0-9]+)?[hms])+$') || duration(self) >= duration('1s')
+                          || oldSelf.hasValue() && oldSelf.value() == self
+                        optionalOldSelf: true
+                        message: must be at least 1s
                   before:
                     description: When it runs. Before a removal only, if unset.
                     type: array
@@ -401,7 +438,8 @@ spec:
               removalLimit:
                 description: >-
                   How many nodes may be removed in an hour without approval: a count, or a percentage
-                  of the fleet. If unset, 25% but at least 10.
+                  of the fleet. If unset, fewer than half of a fleet of up to 20, then 10 or 25%,
+                  whichever is more, and always at least 1.
                 x-kubernetes-int-or-string: true
                 minimum: 0
                 pattern: '^(100|[1-9]?[0-9])%$'
