@@ -28,7 +28,7 @@ lockstep_library(cli cli apply gateway_daemonset naming nodes)
 lockstep_program(lockstep cli cli)
 
 lockstep_proto(nodes common_proto)
-lockstep_library(nodes services/nodes nodes_proto rpc)
+lockstep_library(nodes services/nodes nodes_proto manifest rpc)
 lockstep_program(lockstep-nodes services/nodes nodes)
 
 lockstep_library(gateway_core gateway/core kube rpc)

@@ -11,11 +11,13 @@
 #include "gateway/core/conditions.h"
 #include "gateway/daemonset/assess.h"
 #include "gateway/daemonset/node.h"
+#include "gateway/daemonset/saved_pod_page.h"
 #include "lib/base/crypto.h"
 #include "lib/base/marks.h"
 #include "services/naming/naming.h"
 #include "services/nodes/place.h"
 #include "services/nodes/plan_node.h"
+#include "services/nodes/soaks.h"
 
 namespace lockstep::cli {
 namespace {
@@ -23,6 +25,8 @@ namespace {
 using gateway::daemonset::Assessment;
 using gateway::daemonset::Children;
 using gateway::daemonset::Inputs;
+using gateway::daemonset::SavedPod;
+using gateway::daemonset::SavedPodPage;
 using gateway::daemonset::State;
 
 constexpr const char* kMask = "********";
@@ -45,6 +49,16 @@ absl::StatusOr<std::shared_ptr<const T>> ReadOwned(const Cluster& cluster,
   return std::make_shared<const T>(manifest);
 }
 
+absl::StatusOr<std::optional<SavedPod>> ReadSavedPod(const Cluster& cluster,
+                                                     const Options& options) {
+  for (int number = 0;; ++number) {
+    const kube::Key key{cluster.ns, SavedPodPage::SecretName(options.set, number)};
+    ASSIGN_OR_RETURN(const Json secret, cluster.client.Find(kube::kSecrets, key));
+    auto saved = SavedPodPage::FromData(*gateway::DecodeData(secret)).Get(options.node);
+    if (saved || secret.is_null()) return saved;
+  }
+}
+
 absl::StatusOr<Children> ReadChildren(const Cluster& cluster, const Options& options) {
   const std::string owner = gateway::OwnerMark(kube::kConfiguredDaemonSets, options.set);
   const std::string name =
@@ -62,6 +76,7 @@ absl::StatusOr<Children> ReadChildren(const Cluster& cluster, const Options& opt
                                                 gateway::OwnerMark(kube::kAmqpUsers, name)));
     if (secret != nullptr) children.credential = secret->credential;
   }
+  ASSIGN_OR_RETURN(children.saved, ReadSavedPod(cluster, options));
   if (children.pod == nullptr) return children;
   for (const manifest::Reference& reference : children.pod->references) {
     const kube::Resource& resource = gateway::daemonset::ConfigResource(reference.kind);
@@ -137,6 +152,12 @@ void Mask(Inputs& inputs, Children& children) {
   children.credential = PackedMap(credential);
 }
 
+std::string WaitingFor(const Inputs& inputs, const nodes::v1::Report& report) {
+  const bool soaking = gateway::ReadHealth(inputs.set->conditions).reason != "Paused" &&
+                       nodes::WaitsForSoak(inputs.state.record, report);
+  return soaking ? "the canaries' soak" : report.waiting_for();
+}
+
 Json Describe(const Inputs& inputs, const Assessment& real, const Assessment& masked) {
   const nodes::v1::Fit& fit = real.placement.fit();
   const nodes::v1::Report& report = real.step.report();
@@ -152,7 +173,7 @@ Json Describe(const Inputs& inputs, const Assessment& real, const Assessment& ma
       {"username", children.user == nullptr ? "" : StringAt(children.user->status, "username")},
       {"updated", report.updated()},
       {"available", report.available()},
-      {"waitingFor", report.waiting_for()},
+      {"waitingFor", WaitingFor(inputs, report)},
       {"problem", report.problem().message()},
       {"setStatus", absl::StrCat(health.reason, ": ", health.message)},
       {"values", Json::array()},

@@ -76,6 +76,16 @@ std::string PodState(const gateway::Pod& pod) {
   return pod.trouble.empty() ? "NotReady" : pod.trouble;
 }
 
+// A set's status lists only its gravest problems, so each pod speaks for itself too.
+Json Describe(const gateway::Pod& pod) {
+  Json node = {
+      {"pod", pod.key.name}, {"state", PodState(pod)}, {"created", FormatTimestamp(pod.created)}};
+  if (pod.deleting || pod.ready_since) return node;
+  const std::string& why = pod.pending_reason.empty() ? pod.trouble : pod.pending_reason;
+  node["problem"] = why.empty() ? "its pod is not Ready yet" : why;
+  return node;
+}
+
 // An entry for each node that has a pod, a user or a problem.
 absl::StatusOr<Json> ReadNodes(const Cluster& cluster, const Json& summary) {
   std::map<std::string, Json> nodes;
@@ -86,10 +96,7 @@ absl::StatusOr<Json> ReadNodes(const Cluster& cluster, const Json& summary) {
                       .ForEach(kube::kPods, children,
                                [&](const Json& manifest) {
                                  const gateway::Pod pod(manifest);
-                                 nodes[std::string(pod.Mark(marks::kNode))] = {
-                                     {"pod", pod.key.name},
-                                     {"state", PodState(pod)},
-                                     {"created", FormatTimestamp(pod.created)}};
+                                 nodes[std::string(pod.Mark(marks::kNode))] = Describe(pod);
                                })
                       .status());
   RETURN_IF_ERROR(cluster.client

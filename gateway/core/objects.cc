@@ -7,6 +7,7 @@
 #include "absl/strings/strip.h"
 #include "gateway/core/saved_holds.h"
 #include "lib/base/marks.h"
+#include "lib/base/text.h"
 #include "lib/base/time.h"
 #include "lib/manifest/digest.h"
 #include "lib/manifest/state.h"
@@ -35,6 +36,26 @@ std::string PodTrouble(const Json& status) {
   for (const char* list : {"initContainerStatuses", "containerStatuses"}) {
     for (const Json& container : At(status, list)) {
       if (std::string trouble = ContainerTrouble(container); !trouble.empty()) return trouble;
+    }
+  }
+  return "";
+}
+
+std::string PendingReason(const Json& status) {
+  constexpr size_t kLongest = 300;
+  const auto words_of = [](const Json& state) {
+    return Abbreviate(absl::StrCat(StringAt(state, "reason"), ": ", StringAt(state, "message")),
+                      kLongest);
+  };
+  const Json& scheduled = manifest::FindCondition(status, "PodScheduled");
+  if (StringAt(scheduled, "status") == "False") return words_of(scheduled);
+  for (const char* list : {"initContainerStatuses", "containerStatuses"}) {
+    for (const Json& container : At(status, list)) {
+      const Json& waiting = At(container, "state", "waiting");
+      // The message of a crash loop only counts the backoff, and would change the set's status.
+      const bool says_why = !StringAt(waiting, "message").empty() &&
+                            StringAt(waiting, "reason") != "CrashLoopBackOff";
+      if (says_why) return words_of(waiting);
     }
   }
   return "";
@@ -109,6 +130,9 @@ std::vector<std::string> Marked::IndexTerms() const {
   }
   for (const auto& [amqp_user, username] : Held()) terms.push_back(Holds({key.ns, amqp_user}));
   for (const SavedHold& hold : SavedHoldsOf(*this)) terms.push_back(hold.Term());
+  if (!Mark(kSavedHolds).empty()) {
+    if (const auto set = Owner(kube::kConfiguredDaemonSets)) terms.push_back(SavedPodsOf(*set));
+  }
   return terms;
 }
 
@@ -132,14 +156,15 @@ Pod::Pod(const Json& manifest)
   const Json& status = At(manifest, "status");
   const std::string& phase = StringAt(status, "phase");
   finished = manifest::HasEnded(manifest);
-  if (!finished && manifest::IsTrue(status, "Ready")) {
-    const Json& ready = manifest::FindCondition(status, "Ready");
-    ready_since = ParseTimestamp(StringAt(ready, "lastTransitionTime")).value_or(created);
-  }
+  const std::optional<absl::Time> transition =
+      ParseTimestamp(StringAt(manifest::FindCondition(status, "Ready"), "lastTransitionTime"));
+  if (!finished && manifest::IsTrue(status, "Ready")) ready_since = transition.value_or(created);
   if (finished) {
     trouble = StringAt(status, "reason").empty() ? phase : StringAt(status, "reason");
   } else if (!ready_since) {
     trouble = PodTrouble(status);
+    pending_reason = PendingReason(status);
+    unready_since = transition;
   }
 }
 
@@ -182,6 +207,14 @@ Custom::Custom(Json source)
 std::vector<std::string> Custom::IndexTerms() const {
   std::vector<std::string> terms = Marked::IndexTerms();
   AddReferenceTerms(spec, key.ns, terms);
+  if (kind == kube::kConfiguredDaemonSets.kind) {
+    const Json set = {{"apiVersion", marks::kApiVersion}, {"spec", spec}};
+    for (const manifest::Reference& reference : manifest::References(set)) {
+      terms.push_back(RefersTo(reference, key.ns));
+    }
+    std::ranges::sort(terms);
+    terms.erase(std::ranges::unique(terms).begin(), terms.end());
+  }
   if (const std::string& username = StringAt(status, "username"); !username.empty()) {
     terms.push_back(Publishes(username));
   }

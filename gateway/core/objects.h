@@ -67,6 +67,10 @@ struct Pod : Marked {
   std::optional<absl::Time> ready_since;
   // Why it is not ready, if that is more than still starting: "CrashLoopBackOff", say.
   std::string trouble;
+  // The scheduler's or the kubelet's words for why it has not started, if they gave any.
+  std::string pending_reason;
+  // When its Ready condition last changed, if that is not true.
+  std::optional<absl::Time> unready_since;
   std::vector<manifest::Reference> references;
 };
 
@@ -87,7 +91,8 @@ std::shared_ptr<const StringMap> DecodeData(const Json& secret_or_config_map);
 // One of our own kinds. There may be thousands, so of its metadata it keeps only what is read.
 struct Custom : Marked {
   explicit Custom(Json source);
-  // Also RefersTo() each Secret, ConfigMap and AMQPServer that its spec names in a reference.
+  // Also RefersTo() each Secret, ConfigMap and AMQPServer that its spec names in a reference,
+  // and each that a set's pod template uses.
   std::vector<std::string> IndexTerms() const override;
 
   bool HasFinalizer() const;

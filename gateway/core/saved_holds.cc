@@ -7,6 +7,8 @@
 
 namespace lockstep::gateway {
 
+std::string SavedPodsOf(const kube::Key& set) { return "p " + set.ToString(); }
+
 std::string SavedHold::Term() const {
   return absl::StrCat("s ", amqp_user.ToString(), " ", username);
 }

@@ -16,6 +16,9 @@ namespace lockstep::gateway {
 // is stored in users' clusters, so it may not change.
 inline constexpr const char* kSavedHolds = "lockstep.dev/saved-holds";
 
+// The index term that finds the Secrets with this set's saved pods.
+std::string SavedPodsOf(const kube::Key& set);
+
 struct SavedHold {
   // The index term that finds the Secrets which have this hold.
   std::string Term() const;

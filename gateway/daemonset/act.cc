@@ -1,10 +1,11 @@
 #include "gateway/daemonset/act.h"
 
 #include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "gateway/daemonset/prove.h"
 #include "lib/base/crypto.h"
 #include "lib/base/log.h"
 #include "lib/base/marks.h"
-#include "lib/kube/error.h"
 #include "lib/manifest/references.h"
 #include "lib/rpc/convert.h"
 
@@ -13,12 +14,18 @@ namespace {
 
 namespace v1 = nodes::v1;
 
+// With its fraction of a second, since it is compared with the start of a rollout.
+std::string PreciseNow() {
+  return absl::FormatTime(absl::RFC3339_full, absl::Now(), absl::UTCTimeZone());
+}
+
 class Actor {
  public:
-  Actor(const World& world, const Inputs& inputs, const Assessment& node, const Node* planned_with)
-      : world_(world),
-        runtime_(world.runtime),
-        set_(*inputs.set),
+  Actor(const Batch& batch, const Assessment& node, const Node* planned_with)
+      : batch_(batch),
+        world_(batch.world),
+        runtime_(world_.runtime),
+        set_(*batch.inputs.set),
         node_(node),
         children_(node.children),
         planned_with_(planned_with) {}
@@ -41,13 +48,15 @@ class Actor {
       case v1::ACTION_CREATE_CONFIGS:
         return CreateConfigs();
       case v1::ACTION_COLLECT_CONFIGS:
-        return DeleteConfigs(node_.collectable);
+        return DeleteUnused(node_.collectable).status();
       case v1::ACTION_DELETE_CONFIGS:
-        return DeleteConfigs(children_.configs);
+        return DeleteConfigs();
       case v1::ACTION_PROVE_POD:
-        return ProvePod();
+        return ProvePod(batch_, node_);
       case v1::ACTION_CREATE_POD:
         return Create(runtime_.pods(), node_.successor.pod);
+      case v1::ACTION_RESTORE_POD:
+        return Create(runtime_.pods(), children_.saved->Manifest(set_.key, children_.node));
       case v1::ACTION_DELETE_POD:
         return Delete(runtime_.pods(), *children_.pod);
       case v1::ACTION_FORCE_DELETE_POD:
@@ -69,10 +78,14 @@ class Actor {
   }
 
   absl::Status Reparent() const {
-    const Json patch = Parentage(set_, node_.placement.fit().node_uid());
+    // It is empty until the Node has joined.
+    const std::string& node_uid = node_.placement.fit().node_uid();
+    const Json patch = Parentage(set_, node_uid);
     const auto reparent = [&](kube::Informer& cache, const Marked* child) {
-      return child == nullptr || child->controller_uid == set_.uid ? absl::OkStatus()
-                                                                   : Patch(cache, *child, patch);
+      if (child == nullptr) return absl::OkStatus();
+      const bool node_has_joined = child->Mark(marks::kNodeUid).empty() && !node_uid.empty();
+      const bool is_done = child->controller_uid == set_.uid && !node_has_joined;
+      return is_done ? absl::OkStatus() : Patch(cache, *child, patch);
     };
     RETURN_IF_ERROR(reparent(runtime_.amqp_users(), children_.user.get()));
     for (const Version& version : children_.configs) {
@@ -87,6 +100,7 @@ class Actor {
     Json user = {{"metadata", {{"finalizers", Json::array({marks::kFinalizer})}}},
                  {"spec", node_.successor.user_spec}};
     MarkAsChild(user, kube::kAmqpUsers, set_.key, children_.node);
+    user["metadata"]["annotations"][kUpdatedAt] = PreciseNow();
     if (const std::string_view rotate = set_.Mark(marks::kRotate); !rotate.empty()) {
       user["metadata"]["annotations"][kSetRotate] = rotate;
     }
@@ -102,6 +116,7 @@ class Actor {
     const Json::json_pointer metadata("/metadata");
     put(metadata / "resourceVersion", user.resource_version);
     put(Json::json_pointer("/spec"), node_.successor.user_spec);
+    put(metadata / "annotations" / kUpdatedAt, PreciseNow());
     if (rotate) {
       const std::string_view asked = set_.Mark(marks::kRotate);
       put(metadata / "annotations" / kSetRotate, asked);
@@ -120,34 +135,28 @@ class Actor {
     return absl::OkStatus();
   }
 
-  absl::Status DeleteConfigs(const std::vector<Version>& versions) const {
-    if (versions.empty()) return absl::OkStatus();
+  // Returns why one of them stays, or nothing if none does.
+  absl::StatusOr<std::string> DeleteUnused(const std::vector<Version>& versions) const {
+    std::string kept;
+    if (versions.empty()) return kept;
     RETURN_IF_ERROR(runtime_.pods().Refresh(ChildKey(set_.key, children_.node)).status());
     for (const Version& version : versions) {
-      if (const auto pod = world_.UserOf(version)) {
-        return WithReason(absl::FailedPreconditionError(
-                              absl::StrCat(version.resource->kind, " ", version.config->key.name,
-                                           " stays until pod ", pod->key.name, " is gone")),
-                          "ConfigInUse");
-      }
-      if (!version.config->deleting) {
+      ASSIGN_OR_RETURN(std::string user, batch_.config_users.UserOf(version));
+      if (const auto pod = world_.UserOf(version)) user = "Pod/" + pod->key.name;
+      if (!user.empty()) {
+        kept = absl::StrCat(version.resource->kind, " ", version.config->key.name, " stays while ",
+                            user, " uses it");
+      } else if (!version.config->deleting) {
         RETURN_IF_ERROR(Delete(world_.CacheOf(*version.resource), *version.config));
       }
     }
-    return absl::OkStatus();
+    return kept;
   }
 
-  // Validation and admission come before the check of the name, which the old pod still has. Its
-  // share of a quota is about to be free, too.
-  absl::Status ProvePod() const {
-    const absl::Status status =
-        runtime_.client()
-            .Create(kube::kPods, Parented(node_.successor.pod), {.dry_run = true})
-            .status();
-    if (absl::IsAlreadyExists(status) || ReasonOf(status) == kube::kQuotaExceeded) {
-      return absl::OkStatus();
-    }
-    return WithContext(status, "the new pod would be refused, so the old one stays");
+  absl::Status DeleteConfigs() const {
+    ASSIGN_OR_RETURN(const std::string kept, DeleteUnused(children_.configs));
+    if (kept.empty()) return absl::OkStatus();
+    return WithReason(absl::FailedPreconditionError(kept), "ConfigInUse");
   }
 
   // The garbage collector may have finished orphaning the children before the caches show it. One
@@ -170,8 +179,7 @@ class Actor {
     ASSIGN_OR_RETURN(Json job, ParseJson(node_.step.drain_job()));
     std::map<manifest::Reference, std::string> names;
     for (const Version& version : children_.configs) {
-      const std::string base(version.config->Mark(marks::kVersionOf));
-      std::string& name = names[{version.resource->kind, base}];
+      std::string& name = names[version.PlainReference()];
       if (version.in_use || name.empty()) name = version.config->key.name;
     }
     MarkAsChild(job, kube::kJobs, set_.key, children_.node);
@@ -180,18 +188,16 @@ class Actor {
     return Create(world_.jobs, std::move(job));
   }
 
-  Json Parented(Json manifest) const {
-    manifest.merge_patch(Parentage(set_, node_.placement.fit().node_uid()));
-    return manifest;
-  }
-
   // Names are deterministic, so finding our own object there means that an earlier try landed.
   template <typename T>
   absl::Status Create(kube::Cache<T>& cache, Json manifest) const {
     const kube::Key key = kube::Key::Of(manifest);
     std::shared_ptr<const T> existing = cache.Get(key);
     if (existing == nullptr) {
-      const absl::Status status = cache.Create(Parented(std::move(manifest))).status();
+      manifest.merge_patch(Parentage(set_, node_.placement.fit().node_uid()));
+      const absl::StatusOr<std::shared_ptr<const T>> created = cache.Create(manifest);
+      const absl::Status status =
+          created.ok() ? CheckMarksKept(manifest, **created) : created.status();
       if (!absl::IsAlreadyExists(status)) return Logged(status, "creating", cache, key);
       ASSIGN_OR_RETURN(existing, cache.Refresh(key));
     }
@@ -224,6 +230,7 @@ class Actor {
     return WithContext(status, absl::StrCat(verb, " ", cache.resource().kind, " ", key.name));
   }
 
+  const Batch& batch_;
   const World& world_;
   Runtime& runtime_;
   const Custom& set_;
@@ -234,9 +241,8 @@ class Actor {
 
 }  // namespace
 
-v1::Failure Act(const World& world, const Inputs& inputs, const Assessment& node,
-                const Node* planned_with) {
-  const Actor actor(world, inputs, node, planned_with);
+v1::Failure Act(const Batch& batch, const Assessment& node, const Node* planned_with) {
+  const Actor actor(batch, node, planned_with);
   v1::Failure failure;
   for (const int action : node.step.actions()) {
     const absl::Status status = actor.Do(static_cast<v1::Action>(action));

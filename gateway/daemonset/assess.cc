@@ -29,6 +29,21 @@ v1::PodState Describe(const Pod& pod) {
   state.set_terminating(pod.deleting);
   state.set_finished(pod.finished);
   state.set_trouble(pod.trouble);
+  state.set_pending_reason(pod.pending_reason);
+  if (pod.unready_since) *state.mutable_unready_time() = rpc::ToProto(*pod.unready_since);
+  return state;
+}
+
+v1::SavedPod Describe(const SavedPod& saved, const Children& children) {
+  v1::SavedPod state;
+  state.set_hash(saved.hash);
+  state.set_revision(saved.revision);
+  state.mutable_traits()->insert(saved.traits.begin(), saved.traits.end());
+  state.set_selector_digest(saved.selector_digest);
+  state.set_credential_differs(children.user != nullptr && !saved.credential.empty() &&
+                               saved.credential != StringAt(children.user->status, "secretName"));
+  if (saved.update_time) *state.mutable_update_time() = rpc::ToProto(*saved.update_time);
+  state.set_restorable(children.restorable);
   return state;
 }
 
@@ -53,6 +68,9 @@ v1::UserState Describe(const Custom& user) {
   }
   if (user.deleting && seen) state.set_deletion_message(health.message);
   state.set_set_rotate(user.Mark(kSetRotate));
+  if (const auto updated = ParseTimestamp(user.Mark(kUpdatedAt))) {
+    *state.mutable_update_time() = rpc::ToProto(*updated);
+  }
   return state;
 }
 
@@ -99,9 +117,11 @@ v1::Instance Describe(const Assessment& node, const Custom& set, const Ledger& l
   if (children.pod != nullptr) *instance.mutable_pod() = Describe(*children.pod);
   if (children.user != nullptr) *instance.mutable_user() = Describe(*children.user);
   if (children.drain != nullptr) *instance.mutable_drain() = Describe(*children.drain, ledger);
+  if (children.saved) *instance.mutable_saved_pod() = Describe(*children.saved, children);
   instance.set_has_configs(!children.configs.empty());
   for (const Marked* child : children.All()) {
     if (child->Mark(marks::kNodeUid) != instance.fit().node_uid()) instance.set_other_machine(true);
+    if (child->Mark(marks::kNodeUid).empty()) instance.set_awaits_node(true);
     if (child->controller_uid != set.uid) instance.set_orphaned(true);
   }
   *instance.mutable_successor() = Describe(node.successor, children);

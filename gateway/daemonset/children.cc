@@ -17,6 +17,12 @@ Job::Job(const Json& manifest) : Marked(manifest) {
   if (manifest::IsTrue(status, "Failed")) outcome = DrainState::OUTCOME_FAILED;
 }
 
+manifest::Reference Version::Reference() const { return {resource->kind, config->key.name}; }
+
+manifest::Reference Version::PlainReference() const {
+  return {resource->kind, std::string(config->Mark(marks::kVersionOf))};
+}
+
 std::vector<const Marked*> Children::All() const {
   std::vector<const Marked*> all = {pod.get(), user.get(), drain.get()};
   std::erase(all, nullptr);
@@ -48,6 +54,21 @@ Json Parentage(const Custom& set, const std::string& node_uid) {
   return {{"metadata",
            {{"ownerReferences", Json::array({ControllerReference(set)})},
             {"annotations", {{marks::kNodeUid, node_uid}}}}}};
+}
+
+absl::Status CheckMarksKept(const Json& sent, const Marked& stored) {
+  const auto edited = [](std::string_view what) {
+    return WithReason(
+        absl::FailedPreconditionError(absl::StrCat("admission changed its ", what,
+                                                   "; make the webhook or policy leave that")),
+        "AdmissionEdited");
+  };
+  const Marked wanted(sent);
+  if (stored.controller_uid != wanted.controller_uid) return edited("owner reference");
+  for (const auto& [name, value] : wanted.marks.Unpack()) {
+    if (stored.Mark(name) != value) return edited("annotation " + name);
+  }
+  return absl::OkStatus();
 }
 
 }  // namespace lockstep::gateway::daemonset

@@ -2,10 +2,12 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "gateway/core/objects.h"
+#include "gateway/daemonset/saved_pod.h"
 #include "lib/base/json.h"
 #include "lockstep/nodes/v1/instance.pb.h"
 
@@ -16,6 +18,8 @@ inline constexpr const char* kPodHash = "lockstep.dev/pod-hash";
 inline constexpr const char* kRevision = "lockstep.dev/revision";
 // On the child AMQPUser: the set's rotate annotation that it has answered.
 inline constexpr const char* kSetRotate = "lockstep.dev/set-rotate";
+// On the child AMQPUser: when the set last made or changed it.
+inline constexpr const char* kUpdatedAt = "lockstep.dev/updated-at";
 // On the drain Job: what it drains for.
 inline constexpr const char* kDrainPurpose = "lockstep.dev/drain";
 
@@ -30,9 +34,13 @@ inline const kube::Resource& ConfigResource(std::string_view kind) {
 }
 
 struct Version {
+  // How a pod refers to it, and how the pod template does.
+  manifest::Reference Reference() const;
+  manifest::Reference PlainReference() const;
+
   const kube::Resource* resource;
   std::shared_ptr<const Config> config;
-  // A pod that has not ended refers to it.
+  // A pod that has not ended refers to it, or the saved pod does.
   bool in_use = false;
 };
 
@@ -47,6 +55,10 @@ struct Children {
   std::vector<Version> configs;
   // The data of the Secret that `user` has published. Empty if there is none.
   PackedMap credential;
+  // The last pod that the node ran.
+  std::optional<SavedPod> saved;
+  // No pod runs, and the configs and credentials of `saved` still exist.
+  bool restorable = false;
 };
 
 // The key of a node's pod, AMQPUser and drain Job. It does not depend on the revision, so the API
@@ -59,5 +71,9 @@ void MarkAsChild(Json& manifest, const kube::Resource& resource, const kube::Key
 
 // A merge patch with the marks that a restore changes: the UIDs of the set and the Node.
 Json Parentage(const Custom& set, const std::string& node_uid);
+
+// Admission may edit what we create, but without our annotations and owner reference we would not
+// know it for ours, and would replace it for ever. The reason of the error is AdmissionEdited.
+absl::Status CheckMarksKept(const Json& sent, const Marked& stored);
 
 }  // namespace lockstep::gateway::daemonset

@@ -21,8 +21,8 @@ auto Calling(std::shared_ptr<Client> client, Method method) {
 
 // Most of a pod's updates, such as its being scheduled, change no plan.
 auto Relevant(const Pod& pod) {
-  return std::tie(pod.deleting, pod.finished, pod.ready_since, pod.trouble, pod.marks,
-                  pod.controller_uid);
+  return std::tie(pod.deleting, pod.finished, pod.ready_since, pod.trouble, pod.pending_reason,
+                  pod.marks, pod.controller_uid);
 }
 
 }  // namespace
@@ -37,6 +37,7 @@ absl::StatusOr<std::unique_ptr<Controller>> Controller::Make(Runtime& runtime, r
   const auto to_nodes = std::make_shared<rpc::Client<Inventory>>(std::move(nodes_client));
   Deciders deciders{.place_nodes = Calling(to_nodes, &Inventory::Stub::PlaceNodes),
                     .plan_nodes = Calling(to_nodes, &Inventory::Stub::PlanNodes),
+                    .check_pod = Calling(to_nodes, &Inventory::Stub::CheckPod),
                     .plan_fleet = Calling(to_nodes, &Inventory::Stub::PlanFleet),
                     .render = Calling(to_naming, &Naming::Stub::Render),
                     .name_versions = Calling(to_naming, &Naming::Stub::NameVersions),
@@ -97,7 +98,13 @@ void Controller::OnChild(const Marked& child) {
 
 void Controller::OnConfig(const kube::Resource& resource, const Config& config) {
   OnChild(config);
-  for (const auto& set : world_.sets.Find(RefersTo(resource, config.key))) queue_.Add(set->key);
+  for (const auto& set : world_.sets.Find(RefersTo(resource, config.key))) {
+    const absl::MutexLock lock(mu_);
+    if (const auto fleet = fleets_.find(set->key); fleet != fleets_.end()) {
+      fleet->second->TouchUnproven();
+    }
+    queue_.Add(set->key);
+  }
 }
 
 absl::StatusOr<absl::Duration> Controller::Reconcile(const kube::Key& key) {

@@ -4,6 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "lockstep/naming/v1/naming.pb.h"
+#include "lockstep/nodes/v1/check.pb.h"
 #include "lockstep/nodes/v1/fleet.pb.h"
 #include "lockstep/nodes/v1/instance.pb.h"
 #include "lockstep/nodes/v1/placement.pb.h"
@@ -18,6 +19,7 @@ struct Deciders {
 
   Call<nodes::v1::PlaceNodesRequest, nodes::v1::PlaceNodesResponse> place_nodes;
   Call<nodes::v1::PlanNodesRequest, nodes::v1::PlanNodesResponse> plan_nodes;
+  Call<nodes::v1::CheckPodRequest, nodes::v1::CheckPodResponse> check_pod;
   Call<nodes::v1::PlanFleetRequest, nodes::v1::PlanFleetResponse> plan_fleet;
   Call<naming::v1::RenderRequest, naming::v1::RenderResponse> render;
   Call<naming::v1::NameVersionsRequest, naming::v1::NameVersionsResponse> name_versions;

@@ -5,8 +5,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "gateway/core/report.h"
-#include "gateway/daemonset/act.h"
 #include "gateway/daemonset/assess.h"
+#include "gateway/daemonset/save.h"
 #include "gateway/daemonset/status.h"
 #include "lib/base/log.h"
 #include "lib/base/marks.h"
@@ -21,6 +21,9 @@ namespace {
 constexpr size_t kWritesAtOnce = 16;
 // Progress is written no more often than this. A change of reason is written at once.
 constexpr absl::Duration kProgressInterval = absl::Seconds(1);
+// Old configs are collected no more often than this, since it takes a survey of the namespace.
+constexpr absl::Duration kCollectionInterval = absl::Seconds(1);
+constexpr absl::Duration kRetrySaving = absl::Seconds(5);
 // The API server calls it invalid when an admission policy refuses an object, and a change of that
 // policy brings no event.
 constexpr absl::Duration kRetryRefusal = absl::Minutes(2);
@@ -37,9 +40,11 @@ bool IsTooLarge(const absl::StatusOr<Assessments>& batch) {
       batch->nodes, [](const Assessment& node) { return rpc::IsTooLarge(node.successor.error); });
 }
 
-bool Reparents(const Assessment& node) {
-  return std::ranges::count(node.step.actions(), nodes::v1::ACTION_REPARENT) > 0;
+bool Plans(const Assessment& node, nodes::v1::Action action) {
+  return std::ranges::count(node.step.actions(), action) > 0;
 }
+
+bool Reparents(const Assessment& node) { return Plans(node, nodes::v1::ACTION_REPARENT); }
 
 // Invalid or missing input is not, since its change brings an event.
 bool IsWorthRetrying(const absl::Status& status) {
@@ -69,6 +74,9 @@ absl::StatusOr<absl::Duration> Fleet::Reconcile(const std::shared_ptr<const Cust
 absl::StatusOr<absl::Duration> Fleet::Pass(const std::shared_ptr<const Custom>& set) {
   ASSIGN_OR_RETURN(const Inputs inputs, world_.ReadInputs(set));
   TouchAll(ledger_.Adopt(inputs.state.record));
+  ASSIGN_OR_RETURN(const std::vector<std::string> loaded, saved_pods_.Load(world_, *set));
+  TouchAll(loaded);
+  if (retry_unproven_.exchange(false)) TouchAll(ledger_.Unproven());
   if (std::string fingerprint = inputs.Fingerprint(); fingerprint != fingerprint_) {
     TouchAll(ledger_.StartOver(world_.NodesOf(*set)));
     fingerprint_ = std::move(fingerprint);
@@ -96,10 +104,11 @@ absl::Status Fleet::WorkOnBatch(const Inputs& inputs) {
   std::vector<Children> children;
   std::vector<std::shared_ptr<const Node>> nodes;
   for (const kube::WorkQueue::Ticket& ticket : tickets) {
-    children.push_back(world_.ChildrenOn(*inputs.set, ticket.key().name));
+    const std::string& node = ticket.key().name;
+    children.push_back(world_.ChildrenOn(*inputs.set, node, saved_pods_.Get(node)));
     nodes.push_back(world_.nodes.Get(ticket.key()));
   }
-  const absl::StatusOr<Assessments> batch =
+  absl::StatusOr<Assessments> batch =
       Assess(deciders_, inputs, ledger_, std::move(children), feed_.revision(), absl::Now());
   if (tickets.size() > 1 && IsTooLarge(batch)) {
     largest_batch_ = tickets.size() / 2;
@@ -108,39 +117,93 @@ absl::Status Fleet::WorkOnBatch(const Inputs& inputs) {
   }
   RETURN_IF_ERROR(batch.status());
   spec_error_ = batch->spec_error;
-  const std::vector<Assessment>& assessed = batch->nodes;
+  std::vector<Assessment>& assessed = batch->nodes;
   if (std::ranges::any_of(assessed, Reparents)) {
     RETURN_IF_ERROR(ConfirmMayAdopt(world_.sets, *inputs.set));
   }
 
-  std::vector<nodes::v1::Failure> failures(tickets.size());
-  std::vector<size_t> busy;
+  PaceCollection(assessed);
+  const std::vector<Outcome> outcomes = Execute(inputs, assessed, nodes);
   for (size_t i = 0; i < tickets.size(); ++i) {
-    if (!assessed[i].step.actions().empty()) busy.push_back(i);
+    Requeue(assessed[i], outcomes[i], Remember(*inputs.set, assessed[i], outcomes[i]), tickets[i]);
+  }
+  return absl::OkStatus();
+}
+
+void Fleet::PaceCollection(std::vector<Assessment>& assessed) {
+  const absl::Time now = MonotonicClock().TimeNow();
+  const absl::Duration wait = collected_at_ + kCollectionInterval - now;
+  for (Assessment& node : assessed) {
+    if (node.collectable.empty()) continue;
+    if (wait <= absl::ZeroDuration()) {
+      collected_at_ = now;
+    } else {
+      node.collectable.clear();
+      *node.step.mutable_recheck_time() =
+          rpc::ToProto(absl::Now() + std::min(wait, UntilRecheck(node.step)));
+    }
+  }
+}
+
+std::vector<Fleet::Outcome> Fleet::Execute(
+    const Inputs& inputs, const std::vector<Assessment>& assessed,
+    const std::vector<std::shared_ptr<const Node>>& nodes) const {
+  ConfigUsers config_users(world_.runtime.client(), inputs.set->key);
+  const Batch batch{world_, deciders_, inputs, ledger_, config_users};
+  std::vector<Outcome> outcomes(assessed.size());
+  std::vector<bool> unsaved(assessed.size());
+  std::vector<size_t> busy;
+  for (size_t i = 0; i < assessed.size(); ++i) {
+    unsaved[i] = NeedsSaving(inputs, assessed[i]);
+    if (unsaved[i] || !assessed[i].step.actions().empty()) busy.push_back(i);
   }
   ParallelFor(busy.size(), kWritesAtOnce, [&](size_t job) {
     const size_t i = busy[job];
-    failures[i] = Act(world_, inputs, assessed[i], nodes[i].get());
-  });
-
-  for (size_t i = 0; i < tickets.size(); ++i) {
     const Assessment& node = assessed[i];
-    const absl::Status failed = rpc::FromProto(failures[i].error());
-    // A plan that was out of date is nobody's problem.
-    if (absl::IsAborted(failed)) failures[i].Clear();
-    if (!failed.ok() && !absl::IsAborted(failed)) {
-      log::Warning("step failed", {{"node", node.children.node}, {"error", failed.message()}});
+    Outcome& outcome = outcomes[i];
+    if (unsaved[i]) outcome.saved = SaveExistingPod(world_, inputs, node);
+    outcome.failure = Act(batch, node, nodes[i].get());
+    if (Plans(node, nodes::v1::ACTION_CREATE_POD) && !outcome.failure.has_error()) {
+      outcome.saved = SaveSuccessor(inputs, node);
     }
-    if (ledger_.Record(node.step, failures[i])) {
-      tickets[i].Succeed(absl::ZeroDuration());
-    } else if (IsWorthRetrying(failed) || IsWorthRetrying(node.successor.error)) {
-      tickets[i].Fail();
-    } else {
-      const absl::Duration retry = failed.ok() ? kUntilChanged : Jittered(kRetryRefusal, 1);
-      tickets[i].Succeed(std::min(retry, UntilRecheck(node.step)));
-    }
+  });
+  return outcomes;
+}
+
+// Returns whether the node needs a new plan because of it.
+bool Fleet::Remember(const Custom& set, const Assessment& node, const Outcome& outcome) {
+  const std::string& name = node.children.node;
+  const std::optional<SavedPod>& last = node.children.saved;
+  bool has_news = false;
+  if (node.step.forget_pod()) {
+    saved_pods_.Erase(name);
+    has_news = last.has_value();
+  } else if (const std::optional<SavedPod> saved = outcome.saved.value_or(std::nullopt);
+             saved && saved != last) {
+    saved_pods_.Put(set.key, name, *saved);
+    has_news = last && last->hash != saved->hash;
   }
-  return absl::OkStatus();
+  // A plan that was out of date is nobody's problem.
+  const bool out_of_date = absl::IsAborted(rpc::FromProto(outcome.failure.error()));
+  return ledger_.Record(node.step, out_of_date ? nodes::v1::Failure() : outcome.failure) ||
+         has_news;
+}
+
+void Fleet::Requeue(const Assessment& node, const Outcome& outcome, bool has_news,
+                    kube::WorkQueue::Ticket& ticket) {
+  absl::Status failed = rpc::FromProto(outcome.failure.error());
+  failed.Update(outcome.saved.status());
+  if (!failed.ok() && !absl::IsAborted(failed)) {
+    log::Warning("step failed", {{"node", node.children.node}, {"error", failed.message()}});
+  }
+  if (has_news) {
+    ticket.Succeed(absl::ZeroDuration());
+  } else if (IsWorthRetrying(failed) || IsWorthRetrying(node.successor.error)) {
+    ticket.Fail();
+  } else {
+    const absl::Duration retry = failed.ok() ? kUntilChanged : Jittered(kRetryRefusal, 1);
+    ticket.Succeed(std::min(retry, UntilRecheck(node.step)));
+  }
 }
 
 absl::StatusOr<absl::Duration> Fleet::Steer(const Inputs& inputs) {
@@ -176,12 +239,17 @@ absl::StatusOr<absl::Duration> Fleet::Report(const Custom& set, const Json& fiel
   if (only_progress && now < reported_at_ + kProgressInterval) {
     return reported_at_ + kProgressInterval - now;
   }
-  RETURN_IF_ERROR(WriteStatus(world_.runtime.client(), world_.sets, set, fields, health));
+  // Pods are saved at the pace of progress, and before any status that counts them.
+  if (saved_pods_.NeedsFlush()) reported_at_ = now;
+  const absl::Status saved = saved_pods_.Flush(world_, set);
+  if (absl::IsAborted(saved)) return saved;
+  RETURN_IF_ERROR(WriteStatus(world_.runtime.client(), world_.sets, set, fields,
+                              saved.ok() ? health : Health::Of(saved)));
   const auto current = world_.sets.Get(set.key);
   if (current != nullptr &&
       (current->status != set.status || current->conditions != set.conditions))
     reported_at_ = now;
-  return kUntilChanged;
+  return saved.ok() ? kUntilChanged : kRetrySaving;
 }
 
 absl::Status Fleet::Release(const Custom& set) {

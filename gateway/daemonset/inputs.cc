@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "lib/base/crypto.h"
 #include "lib/base/marks.h"
@@ -38,6 +39,14 @@ absl::StatusOr<nodes::v1::ValueSource> ReadSource(const Json& entry, const std::
 }
 
 }  // namespace
+
+bool HasCredential(std::string_view text, const StringMap& credential) {
+  return std::ranges::any_of(marks::kSecretKeys, [&](const char* key) {
+    const auto value = credential.find(key);
+    return value != credential.end() && !value->second.empty() &&
+           absl::StrContains(text, value->second);
+  });
+}
 
 absl::StatusOr<State> State::FromData(const StringMap& data) {
   const auto key = data.find("naming-key");
@@ -90,9 +99,17 @@ nodes::v1::SetState Inputs::SetStateAt(absl::Time now) const {
   return proto;
 }
 
+StringMap Inputs::SourceHolds() const {
+  StringMap holds;
+  for (const HeldSource& source : held_sources)
+    holds.insert(source.holds.begin(), source.holds.end());
+  return holds;
+}
+
 std::string Inputs::Fingerprint() const {
   return absl::StrCat(set->uid, " ", set->generation, " ", revision, " ", set->deleting ? "d" : "",
-                      namespace_terminating ? "t" : "", " ", source_error.message());
+                      namespace_terminating ? "t" : "", " ", DumpJson(SourceHolds()),
+                      source_error.message());
 }
 
 size_t Inputs::BatchSize() const {

@@ -26,6 +26,16 @@ struct State {
   nodes::v1::FleetRecord record;
 };
 
+// A source in valuesFrom that has broker credentials in it.
+struct HeldSource {
+  // As in the annotation lockstep.dev/holds.
+  StringMap holds;
+  std::shared_ptr<const StringMap> data;
+};
+
+// Whether `text` has the password of a credential Secret in it, by itself or in a URL.
+bool HasCredential(std::string_view text, const StringMap& credential);
+
 // All that a set's plans depend on, beside its nodes and children.
 struct Inputs {
   using Reader = absl::FunctionRef<absl::StatusOr<std::shared_ptr<const StringMap>>(
@@ -35,6 +45,8 @@ struct Inputs {
   Inputs(std::shared_ptr<const Custom> set, State state, Reader read);
 
   nodes::v1::SetState SetStateAt(absl::Time now) const;
+  // The broker users that the set's sources have now.
+  StringMap SourceHolds() const;
   // While this stays the same, a node needs a new plan only when it or its children change.
   std::string Fingerprint() const;
   // How many nodes fit one call without passing any limit on its size.
@@ -43,7 +55,9 @@ struct Inputs {
   std::shared_ptr<const Custom> set;
   State state;
   std::vector<nodes::v1::ValueSource> sources;
-  // Why a source could not be read. Nothing is rendered then, but revocations still go ahead.
+  std::vector<HeldSource> held_sources;
+  // Why a source could not be read. Nothing is rendered then, but revocations still go ahead, and
+  // lost pods still return.
   absl::Status source_error;
   std::string revision;
   bool namespace_terminating = false;

@@ -27,8 +27,8 @@ void Toggle(Set& set, typename Set::value_type value, bool add) {
 
 std::vector<std::string> Ledger::StartOver(const std::vector<std::string>& nodes) {
   unplanned_.insert(nodes.begin(), nodes.end());
+  turns_.clear();
   for (auto& [node, entry] : entries_) {
-    entry.has_turn = false;
     entry.failure.Clear();
     unplanned_.insert(node);
   }
@@ -42,7 +42,7 @@ nodes::v1::Instance Ledger::Recall(const std::string& node) const {
   instance.set_node(node);
   instance.set_removal_admitted(admitted_.contains(node));
   if (const auto known = entries_.find(node); known != entries_.end()) {
-    instance.set_has_turn(known->second.has_turn);
+    instance.set_has_turn(std::ranges::count(turns_, node) > 0);
     *instance.mutable_memory() = known->second.memory;
     *instance.mutable_failure() = known->second.failure;
   }
@@ -52,6 +52,7 @@ nodes::v1::Instance Ledger::Recall(const std::string& node) const {
 bool Ledger::Record(const nodes::v1::Step& step, const nodes::v1::Failure& failure) {
   const Report& report = step.report();
   unplanned_.erase(report.node());
+  if (!report.has_turn()) std::erase(turns_, report.node());
   bool failure_differs = failure.action() != nodes::v1::ACTION_UNSPECIFIED;
   if (const auto known = entries_.extract(report.node())) {
     File(known.mapped().report, /*add=*/false);
@@ -60,7 +61,7 @@ bool Ledger::Record(const nodes::v1::Step& step, const nodes::v1::Failure& failu
         last.action() != failure.action() || last.error().reason() != failure.error().reason();
   }
   if (report.phase() == Report::PHASE_ABSENT) return false;
-  entries_[report.node()] = {report, step.memory(), failure, report.has_turn()};
+  entries_[report.node()] = {report, step.memory(), failure};
   File(report, /*add=*/true);
   return failure_differs;
 }
@@ -79,22 +80,51 @@ void Ledger::File(const Report& report, bool add) {
   if (domain.settled == 0 && domain.waiting.empty()) domains_.erase(report.domain());
 }
 
+int Ledger::TurnsAhead(const std::string& node) const {
+  return static_cast<int>(std::ranges::find(turns_, node) - turns_.begin());
+}
+
+std::vector<std::string> Ledger::Unproven() const {
+  std::vector<std::string> nodes;
+  std::ranges::copy_if(listed_, std::back_inserter(nodes), [&](const std::string& node) {
+    return entries_.at(node).failure.action() == nodes::v1::ACTION_PROVE_POD;
+  });
+  return nodes;
+}
+
 void Ledger::Describe(size_t canaries, nodes::v1::PlanFleetRequest& request) const {
-  for (const std::string& node : listed_) *request.add_reports() = entries_.at(node).report;
+  absl::btree_set<std::string> named = listed_;
+  for (const nodes::v1::Soak& soak : request.record().soaks()) {
+    for (const nodes::v1::Canary& canary : soak.canaries()) named.insert(canary.node());
+  }
+  named.erase("");
+  absl::btree_map<std::string, nodes::v1::Tally> tallies;
   for (const auto& [name, domain] : domains_) {
-    size_t offered = 0;
-    for (auto node = domain.waiting.begin(); node != domain.waiting.end() && offered < kOffered;
-         ++node, ++offered) {
-      *request.add_reports() = entries_.at(*node).report;
-    }
-    nodes::v1::Tally& tally = *request.add_tallies();
+    named.insert(domain.waiting.begin(),
+                 std::ranges::next(domain.waiting.begin(), kOffered, domain.waiting.end()));
+    nodes::v1::Tally& tally = tallies[name];
     tally.set_domain(name);
     tally.set_current(domain.settled);
-    tally.set_outdated(static_cast<int>(domain.waiting.size() - offered));
+    tally.set_outdated(static_cast<int>(domain.waiting.size()));
   }
-  for (auto ready = ready_times_.begin(); ready != ready_times_.end() && canaries > 0;
-       ++ready, --canaries) {
-    *request.add_tallied_ready_times() = rpc::ToProto(ready->first);
+  for (const std::string& node : named) {
+    Report& report = *request.add_reports();
+    const auto known = entries_.find(node);
+    if (known == entries_.end()) {
+      report.set_node(node);
+      report.set_phase(Report::PHASE_ABSENT);
+      continue;
+    }
+    report = known->second.report;
+    if (listed_.contains(node)) continue;
+    nodes::v1::Tally& tally = tallies[report.domain()];
+    report.settled() ? tally.set_current(tally.current() - 1)
+                     : tally.set_outdated(tally.outdated() - 1);
+  }
+  for (auto& [name, tally] : tallies) *request.add_tallies() = std::move(tally);
+  for (const auto& [ready_time, node] : ready_times_) {
+    if (std::cmp_greater_equal(request.tallied_ready_times_size(), canaries)) break;
+    if (!named.contains(node)) *request.add_tallied_ready_times() = rpc::ToProto(ready_time);
   }
 }
 
@@ -102,10 +132,9 @@ std::vector<std::string> Ledger::Grant(
     const google::protobuf::RepeatedPtrField<std::string>& turns) {
   std::vector<std::string> granted;
   for (const std::string& node : turns) {
-    if (const auto known = entries_.find(node); known != entries_.end()) {
-      known->second.has_turn = true;
-      granted.push_back(node);
-    }
+    if (!entries_.contains(node)) continue;
+    if (std::ranges::count(turns_, node) == 0) turns_.push_back(node);
+    granted.push_back(node);
   }
   return granted;
 }

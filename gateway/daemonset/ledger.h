@@ -41,7 +41,12 @@ class Ledger {
   // which case the node needs a new plan.
   bool Record(const nodes::v1::Step& step, const nodes::v1::Failure& failure);
 
-  // Fills in the reports and tallies.
+  // How many nodes have a turn that they got before this one got its own.
+  int TurnsAhead(const std::string& node) const;
+  // The nodes whose new pod did not pass its last check.
+  std::vector<std::string> Unproven() const;
+
+  // Fills in the reports and tallies. The request must have its record already.
   void Describe(size_t canaries, nodes::v1::PlanFleetRequest& request) const;
 
   // Both return the nodes that need a new plan because of it.
@@ -53,7 +58,6 @@ class Ledger {
     nodes::v1::Report report;
     nodes::v1::NodeMemory memory;
     nodes::v1::Failure failure;
-    bool has_turn = false;
   };
   struct Domain {
     int settled = 0;
@@ -70,6 +74,8 @@ class Ledger {
   absl::btree_set<std::string> listed_;
   // When each settled pod of the current revision became Ready.
   absl::btree_set<std::pair<absl::Time, std::string>> ready_times_;
+  // The nodes that have a turn, in the order in which they got it.
+  std::vector<std::string> turns_;
   absl::flat_hash_set<std::string> unplanned_;
   absl::flat_hash_set<std::string> admitted_;
   absl::flat_hash_set<std::string> waived_;

@@ -32,10 +32,11 @@ nodes::v1::Node TrimNode(const Json& manifest) {
     taint.set_effect(StringAt(entry, "effect"));
   }
   for (const Json& condition : At(manifest, "status", "conditions")) {
-    if (StringAt(condition, "type") == "Ready" && StringAt(condition, "status") != "True") {
-      *node.mutable_down_time() = rpc::ToProto(
-          ParseTimestamp(StringAt(condition, "lastTransitionTime")).value_or(absl::UnixEpoch()));
-    }
+    if (StringAt(condition, "type") != "Ready") continue;
+    const std::string& status = StringAt(condition, "status");
+    *(status == "True" ? node.mutable_up_time() : node.mutable_down_time()) = rpc::ToProto(
+        ParseTimestamp(StringAt(condition, "lastTransitionTime")).value_or(absl::UnixEpoch()));
+    node.set_reports_not_ready(status == "False");
   }
   return node;
 }

@@ -1,5 +1,7 @@
 #include "gateway/daemonset/successor.h"
 
+#include <algorithm>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "lib/base/crypto.h"
@@ -94,13 +96,29 @@ std::string CredentialField(const Draft& draft, std::string_view key) {
   return std::string(draft.children->credential.Get(key));
 }
 
-void MarkAsHolding(Json& manifest, const Draft& draft) {
-  manifest["metadata"]["annotations"][marks::kHolds] =
-      DumpJson({{draft.children->user->key.name, CredentialField(draft, "username")}});
+StringMap OwnHold(const Draft& draft) {
+  if (draft.successor->user_spec.is_null()) return {};
+  return {{draft.children->user->key.name, CredentialField(draft, "username")}};
 }
 
-void RenderConfigs(const Deciders& deciders, const Custom& set, const kube::Resource& resource,
+// By content, since a version outlives a rotation that leaves its content alone.
+StringMap HoldsOfFile(const std::string& text, const Inputs& inputs, const Draft& draft) {
+  const std::string password = CredentialField(draft, "password");
+  const bool has_own = !password.empty() && absl::StrContains(text, password);
+  StringMap holds = has_own ? OwnHold(draft) : StringMap();
+  for (const HeldSource& source : inputs.held_sources) {
+    if (HasCredential(text, *source.data)) holds.insert(source.holds.begin(), source.holds.end());
+  }
+  return holds;
+}
+
+void MarkAsHolding(Json& manifest, const StringMap& holds) {
+  if (!holds.empty()) manifest["metadata"]["annotations"][marks::kHolds] = DumpJson(holds);
+}
+
+void RenderConfigs(const Deciders& deciders, const Inputs& inputs, const kube::Resource& resource,
                    std::vector<Draft>& drafts) {
+  const Custom& set = *inputs.set;
   const bool secret = &resource == &kube::kSecrets;
   std::vector<const Json*> configs;
   naming::v1::RenderRequest request;
@@ -118,19 +136,17 @@ void RenderConfigs(const Deciders& deciders, const Custom& set, const kube::Reso
       deciders, std::move(request), drafts,
       [&](const Draft& draft) { return ContextFor(draft, secret); },
       [&](Draft& draft, const naming::v1::Rendering& rendering) {
-        const std::string password = CredentialField(draft, "password");
         for (int i = 0; const Json* config : configs) {
           Json& manifest = draft.configs.emplace_back(Json{{"immutable", true}});
           MarkAsChild(manifest, resource, set.key, draft.children->node);
           manifest["metadata"]["name"] = At(*config, "name");
+          StringMap holds;
           for (const auto& [file, unused] : At(*config, "files").items()) {
             const std::string& text = rendering.outputs(i++);
             manifest[secret ? "stringData" : "data"][file] = text;
-            // By content, since a version outlives a rotation that leaves its content alone.
-            if (!password.empty() && absl::StrContains(text, password)) {
-              MarkAsHolding(manifest, draft);
-            }
+            holds.merge(HoldsOfFile(text, inputs, draft));
           }
+          MarkAsHolding(manifest, holds);
         }
       });
 }
@@ -152,17 +168,31 @@ naming::v1::Bundle BundleFor(const Draft& draft) {
   return bundle;
 }
 
-absl::Status UseNames(const naming::v1::NamedBundle& bundle, Successor& successor) {
+// A name follows from the content that we send. A version of that name is therefore the wanted one,
+// even if admission has edited it since.
+bool Exists(const naming::v1::NamedManifest& named, const Children& children) {
+  return named.reused() || std::ranges::any_of(children.configs, [&](const Version& version) {
+           return !version.config->deleting &&
+                  version.Reference() == manifest::Reference{named.kind(), named.name()};
+         });
+}
+
+absl::Status UseNames(const naming::v1::NamedBundle& bundle, const Draft& draft) {
   RETURN_IF_ERROR(rpc::FromProto(bundle.error()));
-  for (const naming::v1::NamedManifest& named : bundle.manifests()) {
-    if (named.kind() == kube::kPods.kind) {
-      ASSIGN_OR_RETURN(successor.pod, ParseJson(named.manifest()));
-    } else {
-      successor.configs.push_back({.resource = &ConfigResource(named.kind()),
-                                   .name = named.name(),
-                                   .manifest_to_create = named.reused() ? "" : named.manifest()});
+  RETURN_IF_ERROR(
+      rpc::CheckAnswers(bundle.manifests_size(), static_cast<int>(draft.configs.size()) + 1));
+  for (int i = 0; const Json& rendered : draft.configs) {
+    const naming::v1::NamedManifest& named = bundle.manifests(i++);
+    WantedConfig& config = draft.successor->configs.emplace_back(
+        WantedConfig{.resource = &ConfigResource(named.kind()),
+                     .name = named.name(),
+                     .version_of = named.version_of(),
+                     .manifest_to_create = Exists(named, *draft.children) ? "" : named.manifest()});
+    for (const char* section : {"stringData", "data"}) {
+      for (const auto& [file, text] : At(rendered, section).items()) config.files.push_back(file);
     }
   }
+  ASSIGN_OR_RETURN(draft.successor->pod, ParseJson(bundle.manifests().rbegin()->manifest()));
   return absl::OkStatus();
 }
 
@@ -176,7 +206,7 @@ void NameConfigs(const Deciders& deciders, const Inputs& inputs, std::vector<Dra
                         deciders.name_versions(request));
   for (int i = 0; Draft& draft : drafts) {
     draft.successor->error =
-        response.ok() ? UseNames(response->bundles(i++), *draft.successor) : response.status();
+        response.ok() ? UseNames(response->bundles(i++), draft) : response.status();
   }
   DropFailed(drafts);
 }
@@ -202,18 +232,27 @@ std::vector<Successor> RenderSuccessors(const Deciders& deciders, const Inputs& 
     // Config takes the username from the issued credential, and never derives it again.
     std::erase_if(drafts, [](const Draft& draft) { return draft.children->credential.empty(); });
   }
-  RenderConfigs(deciders, set, kube::kSecrets, drafts);
-  RenderConfigs(deciders, set, kube::kConfigMaps, drafts);
+  RenderConfigs(deciders, inputs, kube::kSecrets, drafts);
+  RenderConfigs(deciders, inputs, kube::kConfigMaps, drafts);
   for (Draft& draft : drafts) {
     Json& pod = draft.successor->pod = ParseJson(draft.placement->pod()).value_or(Json());
     MarkAsChild(pod, kube::kPods, set.key, draft.children->node);
-    if (!placed.user_spec().empty()) MarkAsHolding(pod, draft);
+    // Its own hold replaces those that the template lists, until the pod has been hashed.
+    draft.successor->holds = Marked(pod).Held();
+    MarkAsHolding(pod, OwnHold(draft));
   }
   NameConfigs(deciders, inputs, drafts);
   for (Draft& draft : drafts) {
     Json& pod = draft.successor->pod;
     const std::string hash = ShortHash(DumpJson(pod));
     pod["metadata"]["annotations"].update({{kPodHash, hash}, {kRevision, inputs.revision}});
+    // A template can encode a password past recognition, so the pod holds whatever its sources do.
+    // That is left out of the hash, since a rotation that changes no config must restart no pod.
+    StringMap holds = OwnHold(draft);
+    holds.merge(inputs.SourceHolds());
+    holds.merge(draft.successor->holds);
+    MarkAsHolding(pod, holds);
+    draft.successor->holds = std::move(holds);
   }
   return successors;
 }

@@ -15,6 +15,9 @@ namespace lockstep::gateway::daemonset {
 struct WantedConfig {
   const kube::Resource* resource;
   std::string name;
+  // The name by which the pod template refers to it, and its keys.
+  std::string version_of;
+  std::vector<std::string> files;
   // As JSON. Empty if a live version has this name and content.
   std::string manifest_to_create;
 };
@@ -28,6 +31,8 @@ struct Successor {
   // These are empty until the node has a credential to render with.
   std::vector<WantedConfig> configs;
   Json pod;
+  // As in the pod's annotation lockstep.dev/holds.
+  StringMap holds;
 };
 
 // One for each of `nodes`, whose placements are in `placed`. It is empty for a node that may not

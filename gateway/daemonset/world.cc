@@ -1,5 +1,7 @@
 #include "gateway/daemonset/world.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "gateway/core/config_data.h"
 #include "gateway/core/report.h"
@@ -22,6 +24,22 @@ std::shared_ptr<const T> Child(const kube::Cache<T>& cache, const Custom& set,
   return object != nullptr && IsChild(*object, set) ? object : nullptr;
 }
 
+// An AMQPUser's credential or copy holds the user that it names. Any other source says so itself.
+StringMap HoldsOfSource(const Config& source, const StringMap& data) {
+  StringMap holds = source.Held();
+  const std::optional<kube::Key> amqp_user = source.Owner(kube::kAmqpUsers);
+  if (const auto username = data.find("username"); amqp_user && username != data.end()) {
+    holds[amqp_user->name] = username->second;
+  }
+  return holds;
+}
+
+bool IsSaved(const Version& version, const std::optional<SavedPod>& saved) {
+  if (!saved) return false;
+  const auto found = saved->versions.find(version.PlainReference());
+  return found != saved->versions.end() && found->second == version.config->key.name;
+}
+
 template <typename T>
 void AddNodesOfChildren(const kube::Cache<T>& cache, const Custom& set,
                         std::vector<std::string>& names) {
@@ -38,18 +56,32 @@ absl::Status NameTaken(const kube::Resource& resource, const kube::Key& key) {
                     "Conflict");
 }
 
-Children World::ChildrenOn(const Custom& set, const std::string& node) const {
+Json OwnSecret(const Custom& set, const kube::Key& key, Json data) {
+  return {
+      {"apiVersion", kube::kSecrets.api_version},
+      {"kind", kube::kSecrets.kind},
+      {"metadata",
+       {{"namespace", key.ns},
+        {"name", key.name},
+        {"annotations", {{marks::kOwner, OwnerMark(kube::kConfiguredDaemonSets, set.key.name)}}},
+        {"ownerReferences", Json::array({ControllerReference(set)})}}},
+      {"data", std::move(data)}};
+}
+
+Children World::ChildrenOn(const Custom& set, const std::string& node,
+                           std::optional<SavedPod> saved) const {
   const kube::Key key = ChildKey(set.key, node);
   Children children{.node = node,
                     .pod = Child(runtime.pods(), set, key),
                     .user = Child(runtime.amqp_users(), set, key),
-                    .drain = Child(jobs, set, key)};
+                    .drain = Child(jobs, set, key),
+                    .saved = std::move(saved)};
   const std::string term = OwnedByOnNode(kube::kConfiguredDaemonSets, set.key, node);
   for (const kube::Resource* resource : {&kube::kSecrets, &kube::kConfigMaps}) {
     for (const auto& config : CacheOf(*resource).Find(term)) {
       if (!IsChild(*config, set)) continue;
       Version& version = children.configs.emplace_back(Version{resource, config});
-      version.in_use = UserOf(version) != nullptr;
+      version.in_use = UserOf(version) != nullptr || IsSaved(version, children.saved);
     }
   }
   if (children.user != nullptr) {
@@ -59,7 +91,27 @@ Children World::ChildrenOn(const Custom& set, const std::string& node) const {
       children.credential = secret->credential;
     }
   }
+  children.restorable = IsRestorable(key, children);
   return children;
+}
+
+bool World::IsRestorable(const kube::Key& child, const Children& children) const {
+  const bool runs = children.pod != nullptr && !children.pod->deleting && !children.pod->finished;
+  if (runs || !children.saved) return false;
+  const auto is_kept = [&](const Version& version) {
+    return !version.config->deleting && IsSaved(version, children.saved);
+  };
+  if (std::ranges::count_if(children.configs, is_kept) < std::ssize(children.saved->versions)) {
+    return false;
+  }
+  // A deadline or a revocation deletes a broker user whatever holds it, and its Secrets with it.
+  return std::ranges::all_of(children.saved->holds, [&](const auto& hold) {
+    const auto secrets = runtime.secrets().Find(OwnedBy(kube::kAmqpUsers, {child.ns, hold.first}));
+    const bool is_unknown = secrets.empty() && hold.first != child.name;
+    return is_unknown || std::ranges::any_of(secrets, [&](const auto& secret) {
+             return secret->credential.Get("username") == hold.second;
+           });
+  });
 }
 
 std::vector<std::string> World::NodesOf(const Custom& set) const {
@@ -82,10 +134,17 @@ std::shared_ptr<const Pod> World::UserOf(const Version& version) const {
 
 absl::StatusOr<Inputs> World::ReadInputs(std::shared_ptr<const Custom> set) const {
   ASSIGN_OR_RETURN(State state, ReadState(*set));
-  Inputs inputs(std::move(set), std::move(state),
-                [&](const kube::Resource& resource, const kube::Key& key) {
-                  return ReadData(runtime, resource, key);
-                });
+  std::vector<HeldSource> held_sources;
+  const auto read = [&](const kube::Resource& resource,
+                        const kube::Key& key) -> absl::StatusOr<std::shared_ptr<const StringMap>> {
+    const auto cached = CacheOf(resource).Get(key);
+    ASSIGN_OR_RETURN(std::shared_ptr<const StringMap> data, ReadData(runtime, resource, key));
+    StringMap holds = cached == nullptr ? StringMap() : HoldsOfSource(*cached, *data);
+    if (!holds.empty()) held_sources.push_back({std::move(holds), data});
+    return data;
+  };
+  Inputs inputs(std::move(set), std::move(state), read);
+  inputs.held_sources = std::move(held_sources);
   if (inputs.set->deleting && inputs.set->spec.contains("drain")) {
     ASSIGN_OR_RETURN(inputs.namespace_terminating, runtime.IsTerminating(inputs.set->key.ns));
   }
@@ -110,15 +169,7 @@ absl::StatusOr<State> World::ReadState(const Custom& set) const {
 
 absl::Status World::WriteState(const Custom& set, const State& state) const {
   const kube::Key key = State::KeyFor(set.key);
-  Json secret = {
-      {"apiVersion", kube::kSecrets.api_version},
-      {"kind", kube::kSecrets.kind},
-      {"metadata",
-       {{"namespace", key.ns},
-        {"name", key.name},
-        {"annotations", {{marks::kOwner, OwnerMark(kube::kConfiguredDaemonSets, set.key.name)}}},
-        {"ownerReferences", Json::array({ControllerReference(set)})}}},
-      {"data", state.ToData()}};
+  Json secret = OwnSecret(set, key, state.ToData());
   const auto cached = runtime.secrets().Get(key);
   if (cached != nullptr) {
     secret["metadata"]["resourceVersion"] = cached->resource_version;

@@ -16,7 +16,8 @@ class World {
  public:
   explicit World(Runtime& runtime) : runtime(runtime) {}
 
-  Children ChildrenOn(const Custom& set, const std::string& node) const;
+  Children ChildrenOn(const Custom& set, const std::string& node,
+                      std::optional<SavedPod> saved) const;
   // Every node that exists, or that the set has a child for. A name may repeat.
   std::vector<std::string> NodesOf(const Custom& set) const;
   // The first pod that refers to `version` and has not ended, or null.
@@ -37,7 +38,11 @@ class World {
 
  private:
   absl::StatusOr<State> ReadState(const Custom& set) const;
+  bool IsRestorable(const kube::Key& child, const Children& children) const;
 };
+
+// The manifest of a Secret in which a set keeps something of its own. `data` is in base64.
+Json OwnSecret(const Custom& set, const kube::Key& key, Json data);
 
 // The error for an object that has one of our names and is not ours.
 absl::Status NameTaken(const kube::Resource& resource, const kube::Key& key);

@@ -27,6 +27,9 @@ inline constexpr const char* kVersioned = "lockstep.dev/versioned";
 // name of each AMQPUser in the namespace to the broker username that is held.
 inline constexpr const char* kHolds = "lockstep.dev/holds";
 
+// Annotation on an AMQPUser's copyToSecret: the name of the credential Secret that it follows.
+inline constexpr const char* kCopyOf = "lockstep.dev/copy-of";
+
 // The keys of a credential Secret that have its password in them.
 inline constexpr std::array kSecretKeys = {"password", "uri", "transport_url"};
 

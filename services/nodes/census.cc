@@ -22,6 +22,7 @@ Census::Census(const v1::PlanFleetRequest& request) {
     outdated += tally.outdated();
   }
   for (const Report& report : request.reports()) {
+    listed_[report.node()] = &report;
     if (report.has_problem()) problems.push_back(&report.problem());
     if (report.phase() == Report::PHASE_ABSENT) continue;
     if (report.phase() == Report::PHASE_LEAVING || report.phase() == Report::PHASE_DEPARTING) {
@@ -43,6 +44,11 @@ Census::Census(const v1::PlanFleetRequest& request) {
   std::ranges::sort(problems, {}, [](const v1::Problem* problem) {
     return std::tuple<int, std::string_view>(-problem->severity(), problem->node());
   });
+}
+
+const Report* Census::Find(std::string_view node) const {
+  const auto found = listed_.find(node);
+  return found == listed_.end() ? nullptr : found->second;
 }
 
 }  // namespace lockstep::nodes

@@ -2,8 +2,10 @@
 
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "lockstep/nodes/v1/fleet.pb.h"
 
 namespace lockstep::nodes {
@@ -11,6 +13,9 @@ namespace lockstep::nodes {
 // A fleet's reports and tallies, added up. It points into the request.
 struct Census {
   explicit Census(const v1::PlanFleetRequest& request);
+
+  // Null for a node that is not listed.
+  const v1::Report* Find(std::string_view node) const;
 
   v1::Counts counts;
   // Desired nodes in each domain.
@@ -24,6 +29,9 @@ struct Census {
   const v1::Report* lingering = nullptr;
   // Gravest first, and then by name.
   std::vector<const v1::Problem*> problems;
+
+ private:
+  absl::flat_hash_map<std::string_view, const v1::Report*> listed_;
 };
 
 }  // namespace lockstep::nodes

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "lib/base/crypto.h"
 #include "lib/base/status.h"
 
 namespace lockstep::nodes {
@@ -85,6 +86,7 @@ absl::StatusOr<Layers::Layer> Layers::ParseOverride(const Json& entry, const Jso
   Layer layer{.values = At(entry, "values").is_object() ? entry["values"] : Json::object(),
               .node_names = {names.begin(), names.end()},
               .containers = At(entry, "containers")};
+  layer.digest = ShortHash(DumpJson(layer.values) + DumpJson(layer.containers));
   ASSIGN_OR_RETURN(layer.selector, SelectorFromLabels(At(entry, "selector", "matchLabels")));
   ASSIGN_OR_RETURN(const Selector expressions,
                    SelectorFromExpressions(At(entry, "selector", "matchExpressions")));
@@ -143,6 +145,14 @@ std::vector<v1::ValueOrigin> Layers::OriginsFor(const v1::Node& node) const {
     }
   }
   return origins;
+}
+
+StringMap Layers::OverridesFor(const v1::Node& node) const {
+  StringMap digests;
+  for (const Layer& layer : layers_) {
+    if (!layer.digest.empty() && layer.AppliesTo(node)) digests[layer.name] = layer.digest;
+  }
+  return digests;
 }
 
 void Layers::OverrideContainers(const v1::Node& node, Json& pod_spec) const {

@@ -28,6 +28,9 @@ class Layers {
   // The last layer to set each leaf of ValuesFor().
   std::vector<v1::ValueOrigin> OriginsFor(const v1::Node& node) const;
 
+  // From the name of each override that matches, such as "overrides[0]", to a digest of its effect.
+  StringMap OverridesFor(const v1::Node& node) const;
+
   // An image is replaced, resources are merged, and env is merged by name.
   void OverrideContainers(const v1::Node& node, Json& pod_spec) const;
 
@@ -42,6 +45,7 @@ class Layers {
     Selector selector;
     std::set<std::string> node_names;
     Json containers;
+    std::string digest;
   };
 
   static absl::StatusOr<Layer> ParseOverride(const Json& entry, const Json& pod_spec);

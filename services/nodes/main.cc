@@ -5,6 +5,7 @@
 #include "lib/rpc/callers.h"
 #include "lib/rpc/server.h"
 #include "lockstep/nodes/v1/inventory.grpc.pb.h"
+#include "services/nodes/check_pod.h"
 #include "services/nodes/inventory.h"
 #include "services/nodes/place.h"
 #include "services/nodes/plan_fleet.h"
@@ -46,6 +47,7 @@ int Main(int argc, const char* const* argv) {
   service.Add<v1::PlaceNodesRequest>(
       [&](const auto& request, const Call&) { return Place(inventory, request); });
   service.Add(Plan);
+  service.Add(CheckPod);
   service.Add(PlanFleet);
   return rpc::Main(argc, argv,
                    {.name = "lockstep-nodes",

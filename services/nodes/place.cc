@@ -10,6 +10,7 @@
 #include "services/nodes/policy.h"
 #include "services/nodes/scheduling.h"
 #include "services/nodes/templates.h"
+#include "services/nodes/traits.h"
 
 namespace lockstep::nodes {
 namespace {
@@ -19,6 +20,8 @@ struct Blueprint {
   Json pod;
   Constraints constraints;
   Layers layers;
+  NodeMentions mentions;
+  std::string selector_digest;
 };
 
 // Only a template that mentions `node` in a tag can differ from one node to the next.
@@ -27,6 +30,7 @@ bool NamesTheNode(std::string_view text) {
 }
 
 absl::StatusOr<Blueprint> Prepare(const Json& spec, const v1::PlaceNodesRequest& request) {
+  RETURN_IF_ERROR(Policy::Of(spec).error);
   Json pod = At(spec, "template");
   RETURN_IF_ERROR(WithContext(CheckPodTemplate(pod), "template"));
   if (const Json& user = At(spec, "amqpUser", "user");
@@ -39,7 +43,8 @@ absl::StatusOr<Blueprint> Prepare(const Json& spec, const v1::PlaceNodesRequest&
   ASSIGN_OR_RETURN(Constraints constraints, Constraints::Of(pod["spec"]),
                    WithContext(_, "template.spec"));
   ASSIGN_OR_RETURN(Layers layers, Layers::Of(spec, request.sources()));
-  return Blueprint{std::move(pod), std::move(constraints), std::move(layers)};
+  return Blueprint{std::move(pod), std::move(constraints), std::move(layers),
+                   NodeMentions(At(spec, "configs")), SelectorDigest(At(spec, "template", "spec"))};
 }
 
 Json TemplateView(const v1::Node& node) {
@@ -55,7 +60,12 @@ Json TemplateView(const v1::Node& node) {
 
 void Furnish(const Blueprint& blueprint, const v1::Node& node, bool explain,
              v1::Placement& placement) {
-  placement.set_node(DumpJson(TemplateView(node)));
+  const Json view = TemplateView(node);
+  placement.set_node(DumpJson(view));
+  for (const StringMap& traits :
+       {blueprint.layers.OverridesFor(node), blueprint.mentions.TraitsOf(view)}) {
+    placement.mutable_fit()->mutable_traits()->insert(traits.begin(), traits.end());
+  }
   placement.set_values(DumpJson(blueprint.layers.ValuesFor(node, Secrets::kIncluded)));
   placement.set_public_values(DumpJson(blueprint.layers.ValuesFor(node, Secrets::kLeftOut)));
   Json pod = blueprint.pod;
@@ -69,25 +79,29 @@ void Furnish(const Blueprint& blueprint, const v1::Node& node, bool explain,
   }
 }
 
-v1::Fit FitOf(const Json& spec, const absl::StatusOr<Blueprint>& blueprint, const v1::Node* node) {
+v1::Fit FitOf(const Json& spec, const absl::StatusOr<Blueprint>& blueprint, const std::string& name,
+              const v1::Node* node) {
   v1::Fit fit;
+  fit.set_revoked(std::ranges::any_of(At(spec, "revokedNodes"),
+                                      [&](const Json& each) { return AsString(each) == name; }));
   if (node == nullptr) {
     fit.set_why_not("there is no such node");
     return fit;
   }
-  const Json& revoked = At(spec, "revokedNodes");
-  if (std::ranges::any_of(revoked,
-                          [&](const Json& name) { return AsString(name) == node->name(); })) {
-    fit.set_revoked(true);
+  if (fit.revoked()) {
     fit.set_why_not("it is in revokedNodes");
   } else if (blueprint.ok()) {
     fit = blueprint->constraints.Judge(*node);
+    fit.set_selector_digest(blueprint->selector_digest);
   } else {
     fit.set_may_keep(true);
+    fit.set_spec_invalid(true);
     fit.set_why_not("the spec is invalid");
   }
   fit.set_node_uid(node->uid());
   if (node->has_down_time()) *fit.mutable_down_time() = node->down_time();
+  if (node->has_up_time()) *fit.mutable_up_time() = node->up_time();
+  fit.set_reports_not_ready(node->reports_not_ready());
   const auto domain = node->labels().find(StringAt(spec, "rollout", "perDomain", "topologyKey"));
   if (domain != node->labels().end()) fit.set_domain(domain->second);
   return fit;
@@ -117,9 +131,9 @@ absl::StatusOr<v1::PlaceNodesResponse> PlaceNodes(const v1::PlaceNodesRequest& r
     response.set_user_spec(DumpJson(ChildUserSpec(spec["amqpUser"])));
     response.set_user_values(DumpJson(blueprint->layers.SharedValues()));
   }
-  for (const NodePtr& node : nodes) {
+  for (int i = 0; const NodePtr& node : nodes) {
     v1::Placement& placement = *response.add_placements();
-    *placement.mutable_fit() = FitOf(spec, blueprint, node.get());
+    *placement.mutable_fit() = FitOf(spec, blueprint, request.nodes(i++), node.get());
     if (blueprint.ok() && placement.fit().may_keep()) {
       Furnish(*blueprint, *node, request.explain(), placement);
     }

@@ -41,8 +41,16 @@ Verdict AskForApproval(const v1::SetState& set, const Approval& approval) {
     if (approval.removed_lately > 0) {
       absl::StrAppend(&message, " after the last hour's ", approval.removed_lately);
     }
-    absl::StrAppend(&message, " would pass the removalLimit of ", approval.limit,
-                    ", so none is removed. If that is a mistake, correct the selector or labels. ");
+    absl::StrAppend(&message, " would pass the removalLimit of ", approval.limit, ". ");
+    if (approval.evicted.empty()) {
+      absl::StrAppend(&message,
+                      "None is removed. If that is a mistake, correct the selector or labels. ");
+    } else {
+      absl::StrAppend(&message, "Kubernetes has already evicted the pod on ",
+                      ListSome(approval.evicted, kMostNames),
+                      " for a NoExecute taint, which no limit can stop. Broker users and config "
+                      "are kept, and the pods return if the taint goes. ");
+    }
   }
   if (!approval.drains.empty()) {
     absl::StrAppend(&message, "The drain did not succeed on ",
@@ -53,7 +61,16 @@ Verdict AskForApproval(const v1::SetState& set, const Approval& approval) {
   return Say(Verdict::STATE_STALLED, "ApprovalRequired", message);
 }
 
-Verdict NameProblem(const Census& census) {
+// Empty if no node waits for a soak.
+std::string DescribeSoak(const Policy& policy, const Rollout& rollout) {
+  if (!rollout.soaking) return "";
+  const std::string names = ListSome(rollout.canaries, kMostNames);
+  return absl::StrCat("; the rest wait for the soak, until the canaries",
+                      names.empty() ? "" : absl::StrCat(" (", names, ")"), " have been Ready for ",
+                      absl::FormatDuration(policy.soak));
+}
+
+Verdict NameProblem(const Census& census, std::string_view soak) {
   const Problem& first = *census.problems.front();
   const size_t others =
       std::ranges::count_if(
@@ -66,7 +83,8 @@ Verdict NameProblem(const Census& census) {
       first.reason(),
       absl::StrCat(
           "Node ", first.node(), ": ", first.message(),
-          others == 0 ? "" : absl::StrCat(" (and problems on ", Count(others, "more node"), ")")));
+          others == 0 ? "" : absl::StrCat(" (and problems on ", Count(others, "more node"), ")"),
+          soak));
 }
 
 std::string DescribeRemoval(const Census& census) {
@@ -90,14 +108,12 @@ Verdict DescribeProgress(const Policy& policy, const v1::SetState& set, const Ce
   if (census.outdated > 0 && !policy.on_delete) {
     if (policy.paused) return progressing("Paused", tally + "; unset rollout.paused to go on");
     if (!rollout.soaking) return progressing("RollingOut", tally);
-    return progressing(
-        "CanarySoaking",
-        absl::StrCat(tally, "; the rest wait until the canaries have been Ready for ",
-                     absl::FormatDuration(policy.soak)));
+    return progressing("CanarySoaking", tally + DescribeSoak(policy, rollout));
   }
   const bool unsettled = std::ranges::any_of(census.members, [](const Report* node) {
-    return node->phase() != Report::PHASE_SKIPPED &&
-           (!node->available() || (node->phase() != Report::PHASE_OUTDATED && !node->settled()));
+    const bool is_done = node->updated() && node->waiting_for().empty();
+    const bool at_rest = node->available() && (is_done || node->phase() == Report::PHASE_OUTDATED);
+    return node->phase() != Report::PHASE_SKIPPED && !at_rest;
   });
   if (unsettled || (counts.desired() > 0 && counts.available() == 0)) {
     return progressing("Starting", tally);
@@ -126,7 +142,7 @@ Verdict Judge(const Policy& policy, const v1::PlanFleetRequest& request, const C
                             "or revert the change"));
   }
   if (!census.problems.empty() && census.problems.front()->severity() > Problem::SEVERITY_NOTICE) {
-    return NameProblem(census);
+    return NameProblem(census, DescribeSoak(policy, rollout));
   }
   return DescribeProgress(policy, request.set(), census, rollout);
 }
@@ -145,7 +161,9 @@ absl::Status CheckTallies(const v1::PlanFleetRequest& request) {
 }  // namespace
 
 absl::StatusOr<v1::PlanFleetResponse> PlanFleet(const v1::PlanFleetRequest& request) {
-  ASSIGN_OR_RETURN(const Policy policy, Policy::Of(request.set()));
+  const Policy policy = Policy::Of(request.set());
+  // A set that is being deleted has no further use for its settings.
+  if (!request.has_error() && !request.set().deleting()) RETURN_IF_ERROR(policy.error);
   RETURN_IF_ERROR(CheckTallies(request));
   const Census census(request);
   v1::FleetRecord record = request.record();
@@ -166,8 +184,7 @@ absl::StatusOr<v1::PlanFleetResponse> PlanFleet(const v1::PlanFleetRequest& requ
   std::set<std::string> awaiting(approval.removals.begin(), approval.removals.end());
   awaiting.insert(approval.drains.begin(), approval.drains.end());
   response.mutable_awaiting_approval()->Assign(awaiting.begin(), awaiting.end());
-  const absl::Time recheck =
-      std::min(rollout.soaked_at.value_or(absl::InfiniteFuture()), approval.relaxes_at);
+  const absl::Time recheck = std::min(rollout.next_soak_end, approval.relaxes_at);
   if (recheck != absl::InfiniteFuture()) *response.mutable_recheck_time() = rpc::ToProto(recheck);
   return response;
 }

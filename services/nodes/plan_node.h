@@ -9,7 +9,8 @@ namespace lockstep::nodes {
 //
 // A node is built forwards (user, configs, pod) and torn down backwards (pod, user, configs). Each
 // step follows from what exists, so any process may die between two of them. Whatever would harm a
-// running pod waits for a turn or an admission from PlanFleet().
+// running pod waits for a turn or an admission from PlanFleet(). A lost pod is no turn: it returns
+// as it was.
 absl::StatusOr<v1::PlanNodesResponse> PlanNodes(const v1::PlanNodesRequest& request);
 
 }  // namespace lockstep::nodes

@@ -47,43 +47,60 @@ absl::Status ParseRollout(const Json& rollout, Policy& policy) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Policy> Parse(const v1::SetState& set) {
-  ASSIGN_OR_RETURN(const Json spec, ParseJson(set.spec()), WithContext(_, "spec"));
-  Policy policy;
-  RETURN_IF_ERROR(WithContext(ParseRollout(At(spec, "rollout"), policy), "rollout"));
-  if (const Json& value = At(spec, "removalLimit"); !value.is_null()) {
-    ASSIGN_OR_RETURN(policy.removal_limit, ParseAmount(value, 0, "removalLimit"));
-  }
-  const Json& drain = At(spec, "drain");
-  if (!drain.is_null() && !set.namespace_terminating()) {
-    const std::vector<std::string> before =
-        drain.contains("before") ? AsStrings(drain["before"]) : std::vector<std::string>{"Removal"};
-    policy.drain_before_update = std::ranges::count(before, "Update") > 0;
-    policy.drain_before_removal = std::ranges::count(before, "Removal") > 0;
-  }
+absl::Status ParseRemovalLimit(const Json& limit, Policy& policy) {
+  if (limit.is_null()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(policy.removal_limit, ParseAmount(limit, 0, "removalLimit"));
+  return absl::OkStatus();
+}
+
+absl::Status ParseDrain(const Json& drain, Policy& policy) {
+  if (drain.is_null()) return absl::OkStatus();
+  const std::vector<std::string> before =
+      drain.contains("before") ? AsStrings(drain["before"]) : std::vector<std::string>{"Removal"};
+  policy.drain_before_update = std::ranges::count(before, "Update") > 0;
+  policy.drain_before_removal = std::ranges::count(before, "Removal") > 0;
   policy.drain_job_template = At(drain, "jobTemplate");
-  ASSIGN_OR_RETURN(policy.drain_timeout, ParseDuration(StringAt(drain, "timeout"), absl::Hours(1)),
+  ASSIGN_OR_RETURN(policy.drain_timeout,
+                   ParseDuration(StringAt(drain, "timeout"), policy.drain_timeout),
                    WithContext(_, "drain.timeout"));
-  ASSIGN_OR_RETURN(
-      policy.rotate_every,
-      ParseDuration(StringAt(spec, "amqpUser", "rotation", "every"), absl::InfiniteDuration()),
-      WithContext(_, "amqpUser.rotation.every"));
-  if (policy.rotate_every == absl::ZeroDuration()) {
+  return absl::OkStatus();
+}
+
+absl::Status ParseRotation(const Json& rotation, Policy& policy) {
+  ASSIGN_OR_RETURN(const absl::Duration every,
+                   ParseDuration(StringAt(rotation, "every"), policy.rotate_every),
+                   WithContext(_, "amqpUser.rotation.every"));
+  if (every == absl::ZeroDuration()) {
     return absl::InvalidArgumentError("amqpUser.rotation.every must be more than zero");
   }
-  return policy;
+  policy.rotate_every = every;
+  return absl::OkStatus();
 }
 
 }  // namespace
 
-absl::StatusOr<Policy> Policy::Of(const v1::SetState& set) {
-  absl::StatusOr<Policy> policy = Parse(set);
-  if (!policy.ok()) return WithReason(policy.status(), kInvalidSpec);
+Policy Policy::Of(const Json& spec) {
+  Policy policy;
+  absl::Status error = WithContext(ParseRollout(At(spec, "rollout"), policy), "rollout");
+  error.Update(ParseRemovalLimit(At(spec, "removalLimit"), policy));
+  error.Update(ParseDrain(At(spec, "drain"), policy));
+  error.Update(ParseRotation(At(spec, "amqpUser", "rotation"), policy));
+  if (!error.ok()) policy.error = WithReason(error, kInvalidSpec);
+  return policy;
+}
+
+Policy Policy::Of(const v1::SetState& set) {
+  const absl::StatusOr<Json> spec = ParseJson(set.spec());
+  if (!spec.ok()) return {.error = WithReason(WithContext(spec.status(), "spec"), kInvalidSpec)};
+  Policy policy = Of(*spec);
+  if (set.namespace_terminating()) policy.drain_before_update = policy.drain_before_removal = false;
   return policy;
 }
 
 int Policy::RemovalLimit(int fleet) const {
-  return removal_limit ? removal_limit->RoundedDown(fleet) : std::max(10, fleet / 4);
+  if (removal_limit) return removal_limit->RoundedDown(fleet);
+  const int under_half = (fleet - 1) / 2;
+  return std::max({1, std::min(10, under_half), fleet / 4});
 }
 
 }  // namespace lockstep::nodes

@@ -24,11 +24,15 @@ struct Amount {
 };
 
 struct Policy {
-  // INVALID_ARGUMENT, with the reason kInvalidSpec, names the field.
-  static absl::StatusOr<Policy> Of(const v1::SetState& set);
+  // A setting that is malformed keeps its default, and is named in `error`.
+  static Policy Of(const Json& spec);
+  static Policy Of(const v1::SetState& set);
 
   // How many removals an hour need no approval.
   int RemovalLimit(int fleet) const;
+
+  // INVALID_ARGUMENT, with the reason kInvalidSpec.
+  absl::Status error;
 
   bool on_delete = false;
   bool paused = false;
@@ -40,7 +44,7 @@ struct Policy {
 
   bool drain_before_update = false;
   bool drain_before_removal = false;
-  absl::Duration drain_timeout;
+  absl::Duration drain_timeout = absl::Hours(1);
   Json drain_job_template;
   std::optional<Amount> removal_limit;
 

@@ -42,6 +42,12 @@ void Admit(const std::vector<std::string>& nodes, const v1::SetState& set,
   }
 }
 
+// A count cannot tell a selector typo from one node leaving when the fleet has only that node.
+bool MayBeATypoInAFleetOfOne(const Census& census) {
+  return census.counts.desired() == 0 && census.leaving.size() == 1 &&
+         census.leaving.front()->selector_changed();
+}
+
 }  // namespace
 
 Approval AdmitRemovals(const Policy& policy, const v1::PlanFleetRequest& request,
@@ -56,7 +62,13 @@ Approval AdmitRemovals(const Policy& policy, const v1::PlanFleetRequest& request
   }
   const int removals = waiting.removed_lately + static_cast<int>(waiting.removals.size());
   waiting.limit = policy.RemovalLimit(census.counts.desired() + removals);
+  if (!policy.removal_limit && MayBeATypoInAFleetOfOne(census)) waiting.limit = 0;
   if (removals <= waiting.limit) Admit(std::exchange(waiting.removals, {}), set, record);
+  for (const v1::Report* node : census.leaving) {
+    if (node->evicted() && std::ranges::binary_search(waiting.removals, node->node())) {
+      waiting.evicted.push_back(node->node());
+    }
+  }
 
   std::map<std::string, std::string> failed_jobs;
   for (const v1::Report& node : request.reports()) {

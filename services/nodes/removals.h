@@ -17,6 +17,8 @@ struct Approval {
   // Nodes whose removal would pass the limit, and nodes whose drain did not succeed.
   std::vector<std::string> removals;
   std::vector<std::string> drains;
+  // Those of `removals` whose pod Kubernetes has evicted already.
+  std::vector<std::string> evicted;
   int limit = 0;
   int removed_lately = 0;
   // When the oldest of those stops counting.

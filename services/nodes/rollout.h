@@ -1,7 +1,6 @@
 // Whose turn it is to be updated.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,17 +15,22 @@ struct Rollout {
   std::vector<std::string> turns;
   // Updated nodes whose failure halts it.
   std::vector<std::string> failed;
-  // All the canaries are chosen, and the rest wait for them.
+  // Some node waits for a soak whose canaries are all chosen, and these are the canaries.
   bool soaking = false;
-  // When the canaries will have soaked, if they stay Ready.
-  std::optional<absl::Time> soaked_at;
+  std::vector<std::string> canaries;
+  // When the next canary will have soaked, if it stays Ready.
+  absl::Time next_soak_end = absl::InfiniteFuture();
 };
 
-// Grants turns within the budgets, and notes in `record` when a rollout begins and ends.
+// Grants turns within the budgets and the soaks, and notes in `record` what the next plan needs.
 //
 // A node uses up budget while it is unavailable, drained or has a turn. Replacing the pod of such a
 // node costs nothing more, which is how a fix or revert gets through. A skipped node uses none,
 // unless this rollout had updated it first.
+//
+// A node that fails after this rollout has updated it halts the rollout, and gets the next change
+// at once, even during a pause. A node that was failing before is sick. It halts nothing, is no
+// canary, and never uses up the last unit of a budget.
 Rollout PlanRollout(const Policy& policy, const v1::PlanFleetRequest& request, const Census& census,
                     v1::FleetRecord& record);
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "lib/base/crypto.h"
 #include "lib/base/status.h"
 
 namespace lockstep::nodes {
@@ -26,6 +27,15 @@ void Tolerate(Json& tolerations, std::string_view condition, std::string_view ef
   tolerations.push_back(wanted);
 }
 
+// The taint that Kubernetes gives a node that is down, a moment after its condition changes.
+v1::Taint TaintOfDownNode(const v1::Node& node) {
+  v1::Taint taint;
+  taint.set_key(node.reports_not_ready() ? "node.kubernetes.io/not-ready"
+                                         : "node.kubernetes.io/unreachable");
+  taint.set_effect("NoSchedule");
+  return taint;
+}
+
 }  // namespace
 
 void AddDefaultTolerations(Json& pod_spec) {
@@ -46,6 +56,12 @@ void PinToNode(Json& pod_spec, const std::string& node) {
   const Json field = {{"key", kNameField}, {"operator", "In"}, {"values", Json::array({node})}};
   const Json term = {{"matchFields", Json::array({field})}};
   pod_spec["affinity"]["nodeAffinity"][kRequired] = {{"nodeSelectorTerms", Json::array({term})}};
+}
+
+std::string SelectorDigest(const Json& pod_spec) {
+  return ShortHash(DumpJson(Json::array({At(pod_spec, "nodeName"), At(pod_spec, "nodeSelector"),
+                                         At(pod_spec, "affinity", "nodeAffinity", kRequired),
+                                         At(pod_spec, "tolerations")})));
 }
 
 absl::StatusOr<Constraints> Constraints::Of(const Json& pod_spec) {
@@ -98,11 +114,15 @@ absl::StatusOr<Constraints::Term> Constraints::ParseTerm(const Json& term) {
 }
 
 v1::Fit Constraints::Judge(const v1::Node& node) const {
-  std::string why_not = Mismatch(node);
-  if (why_not.empty()) why_not = Untolerated(node, "NoExecute");
+  const std::string eviction = Untolerated(node, "NoExecute");
+  std::string why_not = eviction.empty() ? Mismatch(node) : eviction;
   v1::Fit fit;
+  fit.set_evicts(!eviction.empty());
   fit.set_may_keep(why_not.empty());
   if (why_not.empty()) why_not = Untolerated(node, "NoSchedule");
+  if (why_not.empty() && node.has_down_time() && !Tolerates(TaintOfDownNode(node))) {
+    why_not = "the node is not Ready, and the template does not tolerate that";
+  }
   fit.set_may_start(why_not.empty());
   fit.set_why_not(why_not);
   return fit;
@@ -134,12 +154,16 @@ std::string Constraints::Mismatch(const Term& term, const v1::Node& node) {
 
 std::string Constraints::Untolerated(const v1::Node& node, std::string_view effect) const {
   for (const v1::Taint& taint : node.taints()) {
-    const auto covers = [&](const Toleration& toleration) { return toleration.Covers(taint); };
-    if (taint.effect() == effect && std::ranges::none_of(tolerations_, covers)) {
+    if (taint.effect() == effect && !Tolerates(taint)) {
       return absl::StrCat("the taint ", taint.key(), ":", effect, " is not tolerated");
     }
   }
   return "";
+}
+
+bool Constraints::Tolerates(const v1::Taint& taint) const {
+  return std::ranges::any_of(
+      tolerations_, [&](const Toleration& toleration) { return toleration.Covers(taint); });
 }
 
 bool Constraints::Toleration::Covers(const v1::Taint& taint) const {

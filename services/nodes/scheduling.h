@@ -20,12 +20,15 @@ void AddDefaultTolerations(Json& pod_spec);
 // would not pin the pod. The scheduler still binds it, so that it checks resources and ports.
 void PinToNode(Json& pod_spec, const std::string& node);
 
+// A digest of the parts of a pod spec that choose its nodes.
+std::string SelectorDigest(const Json& pod_spec);
+
 class Constraints {
  public:
   // INVALID_ARGUMENT names the field. Give it the spec with its default tolerations.
   static absl::StatusOr<Constraints> Of(const Json& pod_spec);
 
-  // Fills may_start, may_keep and why_not.
+  // Fills may_start, may_keep, evicts and why_not.
   v1::Fit Judge(const v1::Node& node) const;
 
  private:
@@ -46,6 +49,7 @@ class Constraints {
   static std::string Mismatch(const Term& term, const v1::Node& node);
   std::string Mismatch(const v1::Node& node) const;
   std::string Untolerated(const v1::Node& node, std::string_view effect) const;
+  bool Tolerates(const v1::Taint& taint) const;
 
   std::string node_name_;
   Selector node_selector_;

@@ -5,6 +5,7 @@
 #include "services/amqp/holders.h"
 #include "services/amqp/plan.h"
 #include "services/naming/naming.h"
+#include "services/nodes/check_pod.h"
 #include "services/nodes/inventory.h"
 #include "services/nodes/place.h"
 #include "services/nodes/plan_fleet.h"
@@ -71,7 +72,8 @@ absl::StatusOr<amqp::v1::PlanCredentialsResponse> PlanCredentials(
 }  // namespace
 
 Targets Handlers() {
-  return {{"collect-versions", Calling(naming::CollectVersions)},
+  return {{"check-pod", Calling(nodes::CheckPod)},
+          {"collect-versions", Calling(naming::CollectVersions)},
           {"decide", Calling(naming::Decide)},
           {"find-holders", Calling(amqp::FindHolders)},
           {"list-nodes", Calling(ListNodes)},

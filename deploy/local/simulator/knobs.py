@@ -4,6 +4,7 @@ from sandbox.kube import Json
 
 # Annotations; each is on when its value is "true".
 DOWN = "sandbox.lockstep.dev/down"  # A Node that no longer answers.
+NOT_READY = "sandbox.lockstep.dev/not-ready"  # A Node that runs pods, but is not Ready.
 RECONNECT = "sandbox.lockstep.dev/reconnect"  # A pod that logs in again and again.
 STUCK = "sandbox.lockstep.dev/stuck"  # A pod that ignores its deletion.
 UNREADY = "sandbox.lockstep.dev/unready"  # A pod that fails its readiness probe.

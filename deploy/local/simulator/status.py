@@ -12,6 +12,7 @@ _CAPACITY = {"cpu": "64", "memory": "256Gi", "ephemeral-storage": "1Ti", "pods":
 _NOT_READY = "node.kubernetes.io/not-ready"
 _UNREACHABLE = "node.kubernetes.io/unreachable"
 _UNSCHEDULABLE = "node.kubernetes.io/unschedulable"
+_NODE_REASONS = {"True": "KubeletReady", "False": "KubeletNotReady", "Unknown": "NodeStatusUnknown"}
 
 
 def now() -> str:
@@ -32,7 +33,7 @@ def _address(network: int, name: str) -> str:
 def node_status(node: Json) -> Json | None:
     """The patch that the node's status needs, if any. What its creator supplied is kept."""
     down = knobs.is_set(node, knobs.DOWN)
-    wanted = "Unknown" if down else "True"
+    wanted = "Unknown" if down else str(not knobs.is_set(node, knobs.NOT_READY))
     status, name = node.get("status", {}), node["metadata"]["name"]
     usual = {
         "capacity": _CAPACITY,
@@ -44,7 +45,7 @@ def node_status(node: Json) -> Json | None:
     }
     patch: Json = {key: value for key, value in usual.items() if key not in status}
     if ready_condition(node).get("status") != wanted:
-        reason = "NodeStatusUnknown" if down else "KubeletReady"
+        reason = _NODE_REASONS[wanted]
         times = {"lastHeartbeatTime": now(), "lastTransitionTime": now()}
         patch["conditions"] = [{"type": "Ready", "status": wanted, "reason": reason} | times]
     return patch or None
@@ -53,7 +54,7 @@ def node_status(node: Json) -> Json | None:
 def node_taints(node: Json) -> list[Json]:
     """The taints that the node should have. Those that a test put there stay."""
     down = knobs.is_set(node, knobs.DOWN)
-    wanted = {(_NOT_READY, "NoSchedule"): False}
+    wanted = {(_NOT_READY, "NoSchedule"): knobs.is_set(node, knobs.NOT_READY)}
     wanted[_UNSCHEDULABLE, "NoSchedule"] = node["spec"].get("unschedulable", False)
     if down or ready_condition(node).get("status") == "Unknown":
         wanted[_UNREACHABLE, "NoSchedule"] = wanted[_UNREACHABLE, "NoExecute"] = down

@@ -174,6 +174,40 @@ TEST_F(Lifecycle, OrphanedChildrenAreReparentedWithoutARestart) {
   ExpectQuiet();
 }
 
+TEST_F(Lifecycle, RestoredChildrenWaitForANodeThatHasNotJoinedYet) {
+  Start(2);
+  const std::string config = ConfigText("node-0");
+  Delete(kSetKind, kSet, {{"propagationPolicy", "Orphan"}});
+  AwaitGone(kSetKind, kSet);
+  for (const char* node : {"node-0", "node-1"}) {
+    Delete("Node", node);
+    Delete("Pod", NameOf(ChildOn("Pod", node)), {{"gracePeriodSeconds", 0}});
+  }
+  sandbox().Stop("gateway");
+  ApplySet();
+  RestartGateway();
+  Eventually("both nodes are awaited", [&] {
+    return Problems() == StringMap{{"node-0", "NodeNotSeen"}, {"node-1", "NodeNotSeen"}};
+  });
+
+  AddNode("node-0", kCompute);
+  AwaitConfig({"node-0"}, config);
+  EXPECT_THAT(broker().Users(), ElementsAre("u-node-0", "u-node-1"));
+  Lockstep({"revoke", kSet, "--node", "node-1"}).Checked();
+  AwaitChildrenOnlyOn({"node-0"});
+}
+
+TEST_F(Lifecycle, ANodeThatIsNotReadyGetsAPodAndItsFixIfTheTemplateToleratesThat) {
+  AddServer();
+  AddNode("n", kCompute);
+  Annotate("Node", "n", "sandbox.lockstep.dev/not-ready", "true");
+  Eventually("it is not Ready", [&] { return !IsReady(Get("Node", "n")); });
+  ApplySet("template: {spec: {tolerations: [{operator: Exists}]}}");
+  AwaitConfig({"n"}, "workers = 4");
+  Change("values: {workers: 8}");
+  AwaitConfig({"n"}, "workers = 8");
+}
+
 TEST_F(Lifecycle, ChildrenThatAreOrphanedBeforeTheDeletionIsSeenAreNotTakenBack) {
   Start(2);
   const StringMap before = PodUids();

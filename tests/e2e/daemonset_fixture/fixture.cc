@@ -126,6 +126,17 @@ void DaemonSetTest::AwaitConfig(const NodeNames& nodes, std::string_view text) {
   }
 }
 
+Json DaemonSetTest::LosePod(const std::string& node) {
+  const Json lost = ChildOn("Pod", node);
+  Delete("Pod", NameOf(lost));
+  Json pod;
+  Eventually(node + " has another pod", [&] {
+    pod = ChildOn("Pod", node);
+    return UidOf(pod) != UidOf(lost);
+  });
+  return pod;
+}
+
 std::string DaemonSetTest::Drain(std::string_view image, std::string_view more) {
   return absl::StrReplaceAll(R"(
 drain:

@@ -54,6 +54,9 @@ class DaemonSetTest : public E2eTest {
   // Waits until the pod of each of `nodes` is Ready and has `text` in its config.
   void AwaitConfig(const NodeNames& nodes, std::string_view text);
 
+  // Deletes the node's pod, and returns the one that takes its place.
+  Json LosePod(const std::string& node);
+
   // A change that adds a drain Job with `image`, and `more` fields of the drain.
   static std::string Drain(std::string_view image, std::string_view more = "");
 };

@@ -92,7 +92,7 @@ TEST_F(Removal, AnOrphanedPodIsNotDrainedWhileTheCacheStillShowsItsOwner) {
 }
 
 TEST_F(Removal, ADrainThatFailsOrTimesOutWaitsForApproval) {
-  Start(3, Drain("sandbox-fail"));
+  Start(3, Drain("sandbox-fail") + "removalLimit: 2");
   const StringMap before = PodUids();
   Label("Node", "node-1", "role", nullptr);
   AwaitToken(1);
@@ -154,6 +154,29 @@ TEST_F(Removal, TheLimitCountsTheLastHourAcrossRestartsAndATokenWorksOnce) {
   for (const char* node : {"node-1", "node-2"}) Label("Node", node, "role", nullptr);
   EXPECT_NE(AwaitToken(2), for_two);
   EXPECT_THAT(NodesWith("Pod"), ElementsAre("node-1", "node-2", "node-3"));
+}
+
+TEST_F(Removal, TheDefaultLimitStopsASelectorTypoEvenInAFleetOfOne) {
+  Start(1);
+  const StringMap before = PodUids();
+  Change("template: {spec: {nodeSelector: {role: comptue}}}");
+  AwaitToken(1);
+  Change("template: {spec: {nodeSelector: {role: compute}}}");
+  AwaitSet();
+  EXPECT_THAT(Restarted(before), IsEmpty());
+  Label("Node", "node-0", "role", nullptr);
+  AwaitNothingOn("node-0");
+}
+
+TEST_F(Removal, PodsThatATaintEvictsAreReportedAsEvictedAndReturnWithoutIt) {
+  Start(1, "removalLimit: 0");
+  const std::string config = ConfigName("node-0");
+  Patch("Node", "node-0", "spec: {taints: [{key: oops, effect: NoExecute}]}");
+  Eventually("status says so", [&] { return Problems()["node-0"] == "Evicted"; });
+  EXPECT_THAT(AwaitSetReason("ApprovalRequired"), HasSubstr("already evicted the pod on node-0"));
+  Patch("Node", "node-0", "spec: {taints: null}");
+  AwaitSet();
+  EXPECT_EQ(ConfigName("node-0"), config);
 }
 
 TEST_F(Removal, ARevokedNodeLosesItsUserAtOnceEvenIfItsPodIsStuck) {

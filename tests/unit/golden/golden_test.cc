@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "absl/strings/escaping.h"
+#include "gateway/daemonset/saved_pod_page.h"
 #include "gateway/daemonset/successor.h"
 #include "services/naming/naming.h"
 #include "services/nodes/place.h"
@@ -170,6 +171,26 @@ spec: {ttlSecondsAfterFinished: 5, template: {spec: {containers: [{name: c, imag
   EXPECT_EQ(naming::Decide(request).value().action(), naming::v1::DecideResponse::ACTION_KEEP);
   request.set_memo("another");
   EXPECT_EQ(naming::Decide(request).value().action(), naming::v1::DecideResponse::ACTION_CREATE);
+}
+
+TEST(Golden, SavedPods) {
+  const std::string entry =
+      R"({"copied":true,"credential":"c","hash":"h","holds":{"child":"u"},"revision":"r",)"
+      R"("selector":"s","template":"template_x","traits":{"overrides[0]":"d"},"updatedMicros":1,)"
+      R"("versions":{"Secret":{"conf":"conf-1"}}})";
+  const SavedPod expected{.pod_template = "{}",
+                          .versions = {{{"Secret", "conf"}, "conf-1"}},
+                          .holds = {{"child", "u"}},
+                          .copied = true,
+                          .credential = "c",
+                          .hash = "h",
+                          .revision = "r",
+                          .traits = {{"overrides[0]", "d"}},
+                          .selector_digest = "s",
+                          .update_time = absl::FromUnixMicros(1)};
+  EXPECT_EQ(SavedPodPage::FromData({{"a", entry}, {"template_x", "{}"}}).Get("a"), expected);
+  EXPECT_EQ(expected.Encode("template_x"), entry);
+  EXPECT_EQ(SavedPodPage::SecretName("agent", 0), "agent-lockstep-pods-0");
 }
 
 TEST(Golden, StateSecret) {

@@ -15,6 +15,8 @@ namespace {
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
 using ::testing::IsEmpty;
+using ::testing::Key;
+using ::testing::UnorderedElementsAre;
 
 NodePtr MakeNode(std::string_view taints = "[]") {
   Json node = Yaml("metadata: {name: n1, uid: u1, labels: {rack: a, cores: '16'}}");
@@ -28,6 +30,7 @@ v1::PlaceNodesResponse Place(std::string_view spec, const NodePtr& node = MakeNo
   whole.merge_patch(Yaml(spec));
   v1::PlaceNodesRequest request;
   request.set_spec(DumpJson(whole));
+  request.add_nodes("n1");
   request.set_explain(true);
   v1::ValueSource& source = *request.add_sources();
   source.set_name("db");
@@ -69,6 +72,26 @@ TEST(Placement, StartingAndKeepingAreSeparateQuestions) {
   }
 }
 
+TEST(Placement, ANodeThatIsNotReadyNeedsATolerationEvenBeforeItIsTainted) {
+  const auto node = std::make_shared<const v1::Node>(gateway::daemonset::TrimNode(
+      Yaml("{metadata: {name: n1}, status: {conditions: [{type: Ready, status: 'False'}]}}")));
+  const auto may_start = [&](std::string_view spec) {
+    return Place(spec, node).placements(0).fit().may_start();
+  };
+  EXPECT_FALSE(may_start("{}"));
+  EXPECT_TRUE(may_start(
+      "template: {spec: {tolerations: [{key: node.kubernetes.io/not-ready, operator: Exists}]}}"));
+}
+
+TEST(Placement, TraitsAreTheOverridesThatMatchAndWhatConfigsMention) {
+  const v1::PlaceNodesResponse placed = Place(R"(
+overrides: [{nodeNames: [other], values: {a: 1}}, {selector: {matchLabels: {rack: a}}, values: {a: 2}}]
+configs: [{name: c, files: {f: "rack = b\ncores = {{ node.labels.cores }}"}}]
+)");
+  EXPECT_THAT(placed.placements(0).fit().traits(),
+              UnorderedElementsAre(Key("overrides[1]"), Key("node.labels.cores")));
+}
+
 TEST(Placement, PinningReplacesTheRequiredTermsAndKeepsTheRest) {
   const Json affinity = Parsed(Place(R"(
 template: {spec: {affinity: {nodeAffinity: {
@@ -94,6 +117,7 @@ TEST(Placement, AnInvalidSpecStartsNothingAndRemovesNothing) {
        "matchExpresions"},
       {"amqpUser: {user: compute-node}", "the same on every node"},
       {"amqpUser: {user: '{{ values.name }}'}", "the same on every node"},
+      {"amqpUser: {rotation: {every: 0s}}", "rotation.every"},
       {"overrides: [{selector: {matchLabels: {}}}]", "overrides[0]"}};
   for (const auto& [spec, named] : cases) {
     const v1::PlaceNodesResponse placed = Place(spec);

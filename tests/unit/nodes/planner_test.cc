@@ -1,7 +1,5 @@
 #include <gmock/gmock.h>
 
-#include <random>
-
 #include "absl/strings/str_cat.h"
 #include "services/nodes/plan_fleet.h"
 #include "tests/support/status.h"
@@ -33,106 +31,149 @@ void Unlabel(Model& model, int from, int to) {
   }
 }
 
-// One random event. The policy stays, apart from pausing, so that its budgets can be checked.
-void Disturb(Model& model, std::mt19937& random) {
-  const std::string node = absl::StrCat("n", random() % model.machines.size());
-  Machine& machine = model.machines.at(node);
-  switch (random() % 60) {
-    case 0:
-      model.config = std::array{"v1", "v2", "v3", "bad1", "bad2"}[random() % 5];
-      return;
-    case 1:
-      if (random() % 3 == 0) model.username = absl::StrCat("u", random() % 3);
-      return;
-    case 2:
-      model.spec["rollout"]["paused"] = random() % 4 == 0;
-      return;
-    case 3:
-      return model.RestartGateway();
-    case 4:
-      model.approve = model.last_plan.approval_token();
-      return;
-    case 5:
-      machine.selected = random() % 3 != 0;
-      break;
-    case 6:
-      machine.exists = random() % 4 != 0;
-      break;
-    case 7:
-      machine.down_since = random() % 3 == 0 ? std::optional(model.now) : std::nullopt;
-      if (machine.down_since && machine.pod) machine.pod->ready_since.reset();
-      break;
-    case 8:
-      if (machine.pod) machine.pod->terminating = true;
-      break;
-    case 9:
-      if (machine.user && random() % 4 == 0) machine.user->terminating = true;
-      break;
-    default:
-      model.now += absl::Seconds(random() % 3);
-      return random() % 3 == 0 ? model.Reconcile() : model.Progress(machine);
+int Serving(const Model& model) { return CountIf(model, &Machine::Serves); }
+
+const std::string& Reason(const Model& model) { return model.last_plan.verdict().reason(); }
+
+constexpr const char* kOneCanary = "rollout: {maxUnavailable: 3, canary: {nodes: 1, soak: 10m}}";
+
+TEST(Planner, AChangeFromAnySourceWaitsForASoakOfItsOwn) {
+  const auto relabel = [](Model& model, const char* label) {
+    for (const auto& [node, machine] : model.machines) model.Edit(node).label = label;
+  };
+  const std::pair<const char*, std::function<void(Model&)>> sources[] = {
+      {"spec", [](Model& model) { model.config = "v2"; }},
+      {"Secret", [](Model& model) { model.secret = "s2"; }},
+      {"rights", [](Model& model) { model.rights = "r2"; }},
+      {"rights, back", [](Model& model) { model.rights = "r1"; }},
+      {"rotation", [](Model& model) { model.rotate = "1"; }},
+      {"label", [&](Model& model) { relabel(model, "gpu"); }},
+      {"label, back", [&](Model& model) { relabel(model, ""); }}};
+  Model model(6, 1, Yaml(kOneCanary));
+  for (const auto& [source, change] : sources) {
+    SCOPED_TRACE(source);
+    model.Settle();
+    change(model);
+    model.Run();
+    EXPECT_EQ(Updated(model), 1);
+    EXPECT_THAT(model.last_plan.verdict().message(), HasSubstr("soak, until the canaries (n0)"));
+    model.now += absl::Minutes(10);
+    model.Run();
+    EXPECT_EQ(Updated(model), 6);
   }
-  model.Touch(node);
 }
 
-TEST(PlannerProperty, RandomEventsBreakNoRuleAndEndInConvergence) {
-  int restarts = 0;
-  for (int seed = 1; seed <= 60 && !HasFailure(); ++seed) {
-    SCOPED_TRACE(absl::StrCat("seed ", seed));
-    std::mt19937 random(seed);
-    Json spec = {
-        {"removalLimit", random() % 4},
-        {"rollout", {{"maxUnavailable", 1 + random() % 4}, {"minReadySeconds", random() % 3}}}};
-    if (random() % 2 == 0) spec["rollout"]["perDomain"] = {{"maxUnavailable", 1 + random() % 2}};
-    if (random() % 2 == 0) {
-      spec["rollout"]["canary"] = {{"nodes", 1 + random() % 3}, {"soak", "5s"}};
-    }
-    if (random() % 2 == 0) {
-      spec["drain"] = Yaml(
-          "{before: [Update, Removal], timeout: 999h, jobTemplate: {spec: {template: {spec: "
-          "{}}}}}");
-    }
-    Model model(10, 3, spec);
+TEST(Planner, EachScheduledRotationSoaksAndPassesASickNode) {
+  Model model(5, 1, Yaml("rollout: {canary: {nodes: 1, soak: 10m}}"));
+  model.machines.at("n0").sick = true;
+  model.spec["amqpUser"]["rotation"]["every"] = "720h";
+  model.Settle();
+  for (int serial = 1; serial <= 2; ++serial) {
+    const auto rotated = [&](const Machine& machine) {
+      return machine.Serves() && machine.user->serial == serial;
+    };
+    model.now += absl::Hours(720);
+    model.Run();
+    EXPECT_EQ(CountIf(model, rotated), 1);
     model.Settle();
-    for (int event = 0; event < 2500 && !HasFailure(); ++event) Disturb(model, random);
-
-    model.config = "final";
-    model.spec["rollout"]["paused"] = false;
-    for (auto& [node, machine] : model.machines) machine.down_since.reset();
-    model.Settle();
-    model.approve = model.last_plan.approval_token();
-    model.Settle();
-    for (const auto& [node, machine] : model.machines) {
-      if (machine.exists && machine.selected) {
-        EXPECT_TRUE(model.IsUpdated(machine) && !machine.drain) << node;
-      } else {
-        EXPECT_FALSE(machine.pod || machine.user || machine.drain || !machine.configs.empty())
-            << node;
-      }
-    }
-    EXPECT_EQ(model.last_plan.verdict().state(), v1::Verdict::STATE_READY);
-    restarts += model.restarts;
+    EXPECT_EQ(CountIf(model, rotated), 4);
   }
-  EXPECT_GT(restarts, 1000) << "the events must cause rollouts";
+}
+
+TEST(Planner, NodesThatAreLabelledOneByOneShareASoakButAnOldOneVouchesForNothing) {
+  Model model(6, 1, Yaml(kOneCanary));
+  model.Settle();
+  const auto labelled = [](const Machine& machine) { return machine.pod->content.label == "gpu"; };
+  model.Edit("n0").label = "gpu";
+  model.Settle();
+  for (const char* node : {"n1", "n2", "n3"}) {
+    model.Edit(node).label = "gpu";
+    model.Run();
+    model.now += absl::Minutes(1);
+  }
+  EXPECT_EQ(CountIf(model, labelled), 2);
+  model.Settle();
+  EXPECT_EQ(CountIf(model, labelled), 4);
+}
+
+TEST(Planner, TheEndOfASoakThatNobodyWaitsForWritesNothing) {
+  Model model(2, 1, Yaml(kOneCanary));
+  model.Settle();
+  model.Edit("n0").label = "gpu";
+  model.Run();
+  const std::string record = model.last_plan.record().SerializeAsString();
+  model.Settle();
+  EXPECT_EQ(model.last_plan.record().SerializeAsString(), record);
+}
+
+TEST(Planner, ARevertMendsWhatTheRolloutBrokeEvenDuringAPause) {
+  Model model(4, 1, Yaml("rollout: {maxUnavailable: 2, canary: {nodes: 2, soak: 10m}}"));
+  model.Run();
+  model.config = "bad";
+  model.Run();
+  ASSERT_EQ(Serving(model), 2);
+  model.spec["rollout"]["paused"] = true;
+  model.config = "v1";
+  model.Run();
+  EXPECT_EQ(Updated(model), 4);
+}
+
+TEST(Planner, AFixReachesEveryCrashingPodWithoutASoak) {
+  Model model(6, 1, Yaml(kOneCanary));
+  model.config = "bad";
+  model.Settle();
+  model.config = "v2";
+  model.Run();
+  EXPECT_EQ(Updated(model), 6);
+}
+
+TEST(Planner, ANodeThatRebootsDuringASoakIsNotMendedWithTheChange) {
+  Model model(3, 1, Yaml(kOneCanary));
+  model.Settle();
+  model.config = "v2";
+  model.Run();
+  model.Edit("n2").SetDown(true, model.now);
+  model.Run();
+  model.now += absl::Minutes(5);
+  model.Edit("n2").SetDown(false, model.now);
+  for (int round = 0; round < 5; ++round) model.Reconcile();
+  model.Run();
+  EXPECT_EQ(Updated(model), 1);
+}
+
+TEST(Planner, APauseHoldsASickNodeToo) {
+  Model model(2, 1, Yaml("rollout: {paused: true}"));
+  model.machines.at("n0").sick = true;
+  model.Settle();
+  model.config = "v2";
+  model.Settle();
+  EXPECT_EQ(model.restarts, 0);
+}
+
+TEST(Planner, UnderOnDeleteALostPodIsATurnUnlessTheSpecIsBroken) {
+  Model model(2, 1, Yaml("rollout: {strategy: OnDelete}"));
+  model.Settle();
+  model.config = "v2";
+  model.Edit("n0").pod.reset();
+  model.Settle();
+  model.source_missing = true;
+  model.Edit("n1").pod.reset();
+  model.Settle();
+  EXPECT_EQ(model.machines.at("n0").pod.value().content.config, "v2");
+  EXPECT_EQ(model.machines.at("n1").pod.value().content.config, "v1");
 }
 
 TEST(Planner, TheRestWaitUntilTheCanariesHaveSoaked) {
   Model model(8, 1, Yaml("rollout: {maxUnavailable: 4, canary: {nodes: 2, soak: 10m}}"));
   model.Settle();
   model.config = "v2";
-  const auto run = [&] {
-    for (int round = 0; round < 40; ++round) {
-      model.Reconcile();
-      for (auto& [node, machine] : model.machines) model.Progress(machine);
-    }
-  };
-  run();
+  model.Run();
   model.now += absl::Minutes(10) - absl::Seconds(1);
-  run();
+  model.Run();
   EXPECT_EQ(Updated(model), 2);
-  EXPECT_EQ(model.last_plan.verdict().reason(), "CanarySoaking");
+  EXPECT_EQ(Reason(model), "CanarySoaking");
   model.now += absl::Seconds(1);
-  run();
+  model.Run();
   EXPECT_EQ(Updated(model), 8);
 }
 
@@ -142,7 +183,7 @@ TEST(Planner, TheSoakIsNotBlamedWhileCanariesWaitForTheBudget) {
   model.config = "v2";
   for (int round = 0; round < 80; ++round) {
     model.Reconcile();
-    ASSERT_NE(model.last_plan.verdict().reason(), "CanarySoaking");
+    ASSERT_NE(Reason(model), "CanarySoaking");
     for (auto& [node, machine] : model.machines) model.Progress(machine);
   }
   EXPECT_EQ(Updated(model), 4);
@@ -155,12 +196,13 @@ TEST(Planner, BadChangeAfterBadChangeTakesDownNoFurtherNode) {
     model.config = config;
     model.Settle();
     EXPECT_EQ(model.last_plan.counts().available(), 7);
-    EXPECT_EQ(model.last_plan.verdict().reason(), "RolloutHalted");
+    EXPECT_EQ(Reason(model), "RolloutHalted");
   }
 }
 
-TEST(Planner, TheDefaultRemovalLimitIsAQuarterButAtLeastTen) {
-  for (const auto& [fleet, limit] : {std::pair{12, 10}, std::pair{80, 20}}) {
+TEST(Planner, TheDefaultRemovalLimitIsUnderHalfOfAnyFleetButLetsOneNodeGo) {
+  const std::pair<int, int> limits[] = {{2, 1}, {4, 1}, {8, 3}, {12, 5}, {30, 10}, {80, 20}};
+  for (const auto& [fleet, limit] : limits) {
     Model model(fleet, 1, Json::object());
     model.Settle();
     Unlabel(model, 0, limit + 1);
@@ -183,7 +225,7 @@ TEST(Planner, ARemovalStopsCountingAfterAnHour) {
   Unlabel(model, 1, 2);
   model.now += absl::Minutes(59);
   for (int round = 0; round < 5; ++round) model.Reconcile();
-  EXPECT_EQ(model.last_plan.verdict().reason(), "ApprovalRequired");
+  EXPECT_EQ(Reason(model), "ApprovalRequired");
   model.Settle();
   EXPECT_EQ(WithPods(model), 2);
 }

@@ -18,6 +18,10 @@
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
+# To see whether a new pod will fit once the old one has gone.
+- apiGroups: [""]
+  resources: [resourcequotas]
+  verbs: [list]
 # To see whether a credential or a version is in use, and whether a ManifestSet's objects drift.
 - apiGroups: [apps]
   resources: [deployments, replicasets, statefulsets, daemonsets, controllerrevisions]

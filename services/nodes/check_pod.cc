@@ -1,0 +1,144 @@
+#include "services/nodes/check_pod.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "lib/base/json.h"
+#include "lib/base/status.h"
+#include "lib/rpc/convert.h"
+#include "services/nodes/resources.h"
+
+namespace lockstep::nodes {
+namespace {
+
+constexpr const char* kSecret = "Secret";
+constexpr const char* kConfigMap = "ConfigMap";
+constexpr std::string_view kClaim = "PersistentVolumeClaim";
+
+// An object without which the kubelet does not start the pod.
+struct Need {
+  std::string_view kind;
+  std::string name;
+  std::vector<std::string> keys;
+};
+
+// `source` is a volume source, an envFrom entry or a key selector.
+void AddNeed(std::string_view kind, const Json& source, const char* name_field,
+             std::vector<Need>& needs) {
+  const std::string& name = StringAt(source, name_field);
+  if (name.empty() || BoolAt(source, "optional") == true) return;
+  Need& need = needs.emplace_back(Need{.kind = kind, .name = name});
+  if (source.contains("key")) need.keys.push_back(StringAt(source, "key"));
+  for (const Json& item : At(source, "items")) need.keys.push_back(StringAt(item, "key"));
+}
+
+std::vector<Need> NeedsOf(const Json& pod_spec) {
+  std::vector<Need> needs;
+  for (const Json& volume : At(pod_spec, "volumes")) {
+    AddNeed(kSecret, At(volume, "secret"), "secretName", needs);
+    AddNeed(kSecret, At(volume, "csi", "nodePublishSecretRef"), "name", needs);
+    AddNeed(kConfigMap, At(volume, "configMap"), "name", needs);
+    AddNeed(kClaim, At(volume, "persistentVolumeClaim"), "claimName", needs);
+    for (const Json& source : At(volume, "projected", "sources")) {
+      AddNeed(kSecret, At(source, "secret"), "name", needs);
+      AddNeed(kConfigMap, At(source, "configMap"), "name", needs);
+    }
+  }
+  for (const char* list : {"initContainers", "containers"}) {
+    for (const Json& container : At(pod_spec, list)) {
+      for (const Json& source : At(container, "envFrom")) {
+        AddNeed(kSecret, At(source, "secretRef"), "name", needs);
+        AddNeed(kConfigMap, At(source, "configMapRef"), "name", needs);
+      }
+      for (const Json& variable : At(container, "env")) {
+        AddNeed(kSecret, At(variable, "valueFrom", "secretKeyRef"), "name", needs);
+        AddNeed(kConfigMap, At(variable, "valueFrom", "configMapKeyRef"), "name", needs);
+      }
+    }
+  }
+  return needs;
+}
+
+absl::Status Obstacle(std::string_view reason, std::string_view message) {
+  return WithReason(absl::FailedPreconditionError(message), reason);
+}
+
+absl::Status CheckNeed(const Need& need, const v1::CheckPodRequest& request) {
+  const auto found = std::ranges::find_if(request.dependencies(), [&](const v1::Dependency& each) {
+    return each.kind() == need.kind && each.name() == need.name;
+  });
+  const std::string object = absl::StrCat(need.kind, " ", need.name);
+  if (found == request.dependencies().end()) {
+    const std::string message = object + " does not exist; create it";
+    if (need.kind == kClaim) return Obstacle("ClaimMissing", message);
+    return Obstacle(need.kind == kSecret ? "SecretNotFound" : "ConfigMapNotFound", message);
+  }
+  for (const std::string& key : need.keys) {
+    if (std::ranges::count(found->keys(), key) > 0) continue;
+    return Obstacle("KeyNotFound", absl::StrCat(object, " has no key ", key, "; add it"));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckNode(const Json& pod, const v1::CheckPodRequest& request) {
+  if (request.allocatable().empty()) return absl::OkStatus();
+  const Resources allocatable =
+      ParseResources(StringMap(request.allocatable().begin(), request.allocatable().end()));
+  for (const auto& [resource, amount] : RequestsOf(pod)) {
+    const double most = AmountOf(allocatable, resource);
+    if (!Exceeds(amount, most)) continue;
+    return Obstacle("NodeTooSmall",
+                    absl::StrCat("it requests ", FormatAmount(amount), " of ", resource,
+                                 ", and the whole node has ", FormatAmount(most)));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckQuota(const Json& quota, const Json& pod, const Json& old_pod, int turns_ahead) {
+  if (!QuotaCovers(quota, pod)) return absl::OkStatus();
+  const Resources used = ParseResources(At(quota, "status", "used"));
+  const Resources needed = QuotaUsageOf(pod);
+  const Resources freed = QuotaCovers(quota, old_pod) ? QuotaUsageOf(old_pod) : Resources();
+  for (const auto& [resource, hard] : ParseResources(At(quota, "status", "hard"))) {
+    const double need = AmountOf(needed, resource);
+    const double reserved = Exceeds(need, AmountOf(freed, resource)) ? need * turns_ahead : 0;
+    const double room = hard - AmountOf(used, resource) + AmountOf(freed, resource) - reserved;
+    if (need == 0 || !Exceeds(need, room)) continue;
+    return Obstacle(
+        "QuotaExceeded",
+        absl::StrCat("it needs ", FormatAmount(need), " of ", resource, ", and ResourceQuota ",
+                     StringAt(quota, "metadata", "name"), " would have ",
+                     FormatAmount(std::max(room, 0.0)), " left without the old pod",
+                     reserved > 0 ? ", after the nodes ahead of it" : ""));
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<Json> ParseIfGiven(const std::string& text, std::string_view field) {
+  if (text.empty()) return Json();
+  ASSIGN_OR_RETURN(Json parsed, ParseJson(text), WithContext(_, field));
+  return parsed;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::CheckPodResponse> CheckPod(const v1::CheckPodRequest& request) {
+  ASSIGN_OR_RETURN(const Json pod, ParseJson(request.pod()), WithContext(_, "pod"));
+  ASSIGN_OR_RETURN(const Json admitted, ParseIfGiven(request.admitted_pod(), "admitted_pod"));
+  ASSIGN_OR_RETURN(const Json old_pod, ParseIfGiven(request.old_pod(), "old_pod"));
+  const Json& sized = admitted.is_null() ? pod : admitted;
+
+  absl::Status obstacle;
+  for (const Need& need : NeedsOf(At(pod, "spec"))) obstacle.Update(CheckNeed(need, request));
+  obstacle.Update(CheckNode(sized, request));
+  for (const std::string& text : request.quotas()) {
+    ASSIGN_OR_RETURN(const Json quota, ParseJson(text), WithContext(_, "quotas"));
+    obstacle.Update(CheckQuota(quota, sized, old_pod, request.turns_ahead()));
+  }
+  v1::CheckPodResponse response;
+  if (!obstacle.ok()) *response.mutable_obstacle() = rpc::ToProto(obstacle);
+  return response;
+}
+
+}  // namespace lockstep::nodes
