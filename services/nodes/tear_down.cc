@@ -65,7 +65,8 @@ void Leave(NodePlan& plan) {
     return;
   }
   if (report.selector_changed()) {
-    // Its labels may have changed together with the selector, and then nobody need approve anything.
+    // Its labels may have changed together with the selector, and then nobody need approve
+    // anything.
     plan.Do(ACTION_CONFIRM_NODE);
     // If they have not, the saved pod still fits the node.
     if (!plan.fit.evicts()) RestoreLostPod(plan);
