@@ -181,7 +181,7 @@ bool Fleet::Remember(const Custom& set, const Assessment& node, const Outcome& o
   } else if (const std::optional<SavedPod> saved = outcome.saved.value_or(std::nullopt);
              saved && saved != last) {
     saved_pods_.Put(set.key, name, *saved);
-    has_news = last && last->hash != saved->hash;
+    has_news = last ? last->hash != saved->hash : saved->copied;
   }
   // A plan that was out of date is nobody's problem.
   const bool out_of_date = absl::IsAborted(rpc::FromProto(outcome.failure.error()));
@@ -241,7 +241,7 @@ absl::StatusOr<absl::Duration> Fleet::Report(const Custom& set, const Json& fiel
   }
   // Pods are saved at the pace of progress, and before any status that counts them.
   if (saved_pods_.NeedsFlush()) reported_at_ = now;
-  const absl::Status saved = saved_pods_.Flush(world_, set);
+  absl::Status saved = saved_pods_.Flush(world_, set);
   if (absl::IsAborted(saved)) return saved;
   RETURN_IF_ERROR(WriteStatus(world_.runtime.client(), world_.sets, set, fields,
                               saved.ok() ? health : Health::Of(saved)));

@@ -1,5 +1,8 @@
 #include "gateway/daemonset/saved_pod.h"
 
+#include <algorithm>
+
+#include "absl/strings/strip.h"
 #include "gateway/daemonset/children.h"
 #include "lib/base/marks.h"
 
@@ -11,10 +14,29 @@ const Json::json_pointer kPin(
     "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution"
     "/nodeSelectorTerms/0/matchFields/0/values/0");
 
+// What people and network plugins have put on a running pod was meant for that pod alone. Its
+// managedFields tell, unless a restore has replaced them.
+void DropLaterMetadata(Json& metadata) {
+  const Json managers = At(metadata, "managedFields");
+  const auto is_ours = [](const Json& entry) { return StringAt(entry, "manager") == "lockstep"; };
+  if (std::ranges::none_of(managers, is_ours)) return;
+  for (const Json& entry : managers) {
+    for (const std::string section : {"labels", "annotations"}) {
+      if (is_ours(entry) || !At(metadata, section).is_object()) continue;
+      for (const auto& [field, unused] :
+           At(entry, "fieldsV1", "f:metadata", "f:" + section).items()) {
+        const std::string key(absl::StripPrefix(field, "f:"));
+        if (!key.starts_with("lockstep.dev/")) metadata[section].erase(key);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 SavedPod SavedPod::Of(Json pod, Versions versions) {
-  const Json& metadata = At(pod, "metadata");
+  Json& metadata = pod["metadata"];
+  DropLaterMetadata(metadata);
   Json annotations = At(metadata, "annotations");
   SavedPod saved{
       .versions = std::move(versions),

@@ -88,8 +88,8 @@ class Blame {
     // A Node's conditions have only whole seconds.
     const bool went_down_since =
         node.has_blame_time() && FromProto(node.blame_time()) + absl::Seconds(1) > start_;
-    const bool is_canary = canaries_.contains(node.node());
-    return !is_canary && !(went_down_since && WasUpdated(node) && !sick_.contains(node.node()));
+    const bool is_blamed = went_down_since && WasUpdated(node) && !sick_.contains(node.node());
+    return !is_blamed && !canaries_.contains(node.node());
   }
 
   // The rollout has changed this node, and the node was healthy until then.

@@ -66,6 +66,24 @@ TEST_F(LostPod, ThatWasNeverSavedIsCopiedWhileItRuns) {
   ExpectItReturnsAsItWas("node-0");
 }
 
+TEST_F(LostPod, ThatItsTurnHasDeletedIsNotBroughtBackByTheNextGateway) {
+  Start(1);
+  const std::string pod = NameOf(ChildOn("Pod", "node-0"));
+  Annotate("Pod", pod, kPodStuck, "true");
+  SetImage("agent:2");
+  Eventually("it is told to end",
+             [&] { return Get("Pod", pod)["metadata"].contains("deletionTimestamp"); });
+  sandbox().Kill("gateway");
+  Delete("Secret", "agent-lockstep-pods-0");
+  const Mark restart;
+  RestartGateway();
+  ExpectQuiet(absl::ZeroDuration());
+  Annotate("Pod", pod, kPodStuck, nullptr);
+  AwaitSet();
+  EXPECT_EQ(ImageOf(ChildOn("Pod", "node-0")), "agent:2");
+  for (const Write& write : restart.GatewayWrites()) EXPECT_NE(write.verb, "delete") << write;
+}
+
 TEST_F(LostPod, WhileTheSpecIsBrokenOrItsSelectorMistyped) {
   Start(2);
   const std::array<const char*, 3> cases[] = {

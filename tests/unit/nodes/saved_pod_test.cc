@@ -53,7 +53,12 @@ TEST(SavedPod, ComesBackWholeFromAPageWhoseNodesShareATemplate) {
 TEST(SavedPod, ACopyOfARunningPodLeavesOutWhatTheClusterAdded) {
   Json live = PodOn("a");
   live.merge_patch(Yaml(R"(
-metadata: {uid: u, resourceVersion: "7", annotations: {lockstep.dev/node-uid: n}}
+metadata:
+  uid: u
+  annotations: {lockstep.dev/node-uid: n, cni.example/ip: 192.0.2.1}
+  managedFields:
+  - {manager: lockstep, fieldsV1: {"f:metadata": {"f:annotations": {"f:note": {}}}}}
+  - {manager: cni, fieldsV1: {"f:metadata": {"f:annotations": {"f:cni.example/ip": {}}}}}
 spec: {nodeName: a, ephemeralContainers: [{name: debug}]}
 status: {phase: Running}
 )"));
