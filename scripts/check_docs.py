@@ -58,7 +58,7 @@ OTHER_WORDS = {
     *("Secret", "ConfigMap", "List", "Opaque", "AMQPUser"),
     *("Namespace", "ServiceAccount", "Role", "ClusterRole", "Binding", "ResourceQuota"),
     *("LimitRange", "PriorityClass", "RuntimeClass", "CustomResourceDefinition"),
-    *("Complete", "Failed"),
+    *("Complete", "Failed", "Exists", "PersistentVolumeClaim"),
     *("All", "Background", "Foreground", "Orphan", "Never", "NoExecute", "NoSchedule"),
     *("True", "False", "Accept", "Authorization", "Removal", "Update"),
 }

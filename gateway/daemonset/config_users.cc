@@ -23,7 +23,7 @@ absl::Status ConfigUsers::Read() {
       users_.try_emplace(reference, consumer.Label());
     }
   };
-  RETURN_IF_ERROR(kube::ForEachWorkload(client_, set_.ns, note));
+  RETURN_IF_ERROR(kube::ForEachWorkload(client_, {.ns = set_.ns}, note));
   const std::string not_children = absl::StrCat(marks::kSet, "!=", set_.name);
   return kube::ForEachPod(client_, {.ns = set_.ns, .label_selector = not_children}, note);
 }
