@@ -92,6 +92,7 @@ lint-text: tools
 	buf lint && buf format --diff --exit-code
 	buf breaking --against $(BASELINE)
 	python scripts/check_docs.py
+	python scripts/check_includes.py
 	ruff check --quiet && ruff format --quiet --check
 	mypy
 	shellcheck $$(git grep -lI --untracked '^#!/usr/bin/env bash' -- ':!*.md')

@@ -8,12 +8,12 @@
 #include "absl/time/clock.h"
 #include "cli/table.h"
 #include "cli/verb.h"
-#include "gateway/core/conditions.h"
-#include "gateway/daemonset/assess.h"
-#include "gateway/daemonset/node.h"
-#include "gateway/daemonset/saved_pod_page.h"
 #include "lib/base/crypto.h"
 #include "lib/base/marks.h"
+#include "lib/preview/ask.h"
+#include "lib/preview/node.h"
+#include "lib/preview/saved_pod_page.h"
+#include "lib/view/conditions.h"
 #include "services/naming/naming.h"
 #include "services/nodes/place.h"
 #include "services/nodes/plan_node.h"
@@ -22,12 +22,12 @@
 namespace lockstep::cli {
 namespace {
 
-using gateway::daemonset::Assessment;
-using gateway::daemonset::Children;
-using gateway::daemonset::Inputs;
-using gateway::daemonset::SavedPod;
-using gateway::daemonset::SavedPodPage;
-using gateway::daemonset::State;
+using preview::Assessment;
+using preview::Children;
+using preview::Inputs;
+using preview::SavedPod;
+using preview::SavedPodPage;
+using preview::State;
 
 constexpr const char* kMask = "********";
 
@@ -54,34 +54,31 @@ absl::StatusOr<std::optional<SavedPod>> ReadSavedPod(const Cluster& cluster,
   for (int number = 0;; ++number) {
     const kube::Key key{cluster.ns, SavedPodPage::SecretName(options.set, number)};
     ASSIGN_OR_RETURN(const Json secret, cluster.client.Find(kube::kSecrets, key));
-    auto saved = SavedPodPage::FromData(*gateway::DecodeData(secret)).Get(options.node);
+    auto saved = SavedPodPage::FromData(*view::DecodeData(secret)).Get(options.node);
     if (saved || secret.is_null()) return saved;
   }
 }
 
 absl::StatusOr<Children> ReadChildren(const Cluster& cluster, const Options& options) {
-  const std::string owner = gateway::OwnerMark(kube::kConfiguredDaemonSets, options.set);
-  const std::string name =
-      gateway::daemonset::ChildKey({cluster.ns, options.set}, options.node).name;
+  const std::string owner = view::OwnerMark(kube::kConfiguredDaemonSets, options.set);
+  const std::string name = preview::ChildKey({cluster.ns, options.set}, options.node).name;
   Children children{.node = options.node};
-  ASSIGN_OR_RETURN(children.pod, ReadOwned<gateway::Pod>(cluster, kube::kPods, name, owner));
-  ASSIGN_OR_RETURN(children.user,
-                   ReadOwned<gateway::Custom>(cluster, kube::kAmqpUsers, name, owner));
-  ASSIGN_OR_RETURN(children.drain,
-                   ReadOwned<gateway::daemonset::Job>(cluster, kube::kJobs, name, owner));
+  ASSIGN_OR_RETURN(children.pod, ReadOwned<view::Pod>(cluster, kube::kPods, name, owner));
+  ASSIGN_OR_RETURN(children.user, ReadOwned<view::Custom>(cluster, kube::kAmqpUsers, name, owner));
+  ASSIGN_OR_RETURN(children.drain, ReadOwned<preview::Job>(cluster, kube::kJobs, name, owner));
   if (children.user != nullptr) {
     ASSIGN_OR_RETURN(const auto secret,
-                     ReadOwned<gateway::Config>(cluster, kube::kSecrets,
-                                                StringAt(children.user->status, "secretName"),
-                                                gateway::OwnerMark(kube::kAmqpUsers, name)));
+                     ReadOwned<view::Config>(cluster, kube::kSecrets,
+                                             StringAt(children.user->status, "secretName"),
+                                             view::OwnerMark(kube::kAmqpUsers, name)));
     if (secret != nullptr) children.credential = secret->credential;
   }
   ASSIGN_OR_RETURN(children.saved, ReadSavedPod(cluster, options));
   if (children.pod == nullptr) return children;
   for (const manifest::Reference& reference : children.pod->references) {
-    const kube::Resource& resource = gateway::daemonset::ConfigResource(reference.kind);
+    const kube::Resource& resource = preview::ConfigResource(reference.kind);
     ASSIGN_OR_RETURN(const auto config,
-                     ReadOwned<gateway::Config>(cluster, resource, reference.name, owner));
+                     ReadOwned<view::Config>(cluster, resource, reference.name, owner));
     if (config != nullptr) children.configs.push_back({&resource, config, /*in_use=*/true});
   }
   return children;
@@ -91,19 +88,19 @@ absl::StatusOr<Inputs> ReadInputs(const Cluster& cluster, const Options& options
   const kube::Key key{cluster.ns, options.set};
   ASSIGN_OR_RETURN(Json set, cluster.client.Get(kube::kConfiguredDaemonSets, key));
   ASSIGN_OR_RETURN(const Json stored, cluster.client.Find(kube::kSecrets, State::KeyFor(key)));
-  State state = State::FromData(*gateway::DecodeData(stored))
+  State state = State::FromData(*view::DecodeData(stored))
                     .value_or(State{.naming_key = Secret(RandomBytes(32))});
-  return Inputs(std::make_shared<const gateway::Custom>(std::move(set)), std::move(state),
+  return Inputs(std::make_shared<const view::Custom>(std::move(set)), std::move(state),
                 [&](const kube::Resource& resource,
                     const kube::Key& source) -> absl::StatusOr<std::shared_ptr<const StringMap>> {
                   ASSIGN_OR_RETURN(const Json object, cluster.client.Get(resource, source));
-                  return gateway::DecodeData(object);
+                  return view::DecodeData(object);
                 });
 }
 
 absl::StatusOr<Assessment> Assess(const Inputs& inputs, const Children& children,
                                   const nodes::NodePtr& node) {
-  const gateway::daemonset::Deciders here{
+  const preview::Deciders here{
       .place_nodes =
           [&](nodes::v1::PlaceNodesRequest request) {
             request.set_explain(true);
@@ -113,10 +110,10 @@ absl::StatusOr<Assessment> Assess(const Inputs& inputs, const Children& children
       .render = [](const auto& request) { return naming::Render(request); },
       .name_versions = naming::NameVersions,
       .collect_versions = naming::CollectVersions};
-  gateway::daemonset::Ledger ledger;
-  ledger.Adopt(inputs.state.record);
+  preview::NodePlanCache plans;
+  plans.Adopt(inputs.state.record);
   ASSIGN_OR_RETURN(auto assessed,
-                   gateway::daemonset::Assess(here, inputs, ledger, {children}, {}, absl::Now()));
+                   preview::Assess(here, inputs, plans, {children}, {}, absl::Now()));
   return std::move(assessed.nodes.front());
 }
 
@@ -126,9 +123,8 @@ absl::StatusOr<std::vector<std::string>> FindMissing(const Cluster& cluster,
   std::vector<std::string> missing;
   if (children.pod == nullptr || children.pod->ready_since) return missing;
   for (const manifest::Reference& reference : children.pod->references) {
-    ASSIGN_OR_RETURN(const Json object,
-                     cluster.client.Find(gateway::daemonset::ConfigResource(reference.kind),
-                                         {cluster.ns, reference.name}));
+    ASSIGN_OR_RETURN(const Json object, cluster.client.Find(preview::ConfigResource(reference.kind),
+                                                            {cluster.ns, reference.name}));
     if (object.is_null()) missing.push_back(absl::StrCat(reference.kind, "/", reference.name));
   }
   return missing;
@@ -153,7 +149,7 @@ void Mask(Inputs& inputs, Children& children) {
 }
 
 std::string WaitingFor(const Inputs& inputs, const nodes::v1::Report& report) {
-  const bool soaking = gateway::ReadHealth(inputs.set->conditions).reason != "Paused" &&
+  const bool soaking = view::ReadHealth(inputs.set->conditions).reason != "Paused" &&
                        nodes::WaitsForSoak(inputs.state.record, report);
   return soaking ? "the canaries' soak" : report.waiting_for();
 }
@@ -161,7 +157,7 @@ std::string WaitingFor(const Inputs& inputs, const nodes::v1::Report& report) {
 Json Describe(const Inputs& inputs, const Assessment& real, const Assessment& masked) {
   const nodes::v1::Fit& fit = real.placement.fit();
   const nodes::v1::Report& report = real.step.report();
-  const gateway::Health health = gateway::ReadHealth(inputs.set->conditions);
+  const view::Health health = view::ReadHealth(inputs.set->conditions);
   const Children& children = real.children;
   Json result = {
       {"node", children.node},
@@ -190,12 +186,12 @@ Json Describe(const Inputs& inputs, const Assessment& real, const Assessment& ma
                                 {"value", ParseJson(origin.value()).value_or(Json())},
                                 {"layer", origin.layer()}});
   }
-  for (const gateway::daemonset::WantedConfig& config : masked.successor.configs) {
+  for (const preview::WantedConfig& config : masked.successor.configs) {
     const Json manifest = ParseJson(config.manifest_to_create).value_or(Json());
     result["configs"].push_back(
         {{"name", StringAt(manifest, "metadata", "annotations", marks::kVersionOf)},
          {"kind", config.resource->kind},
-         {"files", *gateway::DecodeData(manifest)}});
+         {"files", *view::DecodeData(manifest)}});
   }
   return result;
 }
@@ -249,9 +245,8 @@ absl::StatusOr<int> Run(const Options& options) {
   ASSIGN_OR_RETURN(Children children, ReadChildren(cluster, options));
   ASSIGN_OR_RETURN(const Json manifest, cluster.client.Find(kube::kNodes, {.name = options.node}));
   const nodes::NodePtr node =
-      manifest.is_null()
-          ? nullptr
-          : std::make_shared<const nodes::v1::Node>(gateway::daemonset::TrimNode(manifest));
+      manifest.is_null() ? nullptr
+                         : std::make_shared<const nodes::v1::Node>(preview::TrimNode(manifest));
   ASSIGN_OR_RETURN(const Assessment real, Assess(inputs, children, node));
   Mask(inputs, children);
   ASSIGN_OR_RETURN(const Assessment masked, Assess(inputs, children, node));

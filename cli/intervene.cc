@@ -7,12 +7,12 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "cli/verb.h"
-#include "gateway/core/conditions.h"
-#include "gateway/daemonset/children.h"
 #include "lib/base/crypto.h"
 #include "lib/base/marks.h"
 #include "lib/base/text.h"
 #include "lib/base/time.h"
+#include "lib/preview/children.h"
+#include "lib/view/conditions.h"
 
 namespace lockstep::cli {
 namespace {
@@ -89,7 +89,7 @@ absl::StatusOr<int> Rotate(const Options& options) {
   }
   if (!options.node.empty()) {
     if (!target.IsSet()) return NodeNeedsASet();
-    const kube::Key child = gateway::daemonset::ChildKey(target.key(), options.node);
+    const kube::Key child = preview::ChildKey(target.key(), options.node);
     ASSIGN_OR_RETURN(Json user, cluster.client.Find(kube::kAmqpUsers, child));
     if (user.is_null()) return absl::NotFoundError("the set has no user on node " + options.node);
     target = {&kube::kAmqpUsers, std::move(user)};
@@ -117,9 +117,9 @@ absl::StatusOr<Json> RevokedNodesPatch(const Cluster& cluster, const Options& op
     }
   } else if (std::ranges::count(nodes, options.node) == 0) {
     // A mistyped name must not look like a revocation. A Node that is gone may still have a user.
-    ASSIGN_OR_RETURN(const Json user,
-                     cluster.client.Find(kube::kAmqpUsers,
-                                         gateway::daemonset::ChildKey(set.key(), options.node)));
+    ASSIGN_OR_RETURN(
+        const Json user,
+        cluster.client.Find(kube::kAmqpUsers, preview::ChildKey(set.key(), options.node)));
     if (user.is_null()) {
       RETURN_IF_ERROR(cluster.client.Get(kube::kNodes, {.name = options.node}).status());
     }
@@ -134,7 +134,7 @@ absl::StatusOr<int> Revoke(const Options& options) {
   for (int tries = 1;; ++tries) {
     ASSIGN_OR_RETURN(const Target target, FindTarget(cluster, options.target));
     Json patch = {{"spec", {{"revoked", options.undo ? Json() : Json(true)}}}};
-    const gateway::Marked marked(target.object);
+    const view::Marked marked(target.object);
     if (target.IsSet()) {
       ASSIGN_OR_RETURN(patch, RevokedNodesPatch(cluster, options, target));
       patch["metadata"]["resourceVersion"] = marked.resource_version;
@@ -165,7 +165,7 @@ absl::StatusOr<int> Approve(const Options& options) {
     return absl::FailedPreconditionError(
         absl::StrCat(options.token.empty() ? "a token is needed. "
                                            : "that token does not stand for what waits now. ",
-                     gateway::ReadHealth(gateway::ReadConditions(At(set, "status"))).message));
+                     view::ReadHealth(view::ReadConditions(At(set, "status"))).message));
   }
   return Edit(cluster, options, {&kube::kConfiguredDaemonSets, set},
               Annotation(marks::kApprove, options.token),

@@ -7,12 +7,12 @@
 #include "absl/time/clock.h"
 #include "cli/table.h"
 #include "cli/verb.h"
-#include "gateway/core/conditions.h"
-#include "gateway/core/objects.h"
 #include "lib/base/marks.h"
 #include "lib/base/text.h"
 #include "lib/base/time.h"
 #include "lib/kube/cache.h"
+#include "lib/view/conditions.h"
+#include "lib/view/objects.h"
 
 namespace lockstep::cli {
 namespace {
@@ -26,15 +26,15 @@ struct Options {
 
 constexpr std::array kCounts = {"desired", "updated", "ready", "available", "skipped", "leaving"};
 
-Json Summary(const gateway::Custom& set) {
+Json Summary(const view::Custom& set) {
   const Json& status = set.status;
-  gateway::Health health = gateway::ReadHealth(set.conditions);
+  view::Health health = view::ReadHealth(set.conditions);
   if (IntAt(status, "observedGeneration") != set.generation) {
     health = {.reason = "Pending", .message = "The gateway has not reported on this spec yet"};
   }
   Json summary = {{"namespace", set.key.ns},
                   {"name", set.key.name},
-                  {"healthy", health.state == gateway::Health::State::kReady},
+                  {"healthy", health.state == view::Health::State::kReady},
                   {"reason", health.reason},
                   {"message", health.message},
                   {"problems", status.contains("problems") ? status["problems"] : Json::array()}};
@@ -70,14 +70,14 @@ void PrintSets(const Json& summaries, const Options& options) {
   }
 }
 
-std::string PodState(const gateway::Pod& pod) {
+std::string PodState(const view::Pod& pod) {
   if (pod.deleting) return "Terminating";
   if (pod.ready_since) return "Ready";
   return pod.trouble.empty() ? "NotReady" : pod.trouble;
 }
 
 // A set's status lists only its gravest problems, so each pod speaks for itself too.
-Json Describe(const gateway::Pod& pod) {
+Json Describe(const view::Pod& pod) {
   Json node = {
       {"pod", pod.key.name}, {"state", PodState(pod)}, {"created", FormatTimestamp(pod.created)}};
   if (pod.deleting || pod.ready_since) return node;
@@ -95,7 +95,7 @@ absl::StatusOr<Json> ReadNodes(const Cluster& cluster, const Json& summary) {
   RETURN_IF_ERROR(cluster.client
                       .ForEach(kube::kPods, children,
                                [&](const Json& manifest) {
-                                 const gateway::Pod pod(manifest);
+                                 const view::Pod pod(manifest);
                                  nodes[std::string(pod.Mark(marks::kNode))] = Describe(pod);
                                })
                       .status());
@@ -146,9 +146,9 @@ std::string ProgressLine(const Json& summary, const Options& options) {
 
 // Prints a line for each change, until the program is interrupted.
 void Watch(const Cluster& cluster, const Options& options) {
-  kube::Cache<gateway::Custom> sets(cluster.client, kube::kConfiguredDaemonSets);
-  sets.OnChange([&](const gateway::Custom* before, const gateway::Custom* after) {
-    const gateway::Custom& set = after == nullptr ? *before : *after;
+  kube::Cache<view::Custom> sets(cluster.client, kube::kConfiguredDaemonSets);
+  sets.OnChange([&](const view::Custom* before, const view::Custom* after) {
+    const view::Custom& set = after == nullptr ? *before : *after;
     if (!options.set.empty() && set.key.name != options.set) return;
     Json summary = Summary(set);
     if (after == nullptr) {
@@ -180,7 +180,7 @@ absl::StatusOr<int> Run(const Options& options) {
   if (options.watch) Watch(cluster, options);
 
   Json summaries = Json::array();
-  for (const Json& set : sets) summaries.push_back(Summary(gateway::Custom(set)));
+  for (const Json& set : sets) summaries.push_back(Summary(view::Custom(set)));
   if (!options.set.empty()) {
     ASSIGN_OR_RETURN(summaries[0]["nodes"], ReadNodes(cluster, summaries[0]));
   }

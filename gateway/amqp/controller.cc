@@ -1,13 +1,13 @@
-// Turns events into marks on lanes.
+// Turns events into work for the reconciler of each AMQPServer.
 #include "gateway/amqp/controller.h"
 
 #include <memory>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/synchronization/mutex.h"
-#include "gateway/amqp/lane.h"
-#include "gateway/core/saved_holds.h"
+#include "gateway/amqp/server_reconciler.h"
 #include "lib/base/marks.h"
+#include "lib/view/saved_holds.h"
 
 namespace lockstep::gateway {
 namespace identities {
@@ -21,18 +21,18 @@ class Controller {
   Controller(Runtime& runtime, Service service)
       : runtime_(runtime),
         service_(std::move(service)),
-        servers_(runtime.Watch<Custom>(kube::kAmqpServers)) {}
+        servers_(runtime.Watch<view::Custom>(kube::kAmqpServers)) {}
 
   void Listen(kube::WorkQueue& queue) {
     queue_ = &queue;
-    servers_.OnChange([this](const Custom* before, const Custom* after) {
-      if (NeedsReconcile(before, after)) WakeServer((after != nullptr ? after : before)->key);
+    servers_.OnChange([this](const view::Custom* before, const view::Custom* after) {
+      if (view::NeedsReconcile(before, after)) WakeServer((after != nullptr ? after : before)->key);
     });
     runtime_.amqp_users().OnChange(
-        [this](const Custom* before, const Custom* after) { OnUser(before, after); });
+        [this](const view::Custom* before, const view::Custom* after) { OnUser(before, after); });
     runtime_.secrets().OnChange(
-        [this](const Config* before, const Config* after) { OnSecret(before, after); });
-    runtime_.pods().OnChange([this](const Pod* before, const Pod* after) {
+        [this](const view::Config* before, const view::Config* after) { OnSecret(before, after); });
+    runtime_.pods().OnChange([this](const view::Pod* before, const view::Pod* after) {
       if (before == nullptr || before->finished) return;
       const bool is_gone = after == nullptr || after->finished || after->uid != before->uid;
       if (is_gone || after->Mark(marks::kHolds) != before->Mark(marks::kHolds)) OnRelease(*before);
@@ -40,61 +40,62 @@ class Controller {
   }
 
   absl::StatusOr<absl::Duration> Reconcile(const kube::Key& server) {
-    Lane* lane = nullptr;
+    ServerReconciler* reconciler = nullptr;
     {
       const absl::MutexLock lock(mu_);
-      lane = &LaneOf(server);
+      reconciler = &ReconcilerOf(server);
     }
-    absl::StatusOr<absl::Duration> again = lane->Reconcile();
+    absl::StatusOr<absl::Duration> again = reconciler->Reconcile();
     const absl::MutexLock lock(mu_);
-    if (!lane->IsUnused()) return again;
-    lanes_.erase(server);
+    if (!reconciler->IsUnused()) return again;
+    reconcilers_.erase(server);
     return kUntilChanged;
   }
 
  private:
-  Lane& LaneOf(const kube::Key& server) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
-    std::unique_ptr<Lane>& lane = lanes_[server];
-    if (lane == nullptr) lane = std::make_unique<Lane>(runtime_, servers_, service_, server);
-    return *lane;
+  ServerReconciler& ReconcilerOf(const kube::Key& server) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mu_) {
+    std::unique_ptr<ServerReconciler>& reconciler = reconcilers_[server];
+    if (reconciler == nullptr)
+      reconciler = std::make_unique<ServerReconciler>(runtime_, servers_, service_, server);
+    return *reconciler;
   }
 
   void WakeServer(const kube::Key& server) {
     const absl::MutexLock lock(mu_);
-    LaneOf(server).MarkServer();
+    ReconcilerOf(server).MarkServer();
     queue_->Add(server);
   }
 
-  void WakeUser(const Custom& user, int count = 0) {
+  void WakeUser(const view::Custom& user, int count = 0) {
     const kube::Key server = ServerOf(user);
     const absl::MutexLock lock(mu_);
-    Lane& lane = LaneOf(server);
-    lane.CountUsers(count);
-    lane.MarkUser(user.key);
+    ServerReconciler& reconciler = ReconcilerOf(server);
+    reconciler.CountUsers(count);
+    reconciler.MarkUser(user.key);
     queue_->Add(server);
   }
 
-  void OnUser(const Custom* before, const Custom* after) {
+  void OnUser(const view::Custom* before, const view::Custom* after) {
     if (before != nullptr && after != nullptr && before->uid == after->uid) {
-      if (NeedsReconcile(before, after)) WakeUser(*after);
+      if (view::NeedsReconcile(before, after)) WakeUser(*after);
       return;
     }
     if (before != nullptr) WakeUser(*before, -1);
     if (after != nullptr) WakeUser(*after, +1);
   }
 
-  bool IsRetiringAnything(const Custom& user) const {
+  bool IsRetiringAnything(const view::Custom& user) const {
     const bool has_outdated =
-        runtime_.secrets().Find(OwnedBy(kube::kAmqpUsers, user.key)).size() > 1;
+        runtime_.secrets().Find(view::OwnedBy(kube::kAmqpUsers, user.key)).size() > 1;
     return user.deleting || has_outdated || !At(user.status, "retiring").empty();
   }
 
-  void OnSecret(const Config* before, const Config* after) {
-    const Config& secret = before != nullptr ? *before : *after;
-    const std::string term = RefersTo(kube::kSecrets, secret.key);
+  void OnSecret(const view::Config* before, const view::Config* after) {
+    const view::Config& secret = before != nullptr ? *before : *after;
+    const std::string term = view::RefersTo(kube::kSecrets, secret.key);
     for (const auto& server : servers_.Find(term)) WakeServer(server->key);
     for (const auto& user : runtime_.amqp_users().Find(term)) WakeUser(*user);
-    for (const SavedHold& hold : ReleasedHolds(before, after)) {
+    for (const view::SavedHold& hold : view::ReleasedHolds(before, after)) {
       const auto user = runtime_.amqp_users().Get(hold.amqp_user);
       if (user != nullptr && IsRetiringAnything(*user)) WakeUser(*user);
     }
@@ -105,7 +106,7 @@ class Controller {
   }
 
   // The pod may no longer hold what it did.
-  void OnRelease(const Pod& pod) {
+  void OnRelease(const view::Pod& pod) {
     const auto release = [&](const std::string& name) {
       const auto user = runtime_.amqp_users().Get({pod.key.ns, name});
       if (user != nullptr && IsRetiringAnything(*user)) WakeUser(*user);
@@ -123,11 +124,12 @@ class Controller {
 
   Runtime& runtime_;
   const Service service_;
-  kube::Cache<Custom>& servers_;
+  kube::Cache<view::Custom>& servers_;
   kube::WorkQueue* queue_ = nullptr;
   absl::Mutex mu_;
-  // Only the worker that has a server's key erases its lane.
-  absl::flat_hash_map<kube::Key, std::unique_ptr<Lane>> lanes_ ABSL_GUARDED_BY(mu_);
+  // Only the worker that has a server's key erases its reconciler.
+  absl::flat_hash_map<kube::Key, std::unique_ptr<ServerReconciler>> reconcilers_
+      ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace

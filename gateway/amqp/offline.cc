@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "gateway/amqp/identity.h"
-#include "gateway/amqp/user_status.h"
+#include "gateway/amqp/observe.h"
+#include "gateway/amqp/report.h"
 #include "gateway/core/report.h"
 #include "lib/base/parallel.h"
 #include "lib/base/text.h"
@@ -17,7 +17,7 @@ namespace {
 // How long a namespace's deletion waits for a broker.
 constexpr absl::Duration kNamespacePatience = absl::Seconds(30);
 
-std::set<std::string> UsernamesOf(const Custom& user, const OwnSecrets& secrets) {
+std::set<std::string> UsernamesOf(const view::Custom& user, const OwnSecrets& secrets) {
   std::set<std::string> names = {StringAt(user.status, "username")};
   for (const Json& entry : At(user.status, "retiring")) names.insert(StringAt(entry, "username"));
   for (const SecretPtr& secret : secrets.credentials) names.insert(UsernameIn(*secret));
@@ -27,7 +27,7 @@ std::set<std::string> UsernamesOf(const Custom& user, const OwnSecrets& secrets)
 
 // Deletes the Secrets that nothing holds, and returns what holds the others.
 absl::StatusOr<Holders> DeleteUnheldSecrets(Runtime& runtime, const Service& service,
-                                            const Custom& user) {
+                                            const view::Custom& user) {
   if (IsRetained(user)) return Holders();
   const OwnSecrets own = OwnSecrets::Of(runtime, user.key);
   const std::vector<SecretPtr> secrets = own.All();
@@ -50,8 +50,8 @@ absl::StatusOr<Holders> DeleteUnheldSecrets(Runtime& runtime, const Service& ser
   return Holders(all.begin(), all.end());
 }
 
-absl::Status Release(Runtime& runtime, const Custom& user, const std::set<std::string>& usernames,
-                     std::string_view why) {
+absl::Status Release(Runtime& runtime, const view::Custom& user,
+                     const std::set<std::string>& usernames, std::string_view why) {
   RETURN_IF_ERROR(RemoveFinalizer(runtime.amqp_users(), user));
   std::vector<std::string> left;
   left.reserve(usernames.size());
@@ -65,7 +65,7 @@ absl::Status Release(Runtime& runtime, const Custom& user, const std::set<std::s
   return absl::OkStatus();
 }
 
-absl::Status GiveUp(Runtime& runtime, const Service& service, const Custom& user,
+absl::Status GiveUp(Runtime& runtime, const Service& service, const view::Custom& user,
                     std::string_view why) {
   const std::set<std::string> usernames = UsernamesOf(user, OwnSecrets::Of(runtime, user.key));
   // Nothing may hold this up. What cannot be deleted is named in the Event.
@@ -74,8 +74,8 @@ absl::Status GiveUp(Runtime& runtime, const Service& service, const Custom& user
 }
 
 absl::Status Delete(Runtime& runtime, const Service& service, const absl::Status& outage,
-                    Item& item) {
-  const Custom& user = *item.user;
+                    UserWork& work) {
+  const view::Custom& user = *work.user;
   const std::set<std::string> usernames = UsernamesOf(user, OwnSecrets::Of(runtime, user.key));
   if (usernames.empty()) return GiveUp(runtime, service, user, "it never had a broker user");
   if (ReasonOf(outage) == kServerNotFound) {
@@ -83,13 +83,13 @@ absl::Status Delete(Runtime& runtime, const Service& service, const absl::Status
     if (server.is_null()) {
       ASSIGN_OR_RETURN(const Holders holders, DeleteUnheldSecrets(runtime, service, user));
       if (holders.empty()) return Release(runtime, user, usernames, "its AMQPServer is gone");
-      item.next = Item::Next::kBackOff;
+      work.next = UserWork::Next::kBackOff;
       return ReportHealth(runtime, user, HeldHealth(holders));
     }
   }
   const absl::Duration waited = absl::Now() - user.deleted.value_or(absl::UnixEpoch());
   if (waited < kNamespacePatience) {
-    item.again = kNamespacePatience - waited;
+    work.again = kNamespacePatience - waited;
   } else if (runtime.IsTerminating(user.key.ns).value_or(false)) {
     return GiveUp(runtime, service, user,
                   "its namespace is being deleted and the broker cannot be used");
@@ -99,24 +99,25 @@ absl::Status Delete(Runtime& runtime, const Service& service, const absl::Status
 
 }  // namespace
 
-void Abandon(Runtime& runtime, const Service& service, Item& item) {
-  if (!GiveUp(runtime, service, *item.user, "it was abandoned").ok()) {
-    item.next = Item::Next::kBackOff;
+void Abandon(Runtime& runtime, const Service& service, UserWork& work) {
+  if (!GiveUp(runtime, service, *work.user, "it was abandoned").ok()) {
+    work.next = UserWork::Next::kBackOff;
   }
 }
 
 void RunOffline(Runtime& runtime, const Service& service, const absl::Status& outage, bool certain,
-                std::span<Item> items) {
-  ParallelFor(items.size(), kWriteWidth, [&](size_t i) {
-    Item& item = items[i];
-    const Custom& user = *item.user;
-    item.memory.ForgetIdleness();
+                std::span<UserWork> batch) {
+  ParallelFor(batch.size(), kWriteWidth, [&](size_t i) {
+    UserWork& work = batch[i];
+    const view::Custom& user = *work.user;
+    work.memory.ForgetIdleness();
     const bool unchanged = IntAt(user.status, "observedGeneration") == user.generation;
-    const bool revoked = ReadHealth(user.conditions).reason == "Revoked";
+    const bool revoked = view::ReadHealth(user.conditions).reason == "Revoked";
     if (!user.deleting && unchanged && (revoked || (user.ready && !certain))) return;
-    const absl::Status status = user.deleting ? Delete(runtime, service, outage, item)
-                                              : ReportHealth(runtime, user, Health::Of(outage));
-    if (!status.ok()) item.next = Item::Next::kBackOff;
+    const absl::Status status = user.deleting
+                                    ? Delete(runtime, service, outage, work)
+                                    : ReportHealth(runtime, user, view::Health::Of(outage));
+    if (!status.ok()) work.next = UserWork::Next::kBackOff;
   });
 }
 

@@ -4,18 +4,18 @@
 #include <span>
 
 #include "absl/status/status.h"
-#include "gateway/amqp/item.h"
+#include "gateway/amqp/user_work.h"
 
 namespace lockstep::gateway::identities {
 
 inline constexpr const char* kServerNotFound = "ServerNotFound";
 
 // Lets a deleted user go, leaving its broker users and whichever Secrets are held.
-void Abandon(Runtime& runtime, const Service& service, Item& item);
+void Abandon(Runtime& runtime, const Service& service, UserWork& work);
 
 // Reports `outage` on each user, and lets deleted ones go where waiting has no point. Users that
 // are Ready and unchanged stay so, unless the outage is `certain`.
 void RunOffline(Runtime& runtime, const Service& service, const absl::Status& outage, bool certain,
-                std::span<Item> items);
+                std::span<UserWork> batch);
 
 }  // namespace lockstep::gateway::identities

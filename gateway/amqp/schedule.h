@@ -1,11 +1,11 @@
 // When an AMQPUser needs its next pass.
 #pragma once
 
-#include "gateway/amqp/item.h"
+#include "gateway/amqp/user_work.h"
 
 namespace lockstep::gateway::identities {
 
 // Sets the item's `next` and `again` from how far its pass got, and remembers what is idle.
-void Schedule(Item& item);
+void Schedule(UserWork& work);
 
 }  // namespace lockstep::gateway::identities

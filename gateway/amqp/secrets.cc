@@ -38,8 +38,8 @@ Json Encoded(const Map& data) {
   return encoded;
 }
 
-Json SecretFor(const Custom& user, const std::string& name, Json annotations, Json data) {
-  annotations[marks::kOwner] = OwnerMark(kube::kAmqpUsers, user.key.name);
+Json SecretFor(const view::Custom& user, const std::string& name, Json annotations, Json data) {
+  annotations[marks::kOwner] = view::OwnerMark(kube::kAmqpUsers, user.key.name);
   Json metadata = {{"namespace", user.key.ns}, {"name", name}};
   if (const std::optional<kube::Key> set = user.Owner(kube::kConfiguredDaemonSets)) {
     metadata["labels"][marks::kSet] = set->name;
@@ -59,9 +59,9 @@ absl::Status NameTaken(std::string_view name, std::string_view advice) {
                     "Conflict");
 }
 
-bool IsCopy(const Config& secret) { return !secret.Mark(kCopyOf).empty(); }
+bool IsCopy(const view::Config& secret) { return !secret.Mark(kCopyOf).empty(); }
 
-Json CredentialSecret(const Custom& user, const v1::Credential& credential) {
+Json CredentialSecret(const view::Custom& user, const v1::Credential& credential) {
   Json annotations = {{kSerial, absl::StrCat(credential.serial())},
                       {kIssuedAt, FormatTimestamp(rpc::FromProto(credential.issued_at()))},
                       {kIssuedFor, credential.issued_for()},
@@ -78,7 +78,7 @@ Json CredentialSecret(const Custom& user, const v1::Credential& credential) {
 }
 
 // `sent` is a Secret, or a patch for one.
-absl::Status CheckUnedited(const Json& sent, const Config& admitted) {
+absl::Status CheckUnedited(const Json& sent, const view::Config& admitted) {
   const auto edited = [](std::string_view what, std::string_view name) {
     return WithReason(
         absl::InvalidArgumentError(absl::StrCat(
@@ -100,7 +100,7 @@ absl::Status CheckUnedited(const Json& sent, const Config& admitted) {
   return absl::OkStatus();
 }
 
-bool IsCurrentCopy(const Config& copy, const Config& source) {
+bool IsCurrentCopy(const view::Config& copy, const view::Config& source) {
   return copy.Mark(kCopyOf) == source.key.name &&
          std::ranges::all_of(kOwnKeys, [&](const char* key) {
            const std::string_view value = source.credential.Get(key);
@@ -110,18 +110,18 @@ bool IsCurrentCopy(const Config& copy, const Config& source) {
 
 // Pods may read a copy at any moment, so both of these see first what admission would make of it.
 
-absl::Status CreateCopy(Runtime& runtime, const Custom& user, const std::string& name,
-                        const Config& source) {
+absl::Status CreateCopy(Runtime& runtime, const view::Custom& user, const std::string& name,
+                        const view::Config& source) {
   const Json secret = SecretFor(
       user, name, {{kCopyOf, source.key.name}, {kChangedAt, FormatTimestamp(absl::Now())}},
       Encoded(source.credential.Unpack()));
   ASSIGN_OR_RETURN(const Json admitted,
                    runtime.client().Create(kube::kSecrets, secret, {.dry_run = true}));
-  RETURN_IF_ERROR(CheckUnedited(secret, Config(admitted)));
+  RETURN_IF_ERROR(CheckUnedited(secret, view::Config(admitted)));
   return runtime.secrets().Create(secret).status();
 }
 
-absl::Status UpdateCopy(Runtime& runtime, const Config& copy, const Config& source) {
+absl::Status UpdateCopy(Runtime& runtime, const view::Config& copy, const view::Config& source) {
   const StringMap data = source.credential.Unpack();
   Json annotations = {{kCopyOf, source.key.name}};
   if (UsernameIn(copy) != UsernameIn(source))
@@ -136,7 +136,7 @@ absl::Status UpdateCopy(Runtime& runtime, const Config& copy, const Config& sour
   }
   ASSIGN_OR_RETURN(const Json admitted,
                    runtime.client().Patch(kube::kSecrets, copy.key, patch, {.dry_run = true}));
-  RETURN_IF_ERROR(CheckUnedited(patch, Config(admitted)));
+  RETURN_IF_ERROR(CheckUnedited(patch, view::Config(admitted)));
   return runtime.secrets().Patch(copy.key, patch).status();
 }
 
@@ -144,7 +144,7 @@ absl::Status UpdateCopy(Runtime& runtime, const Config& copy, const Config& sour
 
 OwnSecrets OwnSecrets::Of(Runtime& runtime, const kube::Key& user) {
   OwnSecrets own;
-  for (SecretPtr& secret : runtime.secrets().Find(OwnedBy(kube::kAmqpUsers, user))) {
+  for (SecretPtr& secret : runtime.secrets().Find(view::OwnedBy(kube::kAmqpUsers, user))) {
     (IsCopy(*secret) ? own.copies : own.credentials).push_back(std::move(secret));
   }
   return own;
@@ -163,15 +163,15 @@ std::vector<SecretPtr> OwnSecrets::All() const {
   return all;
 }
 
-std::string UsernameIn(const Config& secret) {
+std::string UsernameIn(const view::Config& secret) {
   return std::string(secret.credential.Get("username"));
 }
 
-std::optional<absl::Time> ChangedAt(const Config& copy) {
+std::optional<absl::Time> ChangedAt(const view::Config& copy) {
   return ParseTimestamp(copy.Mark(kChangedAt));
 }
 
-void DescribeCredential(const Config& secret, v1::Credential& credential) {
+void DescribeCredential(const view::Config& secret, v1::Credential& credential) {
   credential.set_secret_name(secret.key.name);
   if (int serial = 0; absl::SimpleAtoi(secret.Mark(kSerial), &serial)) {
     credential.set_serial(serial);
@@ -187,17 +187,17 @@ void DescribeCredential(const Config& secret, v1::Credential& credential) {
   credential.set_system_trust(secret.Mark(kSystemTrust) == "true");
 }
 
-absl::Status DryRunCredential(Runtime& runtime, const Custom& user,
+absl::Status DryRunCredential(Runtime& runtime, const view::Custom& user,
                               const v1::Credential& credential) {
   const Json secret = CredentialSecret(user, credential);
   const absl::StatusOr<Json> admitted =
       runtime.client().Create(kube::kSecrets, secret, {.dry_run = true});
   if (absl::IsAlreadyExists(admitted.status())) return absl::OkStatus();
   RETURN_IF_ERROR(WithContext(admitted.status(), "storing the credential"));
-  return CheckUnedited(secret, Config(*admitted));
+  return CheckUnedited(secret, view::Config(*admitted));
 }
 
-absl::Status StoreCredential(Runtime& runtime, const Custom& user,
+absl::Status StoreCredential(Runtime& runtime, const view::Custom& user,
                              const v1::Credential& credential) {
   const kube::Key key{user.key.ns, credential.secret_name()};
   const Json secret = CredentialSecret(user, credential);
@@ -220,14 +220,14 @@ absl::Status StoreCredential(Runtime& runtime, const Custom& user,
   return absl::AbortedError("the credential was already stored");
 }
 
-absl::Status RecordRights(Runtime& runtime, const Config& secret,
+absl::Status RecordRights(Runtime& runtime, const view::Config& secret,
                           const v1::Credential& credential) {
   const Json patch = {
       {"metadata", {{"uid", secret.uid}, {"annotations", {{kRights, credential.rights()}}}}}};
   return WithContext(runtime.secrets().Patch(secret.key, patch).status(), "recording the rights");
 }
 
-absl::Status CheckCopyName(Runtime& runtime, const Custom& user) {
+absl::Status CheckCopyName(Runtime& runtime, const view::Custom& user) {
   const std::string& name = StringAt(user.spec, "copyToSecret");
   const SecretPtr copy = name.empty() ? nullptr : runtime.secrets().Get({user.key.ns, name});
   if (copy == nullptr || (copy->Owner(kube::kAmqpUsers) == user.key && IsCopy(*copy))) {
@@ -236,7 +236,7 @@ absl::Status CheckCopyName(Runtime& runtime, const Custom& user) {
   return NameTaken(name, "delete it, or choose another copyToSecret");
 }
 
-absl::Status SyncCopy(Runtime& runtime, const Custom& user, const std::string& secret_name) {
+absl::Status SyncCopy(Runtime& runtime, const view::Custom& user, const std::string& secret_name) {
   const kube::Key key{user.key.ns, StringAt(user.spec, "copyToSecret")};
   if (key.name.empty()) return absl::OkStatus();
   const SecretPtr source = runtime.secrets().Get({key.ns, secret_name});
@@ -254,7 +254,8 @@ absl::Status SyncCopy(Runtime& runtime, const Custom& user, const std::string& s
                      "writing Secret " + key.name);
 }
 
-absl::Status RestoreLostCopy(Runtime& runtime, const Custom& user, const OwnSecrets& secrets) {
+absl::Status RestoreLostCopy(Runtime& runtime, const view::Custom& user,
+                             const OwnSecrets& secrets) {
   const std::string& name = StringAt(user.spec, "copyToSecret");
   const SecretPtr published = secrets.Find(StringAt(user.status, "secretName"));
   const bool is_lost = !name.empty() && runtime.secrets().Get({user.key.ns, name}) == nullptr;
@@ -265,7 +266,7 @@ absl::Status RestoreLostCopy(Runtime& runtime, const Custom& user, const OwnSecr
 absl::Status CatchUpOnCredentials(Runtime& runtime, const std::string& ns) {
   std::vector<kube::Key> unseen;
   const auto visit = [&](const Json& item) {
-    const Marked secret(item);
+    const view::Marked secret(item);
     if (secret.Owner(kube::kAmqpUsers) && runtime.secrets().Get(secret.key) == nullptr) {
       unseen.push_back(secret.key);
     }

@@ -14,7 +14,7 @@
 
 namespace lockstep::gateway::identities {
 
-using SecretPtr = std::shared_ptr<const Config>;
+using SecretPtr = std::shared_ptr<const view::Config>;
 
 struct OwnSecrets {
   // From the cache.
@@ -29,37 +29,38 @@ struct OwnSecrets {
 };
 
 // Empty if it has none.
-std::string UsernameIn(const Config& secret);
+std::string UsernameIn(const view::Config& secret);
 // When the copy last got another username, in whole seconds.
-std::optional<absl::Time> ChangedAt(const Config& copy);
+std::optional<absl::Time> ChangedAt(const view::Config& copy);
 
-void DescribeCredential(const Config& secret, v1::Credential& credential);
+void DescribeCredential(const view::Config& secret, v1::Credential& credential);
 
 // The reason when admission changes or removes a key or an annotation that Lockstep sets on a
 // Secret. Whatever it adds is accepted.
 inline constexpr const char* kSecretEdited = "SecretEdited";
 
 // Fails as StoreCredential() would because of admission, and stores nothing.
-absl::Status DryRunCredential(Runtime& runtime, const Custom& user,
+absl::Status DryRunCredential(Runtime& runtime, const view::Custom& user,
                               const v1::Credential& credential);
 
 // ABORTED if an earlier attempt turns out to have stored it: plan again, with that one. After
 // SecretEdited, the Secret has been deleted again.
-absl::Status StoreCredential(Runtime& runtime, const Custom& user,
+absl::Status StoreCredential(Runtime& runtime, const view::Custom& user,
                              const v1::Credential& credential);
 
-absl::Status RecordRights(Runtime& runtime, const Config& secret, const v1::Credential& credential);
+absl::Status RecordRights(Runtime& runtime, const view::Config& secret,
+                          const v1::Credential& credential);
 
 // Conflict if someone else's Secret has the name that `user` wants for its copy.
-absl::Status CheckCopyName(Runtime& runtime, const Custom& user);
+absl::Status CheckCopyName(Runtime& runtime, const view::Custom& user);
 
 // Gives the copy, if `user` wants one, the credential of this name. After SecretEdited, the copy is
 // as it was.
-absl::Status SyncCopy(Runtime& runtime, const Custom& user, const std::string& secret_name);
+absl::Status SyncCopy(Runtime& runtime, const view::Custom& user, const std::string& secret_name);
 
 // For a user whose spec is broken: makes the copy again from the published credential, if it is
 // gone.
-absl::Status RestoreLostCopy(Runtime& runtime, const Custom& user, const OwnSecrets& secrets);
+absl::Status RestoreLostCopy(Runtime& runtime, const view::Custom& user, const OwnSecrets& secrets);
 
 // Reads the namespace's Secrets live, and caches the credentials that the cache lacked.
 absl::Status CatchUpOnCredentials(Runtime& runtime, const std::string& ns);

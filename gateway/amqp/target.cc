@@ -32,7 +32,7 @@ absl::StatusOr<v1::Trust> ResolveTrust(Runtime& runtime, const std::string& ns, 
   return trust;
 }
 
-absl::StatusOr<v1::Management> ResolveManagement(Runtime& runtime, const Custom& server) {
+absl::StatusOr<v1::Management> ResolveManagement(Runtime& runtime, const view::Custom& server) {
   const std::string& ns = server.key.ns;
   const Json& spec = At(server.spec, "management");
   v1::Management management;
@@ -44,7 +44,7 @@ absl::StatusOr<v1::Management> ResolveManagement(Runtime& runtime, const Custom&
   return management;
 }
 
-absl::StatusOr<v1::Listeners> ResolveListeners(Runtime& runtime, const Custom& server) {
+absl::StatusOr<v1::Listeners> ResolveListeners(Runtime& runtime, const view::Custom& server) {
   const Json& spec = At(server.spec, "amqp");
   v1::Listeners listeners;
   for (const Json& host : At(spec, "hosts")) listeners.add_hosts(AsString(host));
@@ -57,7 +57,7 @@ absl::StatusOr<v1::Listeners> ResolveListeners(Runtime& runtime, const Custom& s
   return listeners;
 }
 
-v1::Policy PolicyOf(const Custom& server) {
+v1::Policy PolicyOf(const view::Custom& server) {
   const Json& allow = At(server.spec, "allow");
   v1::Policy policy;
   policy.set_home_namespace(server.key.ns);
@@ -77,7 +77,7 @@ void Target::DropListeners(const absl::Status& why) {
   listeners.set_skip_login_proof(true);
 }
 
-absl::StatusOr<Target> ResolveTarget(Runtime& runtime, const Custom& server,
+absl::StatusOr<Target> ResolveTarget(Runtime& runtime, const view::Custom& server,
                                      const std::string& owner_id) {
   Target target;
   const absl::StatusOr<absl::Duration> interval =
@@ -109,7 +109,7 @@ absl::StatusOr<std::string> ReadSecretKey(Runtime& runtime, const kube::Key& sec
       "SecretKeyNotFound");
 }
 
-kube::Key ServerOf(const Custom& user) {
+kube::Key ServerOf(const view::Custom& user) {
   const std::string& ns = StringAt(user.spec, "serverRef", "namespace");
   return {ns.empty() ? user.key.ns : ns, StringAt(user.spec, "serverRef", "name")};
 }

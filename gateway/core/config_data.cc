@@ -19,7 +19,7 @@ absl::StatusOr<std::shared_ptr<const StringMap>> ReadData(Runtime& runtime,
 
   ASSIGN_OR_RETURN(const Json live, runtime.client().Find(resource, key));
   if (live.is_null()) return missing();
-  std::shared_ptr<const StringMap> data = DecodeData(live);
+  std::shared_ptr<const StringMap> data = view::DecodeData(live);
   if (StringAt(live, "metadata", "resourceVersion") == cached->resource_version) {
     cached->data = data;
   }

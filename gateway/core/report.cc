@@ -12,7 +12,7 @@
 namespace lockstep::gateway {
 namespace {
 
-absl::Status SetFinalizer(kube::Informer& cache, const Custom& object, bool wanted) {
+absl::Status SetFinalizer(kube::Informer& cache, const view::Custom& object, bool wanted) {
   if (object.HasFinalizer() == wanted) return absl::OkStatus();
   std::vector<std::string> finalizers = object.finalizers;
   if (wanted) {
@@ -26,22 +26,15 @@ absl::Status SetFinalizer(kube::Informer& cache, const Custom& object, bool want
   return !wanted && absl::IsNotFound(status) ? absl::OkStatus() : status;
 }
 
-Json ReferenceTo(const Custom& object) {
-  return {{"apiVersion", marks::kApiVersion},
-          {"kind", object.kind},
-          {"name", object.key.name},
-          {"uid", object.uid}};
-}
-
 }  // namespace
 
-absl::Status WriteStatus(const kube::Client& client, kube::Informer& cache, const Custom& object,
-                         Json fields, const Health& health) {
-  const std::vector<Condition> conditions =
-      NextConditions(health, object.generation, object.conditions, absl::Now());
+absl::Status WriteStatus(const kube::Client& client, kube::Informer& cache,
+                         const view::Custom& object, Json fields, const view::Health& health) {
+  const std::vector<view::Condition> conditions =
+      view::NextConditions(health, object.generation, object.conditions, absl::Now());
   fields["observedGeneration"] = object.generation;
   if (fields == object.status && conditions == object.conditions) return absl::OkStatus();
-  fields["conditions"] = ToJson(conditions);
+  fields["conditions"] = view::ToJson(conditions);
   const Json patch =
       Json::array({{{"op", "test"}, {"path", "/metadata/uid"}, {"value", object.uid}},
                    {{"op", "add"}, {"path", "/status"}, {"value", std::move(fields)}}});
@@ -50,27 +43,27 @@ absl::Status WriteStatus(const kube::Client& client, kube::Informer& cache, cons
   if (absl::IsNotFound(written)) return absl::OkStatus();
   RETURN_IF_ERROR(WithContext(written, "writing status"));
 
-  if (health.reason != ReadHealth(object.conditions).reason &&
+  if (health.reason != view::ReadHealth(object.conditions).reason &&
       !object.Owner(kube::kConfiguredDaemonSets)) {
-    const bool bad =
-        health.state == Health::State::kRetrying || health.state == Health::State::kStalled;
+    const bool bad = health.state == view::Health::State::kRetrying ||
+                     health.state == view::Health::State::kStalled;
     EmitEvent(client, object, bad ? Severity::kWarning : Severity::kNormal, health.reason,
               health.message);
   }
   return absl::OkStatus();
 }
 
-absl::Status AddFinalizer(kube::Informer& cache, const Custom& object) {
+absl::Status AddFinalizer(kube::Informer& cache, const view::Custom& object) {
   return WithContext(SetFinalizer(cache, object, true), "adding the finalizer");
 }
 
-absl::Status RemoveFinalizer(kube::Informer& cache, const Custom& object) {
+absl::Status RemoveFinalizer(kube::Informer& cache, const view::Custom& object) {
   return WithContext(SetFinalizer(cache, object, false), "removing the finalizer");
 }
 
-void EmitEvent(const kube::Client& client, const Custom& object, Severity severity,
+void EmitEvent(const kube::Client& client, const view::Custom& object, Severity severity,
                std::string_view reason, std::string_view message) {
-  Json about = ReferenceTo(object);
+  Json about = view::ReferenceTo(object);
   about["namespace"] = object.key.ns;
   log::Info("event", {{"kind", StringAt(about, "kind")},
                       {"key", object.key.ToString()},
@@ -94,12 +87,6 @@ void EmitEvent(const kube::Client& client, const Custom& object, Severity severi
   if (!status.ok() && ReasonOf(status) != kube::kNamespaceTerminating) {
     log::Warning("cannot record an event", {{"error", status.message()}});
   }
-}
-
-Json ControllerReference(const Custom& owner) {
-  Json reference = ReferenceTo(owner);
-  reference["controller"] = true;
-  return reference;
 }
 
 }  // namespace lockstep::gateway

@@ -6,36 +6,33 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "gateway/core/conditions.h"
-#include "gateway/core/objects.h"
 #include "lib/kube/cache.h"
 #include "lib/kube/client.h"
+#include "lib/view/conditions.h"
+#include "lib/view/objects.h"
 
 namespace lockstep::gateway {
 
 // Makes the status `fields` plus the conditions for `health`. Writes nothing if it is so already,
 // so leave out of `fields` what the server would drop, such as null. A new reason also makes an
 // Event, except on a set's children, for which their set speaks. A deleted object is no error.
-absl::Status WriteStatus(const kube::Client& client, kube::Informer& cache, const Custom& object,
-                         Json fields, const Health& health);
+absl::Status WriteStatus(const kube::Client& client, kube::Informer& cache,
+                         const view::Custom& object, Json fields, const view::Health& health);
 
 // Both do nothing if it is so already. ABORTED if the object changed meanwhile.
-absl::Status AddFinalizer(kube::Informer& cache, const Custom& object);
-absl::Status RemoveFinalizer(kube::Informer& cache, const Custom& object);
+absl::Status AddFinalizer(kube::Informer& cache, const view::Custom& object);
+absl::Status RemoveFinalizer(kube::Informer& cache, const view::Custom& object);
 
 enum class Severity { kNormal, kWarning };
 
 // Best effort: a failure is logged. Call it when something happened, never on each pass.
-void EmitEvent(const kube::Client& client, const Custom& object, Severity severity,
+void EmitEvent(const kube::Client& client, const view::Custom& object, Severity severity,
                std::string_view reason, std::string_view message);
-
-// An entry for a child's ownerReferences.
-Json ControllerReference(const Custom& owner);
 
 // ABORTED unless a live read shows that `owner` exists and is not being deleted. Call it between
 // seeing a child without that entry and adding it. The garbage collector may have just orphaned the
 // child, and would delete it with its owner if the entry came back.
-template <std::derived_from<Custom> T>
+template <std::derived_from<view::Custom> T>
 absl::Status ConfirmMayAdopt(kube::Cache<T>& cache, const T& owner) {
   ASSIGN_OR_RETURN(const auto live, cache.Refresh(owner.key));
   if (live != nullptr && live->uid == owner.uid && !live->deleting) return absl::OkStatus();

@@ -8,10 +8,10 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "gateway/core/objects.h"
 #include "lib/kube/cache.h"
 #include "lib/kube/client.h"
 #include "lib/kube/work_queue.h"
+#include "lib/view/objects.h"
 
 namespace lockstep::gateway {
 
@@ -51,10 +51,10 @@ class Runtime {
   const std::vector<std::string>& namespaces() const { return namespaces_; }
   const kube::WatchOptions& watching() const { return watching_; }
 
-  kube::Cache<Pod>& pods() { return pods_; }
-  kube::Cache<Config>& secrets() { return secrets_; }
-  kube::Cache<Config>& config_maps() { return config_maps_; }
-  kube::Cache<Custom>& amqp_users() { return amqp_users_; }
+  kube::Cache<view::Pod>& pods() { return pods_; }
+  kube::Cache<view::Config>& secrets() { return secrets_; }
+  kube::Cache<view::Config>& config_maps() { return config_maps_; }
+  kube::Cache<view::Custom>& amqp_users() { return amqp_users_; }
 
  private:
   const kube::Client client_;
@@ -63,10 +63,10 @@ class Runtime {
   std::list<kube::WorkQueue> queues_;
   std::vector<std::unique_ptr<kube::Informer>> caches_;
   std::vector<std::function<void(std::stop_token)>> tasks_;
-  kube::Cache<Pod>& pods_ = Watch<Pod>(kube::kPods);
-  kube::Cache<Config>& secrets_ = Watch<Config>(kube::kSecrets);
-  kube::Cache<Config>& config_maps_ = Watch<Config>(kube::kConfigMaps);
-  kube::Cache<Custom>& amqp_users_ = Watch<Custom>(kube::kAmqpUsers);
+  kube::Cache<view::Pod>& pods_ = Watch<view::Pod>(kube::kPods);
+  kube::Cache<view::Config>& secrets_ = Watch<view::Config>(kube::kSecrets);
+  kube::Cache<view::Config>& config_maps_ = Watch<view::Config>(kube::kConfigMaps);
+  kube::Cache<view::Custom>& amqp_users_ = Watch<view::Custom>(kube::kAmqpUsers);
 };
 
 }  // namespace lockstep::gateway

@@ -7,7 +7,7 @@
 
 namespace lockstep::gateway::daemonset {
 
-absl::StatusOr<std::string> ConfigUsers::UserOf(const Version& version) {
+absl::StatusOr<std::string> ConfigUsers::UserOf(const preview::Version& version) {
   std::call_once(read_, [this] { status_ = Read(); });
   RETURN_IF_ERROR(status_);
   const auto user = users_.find(version.Reference());
@@ -15,7 +15,7 @@ absl::StatusOr<std::string> ConfigUsers::UserOf(const Version& version) {
 }
 
 absl::Status ConfigUsers::Read() {
-  const std::string own_label = OwnerMark(kube::kConfiguredDaemonSets, set_.name);
+  const std::string own_label = view::OwnerMark(kube::kConfiguredDaemonSets, set_.name);
   const auto note = [&](const kube::Consumer& consumer) {
     // The set's own drain Job outlives the configs, since it is the record of the drain.
     if (consumer.role == kube::Consumer::Role::kHistory || consumer.controller == own_label) return;

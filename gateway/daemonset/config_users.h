@@ -5,8 +5,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "gateway/daemonset/children.h"
 #include "lib/kube/client.h"
+#include "lib/preview/children.h"
 
 namespace lockstep::gateway::daemonset {
 
@@ -18,7 +18,7 @@ class ConfigUsers {
   ConfigUsers(const kube::Client& client, kube::Key set) : client_(client), set_(std::move(set)) {}
 
   // Such as "Deployment/api". Empty if nothing uses it.
-  absl::StatusOr<std::string> UserOf(const Version& version);
+  absl::StatusOr<std::string> UserOf(const preview::Version& version);
 
  private:
   absl::Status Read();

@@ -6,10 +6,10 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
-#include "gateway/daemonset/deciders.h"
-#include "gateway/daemonset/feed.h"
-#include "gateway/daemonset/fleet.h"
-#include "gateway/daemonset/world.h"
+#include "gateway/daemonset/inventory_stream.h"
+#include "gateway/daemonset/observe.h"
+#include "gateway/daemonset/set_reconciler.h"
+#include "lib/preview/deciders.h"
 #include "lib/rpc/client.h"
 
 namespace lockstep::gateway::daemonset {
@@ -22,22 +22,22 @@ class Controller {
                                                           rpc::Target nodes);
 
  private:
-  Controller(Runtime& runtime, Deciders deciders, rpc::Target nodes);
+  Controller(Runtime& runtime, preview::Deciders deciders, rpc::Target nodes);
 
   void WatchChildren();
   void OnNode(const std::string& node);
-  void OnChild(const Marked& child);
-  void OnConfig(const kube::Resource& resource, const Config& config);
+  void OnChild(const view::Marked& child);
+  void OnConfig(const kube::Resource& resource, const view::Config& config);
   absl::StatusOr<absl::Duration> Reconcile(const kube::Key& key);
 
-  World world_;
-  const Deciders deciders_;
-  Feed feed_;
+  Observer observer_;
+  const preview::Deciders deciders_;
+  InventoryStream inventory_;
   kube::WorkQueue& queue_;
 
   absl::Mutex mu_;
   // Events for a set that has no Fleet yet can be dropped: its first pass visits every node.
-  absl::flat_hash_map<kube::Key, std::shared_ptr<Fleet>> fleets_ ABSL_GUARDED_BY(mu_);
+  absl::flat_hash_map<kube::Key, std::shared_ptr<SetReconciler>> reconcilers_ ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace lockstep::gateway::daemonset

@@ -35,12 +35,13 @@ absl::Status AddIfLive(const kube::Client& client, const kube::Resource& resourc
 }
 
 absl::Status AddDependencies(const kube::Client& client, const std::string& ns,
-                             const Successor& successor, CheckPodRequest& request) {
+                             const preview::Successor& successor, CheckPodRequest& request) {
   for (const manifest::Reference& reference : manifest::References(successor.pod)) {
-    const kube::Resource& resource = ConfigResource(reference.kind);
-    const auto own = std::ranges::find_if(successor.configs, [&](const WantedConfig& config) {
-      return config.resource == &resource && config.name == reference.name;
-    });
+    const kube::Resource& resource = preview::ConfigResource(reference.kind);
+    const auto own =
+        std::ranges::find_if(successor.configs, [&](const preview::WantedConfig& config) {
+          return config.resource == &resource && config.name == reference.name;
+        });
     if (own == successor.configs.end()) {
       RETURN_IF_ERROR(AddIfLive(client, resource, {ns, reference.name}, request));
     } else {
@@ -66,10 +67,10 @@ absl::Status AddQuotas(const kube::Client& client, const kube::Key& old_pod,
   return absl::OkStatus();
 }
 
-absl::Status DryRun(const kube::Client& client, const Custom& set, const Assessment& node,
-                    CheckPodRequest& request) {
+absl::Status DryRun(const kube::Client& client, const view::Custom& set,
+                    const preview::Assessment& node, CheckPodRequest& request) {
   Json pod = node.successor.pod;
-  pod.merge_patch(Parentage(set, node.placement.fit().node_uid()));
+  pod.merge_patch(preview::Parentage(set, node.placement.fit().node_uid()));
   // Under the name that the old pod has, the answer would not show what admission makes of it.
   pod["metadata"]["name"] = SuffixedName(kube::Key::Of(pod).name, "next", 63);
   const absl::StatusOr<Json> admitted = client.Create(kube::kPods, pod, {.dry_run = true});
@@ -78,14 +79,14 @@ absl::Status DryRun(const kube::Client& client, const Custom& set, const Assessm
   if (absl::IsAlreadyExists(admitted.status())) return absl::OkStatus();
   RETURN_IF_ERROR(admitted.status());
   request.set_admitted_pod(DumpJson(*admitted));
-  return CheckMarksKept(pod, Marked(*admitted));
+  return preview::CheckMarksKept(pod, view::Marked(*admitted));
 }
 
-absl::Status Check(const Batch& batch, const Assessment& node, CheckPodRequest& request) {
-  const kube::Client& client = batch.world.runtime.client();
+absl::Status Check(const Batch& batch, const preview::Assessment& node, CheckPodRequest& request) {
+  const kube::Client& client = batch.observer.runtime.client();
   const kube::Key key = kube::Key::Of(node.successor.pod);
   request.set_pod(DumpJson(node.successor.pod));
-  request.set_turns_ahead(batch.ledger.TurnsAhead(node.children.node));
+  request.set_turns_ahead(batch.plans.TurnsAhead(node.children.node));
   RETURN_IF_ERROR(AddDependencies(client, key.ns, node.successor, request));
   RETURN_IF_ERROR(AddQuotas(client, key, request));
   ASSIGN_OR_RETURN(const Json live, client.Find(kube::kNodes, {.name = node.children.node}));
@@ -97,10 +98,10 @@ absl::Status Check(const Batch& batch, const Assessment& node, CheckPodRequest& 
 
 }  // namespace
 
-absl::Status ProvePod(const Batch& batch, const Assessment& node) {
+absl::Status ProvePod(const Batch& batch, const preview::Assessment& node) {
   CheckPodRequest request;
   RETURN_IF_ERROR(
-      WithContext(DryRun(batch.world.runtime.client(), *batch.inputs.set, node, request),
+      WithContext(DryRun(batch.observer.runtime.client(), *batch.inputs.set, node, request),
                   "the new pod would be refused, so the old one stays"));
   return WithContext(Check(batch, node, request),
                      "the new pod cannot start yet, so the old one stays");

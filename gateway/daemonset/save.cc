@@ -8,35 +8,36 @@
 namespace lockstep::gateway::daemonset {
 namespace {
 
-const std::string& HashOf(const Successor& successor) {
-  return StringAt(successor.pod, "metadata", "annotations", kPodHash);
+const std::string& HashOf(const preview::Successor& successor) {
+  return StringAt(successor.pod, "metadata", "annotations", preview::kPodHash);
 }
 
-bool RunsSuccessor(const Assessment& node) {
+bool RunsSuccessor(const preview::Assessment& node) {
   const std::string& hash = HashOf(node.successor);
-  return !hash.empty() && node.children.pod->Mark(kPodHash) == hash;
+  return !hash.empty() && node.children.pod->Mark(preview::kPodHash) == hash;
 }
 
-bool RunsSavedPod(const Children& children) {
-  return children.saved && children.saved->hash == children.pod->Mark(kPodHash);
+bool RunsSavedPod(const preview::Children& children) {
+  return children.saved && children.saved->hash == children.pod->Mark(preview::kPodHash);
 }
 
-std::string PublishedSecret(const Children& children) {
+std::string PublishedSecret(const preview::Children& children) {
   return children.user == nullptr ? "" : StringAt(children.user->status, "secretName");
 }
 
-void NoteFit(const nodes::v1::Fit& fit, SavedPod& saved) {
+void NoteFit(const nodes::v1::Fit& fit, preview::SavedPod& saved) {
   saved.traits = {fit.traits().begin(), fit.traits().end()};
   saved.selector_digest = fit.may_keep() ? fit.selector_digest() : "";
 }
 
-absl::StatusOr<std::string> ReadSecretConfigs(const World& world, const std::string& ns,
-                                              const SavedPod& saved) {
+absl::StatusOr<std::string> ReadSecretConfigs(const Observer& observer, const std::string& ns,
+                                              const preview::SavedPod& saved) {
   std::string text;
   for (const auto& [config, version] : saved.versions) {
     if (config.kind != kube::kSecrets.kind) continue;
-    ASSIGN_OR_RETURN(const Json live, world.runtime.client().Find(kube::kSecrets, {ns, version}));
-    const std::shared_ptr<const StringMap> files = DecodeData(live);
+    ASSIGN_OR_RETURN(const Json live,
+                     observer.runtime.client().Find(kube::kSecrets, {ns, version}));
+    const std::shared_ptr<const StringMap> files = view::DecodeData(live);
     for (const auto& [name, content] : *files) text += content;
   }
   return text;
@@ -45,19 +46,20 @@ absl::StatusOr<std::string> ReadSecretConfigs(const World& world, const std::str
 // A pod that was never saved may lack its holds on shared users too, and its sources have moved on.
 // It has the credential that its configs show. If a template has encoded that, it has the last one
 // that was issued before it was made.
-absl::Status FindSharedHolds(const World& world, const Inputs& inputs, const Pod& pod,
-                             SavedPod& saved) {
+absl::Status FindSharedHolds(const Observer& observer, const preview::Inputs& inputs,
+                             const view::Pod& pod, preview::SavedPod& saved) {
   for (const auto& [amqp_user, current] : inputs.SourceHolds()) {
     if (saved.holds.contains(amqp_user)) continue;
-    ASSIGN_OR_RETURN(const std::string text, ReadSecretConfigs(world, pod.key.ns, saved));
-    auto secrets = world.runtime.secrets().Find(OwnedBy(kube::kAmqpUsers, {pod.key.ns, amqp_user}));
+    ASSIGN_OR_RETURN(const std::string text, ReadSecretConfigs(observer, pod.key.ns, saved));
+    auto secrets =
+        observer.runtime.secrets().Find(view::OwnedBy(kube::kAmqpUsers, {pod.key.ns, amqp_user}));
     // The copy is as old as the first credential, and has the latest.
     std::erase_if(secrets,
                   [](const auto& secret) { return !secret->Mark(marks::kCopyOf).empty(); });
     saved.holds[amqp_user] = current;
-    std::ranges::sort(secrets, {}, &Config::created);
+    std::ranges::sort(secrets, {}, &view::Config::created);
     for (const auto& secret : secrets) {
-      const bool is_shown = HasCredential(text, secret->credential.Unpack());
+      const bool is_shown = preview::HasCredential(text, secret->credential.Unpack());
       if (is_shown || secret->created <= pod.created) {
         saved.holds[amqp_user] = secret->credential.Get("username");
       }
@@ -67,42 +69,43 @@ absl::Status FindSharedHolds(const World& world, const Inputs& inputs, const Pod
   return absl::OkStatus();
 }
 
-absl::StatusOr<SavedPod> CopyRunningPod(const World& world, const Inputs& inputs,
-                                        const Assessment& node) {
-  const Children& children = node.children;
-  ASSIGN_OR_RETURN(Json live, world.runtime.client().Find(kube::kPods, children.pod->key));
+absl::StatusOr<preview::SavedPod> CopyRunningPod(const Observer& observer,
+                                                 const preview::Inputs& inputs,
+                                                 const preview::Assessment& node) {
+  const preview::Children& children = node.children;
+  ASSIGN_OR_RETURN(Json live, observer.runtime.client().Find(kube::kPods, children.pod->key));
   if (StringAt(live, "metadata", "uid") != children.pod->uid) {
     return absl::AbortedError("the pod has gone");
   }
   // Whoever added these to the running pod will do so again.
   live["metadata"].erase("finalizers");
-  SavedPod::Versions versions;
-  for (const Version& version : children.configs) {
+  preview::SavedPod::Versions versions;
+  for (const preview::Version& version : children.configs) {
     if (std::ranges::count(children.pod->references, version.Reference()) == 0) continue;
     versions[version.PlainReference()] = version.config->key.name;
   }
-  SavedPod saved = SavedPod::Of(std::move(live), std::move(versions));
+  preview::SavedPod saved = preview::SavedPod::Of(std::move(live), std::move(versions));
   saved.copied = true;
   NoteFit(node.placement.fit(), saved);
-  RETURN_IF_ERROR(FindSharedHolds(world, inputs, *children.pod, saved));
+  RETURN_IF_ERROR(FindSharedHolds(observer, inputs, *children.pod, saved));
   return saved;
 }
 
 }  // namespace
 
-SavedPod SaveSuccessor(const Inputs& inputs, const Assessment& node) {
-  const Successor& successor = node.successor;
-  const std::optional<SavedPod>& last = node.children.saved;
+preview::SavedPod SaveSuccessor(const preview::Inputs& inputs, const preview::Assessment& node) {
+  const preview::Successor& successor = node.successor;
+  const std::optional<preview::SavedPod>& last = node.children.saved;
   const bool is_same_pod = last && last->hash == HashOf(successor);
-  SavedPod saved;
+  preview::SavedPod saved;
   if (is_same_pod && !last->copied) {
     saved = *last;
   } else {
-    SavedPod::Versions versions;
-    for (const WantedConfig& config : successor.configs) {
+    preview::SavedPod::Versions versions;
+    for (const preview::WantedConfig& config : successor.configs) {
       versions[{config.resource->kind, config.version_of}] = config.name;
     }
-    saved = SavedPod::Of(successor.pod, std::move(versions));
+    saved = preview::SavedPod::Of(successor.pod, std::move(versions));
   }
   if (is_same_pod) {
     saved.update_time = last->update_time;
@@ -116,8 +119,8 @@ SavedPod SaveSuccessor(const Inputs& inputs, const Assessment& node) {
   return saved;
 }
 
-bool NeedsSaving(const Inputs& inputs, const Assessment& node) {
-  const Children& children = node.children;
+bool NeedsSaving(const preview::Inputs& inputs, const preview::Assessment& node) {
+  const preview::Children& children = node.children;
   const bool is_going =
       node.step.forget_pod() || node.step.report().phase() == nodes::v1::Report::PHASE_DEPARTING;
   if (children.pod == nullptr || is_going) return false;
@@ -125,22 +128,23 @@ bool NeedsSaving(const Inputs& inputs, const Assessment& node) {
   return RunsSuccessor(node) && SaveSuccessor(inputs, node) != *children.saved;
 }
 
-absl::StatusOr<SavedPod> SaveExistingPod(const World& world, const Inputs& inputs,
-                                         const Assessment& node) {
-  const Children& children = node.children;
-  SavedPod saved;
+absl::StatusOr<preview::SavedPod> SaveExistingPod(const Observer& observer,
+                                                  const preview::Inputs& inputs,
+                                                  const preview::Assessment& node) {
+  const preview::Children& children = node.children;
+  preview::SavedPod saved;
   if (RunsSuccessor(node)) {
     saved = SaveSuccessor(inputs, node);
   } else if (RunsSavedPod(children)) {
     saved = *children.saved;
   } else {
-    ASSIGN_OR_RETURN(saved, CopyRunningPod(world, inputs, node));
+    ASSIGN_OR_RETURN(saved, CopyRunningPod(observer, inputs, node));
   }
   if (children.pod->Held() == saved.holds) return saved;
   const Json holds = saved.holds.empty() ? Json() : Json(DumpJson(saved.holds));
   const Json patch = {
       {"metadata", {{"uid", children.pod->uid}, {"annotations", {{marks::kHolds, holds}}}}}};
-  const absl::Status patched = world.runtime.pods().Patch(children.pod->key, patch).status();
+  const absl::Status patched = observer.runtime.pods().Patch(children.pod->key, patch).status();
   if (!absl::IsNotFound(patched)) RETURN_IF_ERROR(WithContext(patched, "marking the pod's holds"));
   return saved;
 }

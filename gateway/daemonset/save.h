@@ -5,21 +5,22 @@
 #include <optional>
 
 #include "absl/status/statusor.h"
-#include "gateway/daemonset/assess.h"
-#include "gateway/daemonset/saved_pod.h"
-#include "gateway/daemonset/world.h"
+#include "gateway/daemonset/observe.h"
+#include "lib/preview/ask.h"
+#include "lib/preview/saved_pod.h"
 
 namespace lockstep::gateway::daemonset {
 
 // The node's successor, which it runs or has just been given.
-SavedPod SaveSuccessor(const Inputs& inputs, const Assessment& node);
+preview::SavedPod SaveSuccessor(const preview::Inputs& inputs, const preview::Assessment& node);
 
 // Whether SaveExistingPod() has anything to do. No I/O.
-bool NeedsSaving(const Inputs& inputs, const Assessment& node);
+bool NeedsSaving(const preview::Inputs& inputs, const preview::Assessment& node);
 
 // The pod that the node had when it was assessed. If that cannot be rendered any more and was never
 // saved, it is read from the API server. Also corrects the pod's annotation lockstep.dev/holds.
-absl::StatusOr<SavedPod> SaveExistingPod(const World& world, const Inputs& inputs,
-                                         const Assessment& node);
+absl::StatusOr<preview::SavedPod> SaveExistingPod(const Observer& observer,
+                                                  const preview::Inputs& inputs,
+                                                  const preview::Assessment& node);
 
 }  // namespace lockstep::gateway::daemonset

@@ -4,7 +4,7 @@
 
 #include "absl/strings/escaping.h"
 #include "gateway/core/report.h"
-#include "gateway/core/saved_holds.h"
+#include "lib/view/saved_holds.h"
 
 namespace lockstep::gateway::daemonset {
 namespace {
@@ -23,7 +23,8 @@ Json PatchTo(const Json& secret, const std::string& resource_version, bool adopt
   };
   const Json::json_pointer metadata("/metadata");
   put(metadata / "resourceVersion", resource_version);
-  for (const auto& path : {Json::json_pointer("/data"), metadata / "annotations" / kSavedHolds}) {
+  for (const auto& path :
+       {Json::json_pointer("/data"), metadata / "annotations" / view::kSavedHolds}) {
     put(path, secret[path]);
   }
   if (adopt) put(metadata / "ownerReferences", At(secret, "metadata", "ownerReferences"));
@@ -32,33 +33,33 @@ Json PatchTo(const Json& secret, const std::string& resource_version, bool adopt
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::string>> SavedPodStore::Load(const World& world,
-                                                             const Custom& set) {
+absl::StatusOr<std::vector<std::string>> SavedPodStore::Load(const Observer& observer,
+                                                             const view::Custom& set) {
   if (std::exchange(set_uid_, set.uid) != set.uid) {
     page_of_.clear();
     pages_.clear();
   }
   for (auto& [name, page] : pages_) {
     const bool deleted = !page.resource_version.empty() &&
-                         world.runtime.secrets().Get({set.key.ns, name}) == nullptr;
+                         observer.runtime.secrets().Get({set.key.ns, name}) == nullptr;
     if (deleted) page = {.content = std::move(page.content), .dirty = true};
   }
   std::vector<std::string> learned;
-  for (const auto& cached : world.runtime.secrets().Find(SavedPodsOf(set.key))) {
+  for (const auto& cached : observer.runtime.secrets().Find(view::SavedPodsOf(set.key))) {
     Page& page = pages_[cached->key.name];
     const bool is_current = !page.resource_version.empty() &&
                             !kube::IsOlder(page.resource_version, cached->resource_version);
     if (is_current) continue;
-    ASSIGN_OR_RETURN(const Json live, world.runtime.client().Find(kube::kSecrets, cached->key));
+    ASSIGN_OR_RETURN(const Json live, observer.runtime.client().Find(kube::kSecrets, cached->key));
     if (live.is_null()) continue;
-    Merge(SavedPodPage::FromData(*DecodeData(live)), page, learned);
+    Merge(preview::SavedPodPage::FromData(*view::DecodeData(live)), page, learned);
     page.resource_version = StringAt(live, "metadata", "resourceVersion");
-    if (Marked(live).controller_uid != set.uid && !set.deleting) page.dirty = true;
+    if (view::Marked(live).controller_uid != set.uid && !set.deleting) page.dirty = true;
   }
   return learned;
 }
 
-void SavedPodStore::Merge(const SavedPodPage& stored, Page& page,
+void SavedPodStore::Merge(const preview::SavedPodPage& stored, Page& page,
                           std::vector<std::string>& learned) {
   for (const std::string& node : stored.Nodes()) {
     if (!page_of_.contains(node) && AddTo(page, node, *stored.Get(node))) learned.push_back(node);
@@ -70,31 +71,31 @@ bool SavedPodStore::NeedsFlush() const {
   return std::ranges::any_of(pages_, [](const auto& entry) { return entry.second.dirty; });
 }
 
-absl::Status SavedPodStore::Flush(const World& world, const Custom& set) {
+absl::Status SavedPodStore::Flush(const Observer& observer, const view::Custom& set) {
   for (auto& [name, page] : pages_) {
     if (!page.dirty) continue;
-    RETURN_IF_ERROR(WithContext(Write(world, set, name, page), "saving pods in Secret " + name));
+    RETURN_IF_ERROR(WithContext(Write(observer, set, name, page), "saving pods in Secret " + name));
     page.dirty = false;
   }
   return absl::OkStatus();
 }
 
-absl::Status SavedPodStore::Write(const World& world, const Custom& set, const std::string& name,
-                                  Page& page) {
-  kube::Cache<Config>& secrets = world.runtime.secrets();
+absl::Status SavedPodStore::Write(const Observer& observer, const view::Custom& set,
+                                  const std::string& name, Page& page) {
+  kube::Cache<view::Config>& secrets = observer.runtime.secrets();
   const kube::Key key{set.key.ns, name};
   Json secret = OwnSecret(set, key, Encoded(page.content.Data()));
-  secret["metadata"]["annotations"][kSavedHolds] = page.content.Holds();
+  secret["metadata"]["annotations"][view::kSavedHolds] = page.content.Holds();
 
   const auto cached = secrets.Get(key);
   if (cached != nullptr && cached->Owner(kube::kConfiguredDaemonSets) != set.key) {
     return NameTaken(kube::kSecrets, key);
   }
-  absl::StatusOr<std::shared_ptr<const Config>> written;
+  absl::StatusOr<std::shared_ptr<const view::Config>> written;
   if (cached != nullptr && !page.resource_version.empty()) {
     // A Secret that the garbage collector has orphaned must not get its owner back.
     const bool adopt = cached->controller_uid != set.uid && !set.deleting;
-    if (adopt) RETURN_IF_ERROR(ConfirmMayAdopt(world.sets, set));
+    if (adopt) RETURN_IF_ERROR(ConfirmMayAdopt(observer.sets, set));
     written = secrets.Patch(key, PatchTo(secret, page.resource_version, adopt));
   } else if (set.deleting) {
     // No pod will come back, and the namespace may accept no new object.
@@ -112,18 +113,20 @@ absl::Status SavedPodStore::Write(const World& world, const Custom& set, const s
   return absl::OkStatus();
 }
 
-std::optional<SavedPod> SavedPodStore::Get(const std::string& node) const {
+std::optional<preview::SavedPod> SavedPodStore::Get(const std::string& node) const {
   const auto page = page_of_.find(node);
   return page == page_of_.end() ? std::nullopt : page->second->content.Get(node);
 }
 
-void SavedPodStore::Put(const kube::Key& set, const std::string& node, const SavedPod& pod) {
+void SavedPodStore::Put(const kube::Key& set, const std::string& node,
+                        const preview::SavedPod& pod) {
   const auto known = page_of_.find(node);
   Page* const own_page = known == page_of_.end() ? nullptr : known->second;
   Erase(node);
   if (own_page != nullptr && AddTo(*own_page, node, pod)) return;
   for (int number = 0;; ++number) {
-    const auto [page, is_new] = pages_.try_emplace(SavedPodPage::SecretName(set.name, number));
+    const auto [page, is_new] =
+        pages_.try_emplace(preview::SavedPodPage::SecretName(set.name, number));
     if (AddTo(page->second, node, pod)) return;
     if (!is_new) continue;
     pages_.erase(page);
@@ -131,7 +134,7 @@ void SavedPodStore::Put(const kube::Key& set, const std::string& node, const Sav
   }
 }
 
-bool SavedPodStore::AddTo(Page& page, const std::string& node, const SavedPod& pod) {
+bool SavedPodStore::AddTo(Page& page, const std::string& node, const preview::SavedPod& pod) {
   if (!page.content.Add(node, pod)) return false;
   page.dirty = true;
   page_of_[node] = &page;

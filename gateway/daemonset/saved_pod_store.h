@@ -7,8 +7,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
-#include "gateway/daemonset/saved_pod_page.h"
-#include "gateway/daemonset/world.h"
+#include "gateway/daemonset/observe.h"
+#include "lib/preview/saved_pod_page.h"
 
 namespace lockstep::gateway::daemonset {
 
@@ -20,29 +20,29 @@ class SavedPodStore {
  public:
   // Reads the Secrets that someone else has written since the last call, as an earlier gateway or a
   // restore does. What is in memory wins. Returns the nodes that it has learned of.
-  absl::StatusOr<std::vector<std::string>> Load(const World& world, const Custom& set);
+  absl::StatusOr<std::vector<std::string>> Load(const Observer& observer, const view::Custom& set);
 
   // Writes the Secrets that are out of date. ABORTED means that Load() has more to read.
-  absl::Status Flush(const World& world, const Custom& set);
+  absl::Status Flush(const Observer& observer, const view::Custom& set);
   bool NeedsFlush() const;
 
-  std::optional<SavedPod> Get(const std::string& node) const;
+  std::optional<preview::SavedPod> Get(const std::string& node) const;
   // A pod that is too large for any Secret is not saved.
-  void Put(const kube::Key& set, const std::string& node, const SavedPod& pod);
+  void Put(const kube::Key& set, const std::string& node, const preview::SavedPod& pod);
   void Erase(const std::string& node);
 
  private:
   struct Page {
-    SavedPodPage content;
+    preview::SavedPodPage content;
     // Of the Secret, when it was last read or written. Empty if there is none.
     std::string resource_version;
     bool dirty = false;
   };
 
-  void Merge(const SavedPodPage& stored, Page& page, std::vector<std::string>& learned);
-  bool AddTo(Page& page, const std::string& node, const SavedPod& pod);
-  static absl::Status Write(const World& world, const Custom& set, const std::string& name,
-                            Page& page);
+  void Merge(const preview::SavedPodPage& stored, Page& page, std::vector<std::string>& learned);
+  bool AddTo(Page& page, const std::string& node, const preview::SavedPod& pod);
+  static absl::Status Write(const Observer& observer, const view::Custom& set,
+                            const std::string& name, Page& page);
 
   std::string set_uid_;
   // By the Secret's name.

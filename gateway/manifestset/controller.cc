@@ -2,7 +2,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "gateway/core/report.h"
-#include "gateway/manifestset/status.h"
+#include "gateway/manifestset/report.h"
 #include "lib/base/marks.h"
 #include "lib/base/text.h"
 #include "lib/rpc/convert.h"
@@ -38,12 +38,12 @@ apply::Options OptionsOf(const ManifestSet& set, std::stop_token stop) {
   policy.set_field_manager(kFieldManager);
   policy.set_allow_replace(BoolAt(spec, "allowReplace").value_or(false));
   policy.set_force_conflicts(true);
-  policy.set_owner(OwnerMark(kube::kManifestSets, set.key.name));
+  policy.set_owner(view::OwnerMark(kube::kManifestSets, set.key.name));
   policy.set_only_owned(true);
   policy.set_watches_jobs(true);
   // The garbage collector cleans up if the account can no longer do so.
   const bool retain = StringAt(spec, "deletionPolicy") == "Retain";
-  if (!retain) policy.set_owner_reference(DumpJson(ControllerReference(set)));
+  if (!retain) policy.set_owner_reference(DumpJson(view::ControllerReference(set)));
   policy.set_retain(set.deleting ? retain || set.IsOrphaning()
                                  : !BoolAt(spec, "prune").value_or(true));
   return options;
@@ -82,14 +82,14 @@ void AddApplied(const apply::Report& report, v1::TallyContestsRequest& request) 
 }  // namespace
 
 std::vector<std::string> ManifestSet::IndexTerms() const {
-  std::vector<std::string> terms = Custom::IndexTerms();
+  std::vector<std::string> terms = view::Custom::IndexTerms();
   for (const Json& user : At(spec, "amqpUsers")) {
-    terms.push_back(RefersTo(kube::kAmqpUsers, {key.ns, StringAt(user, "name")}));
+    terms.push_back(view::RefersTo(kube::kAmqpUsers, {key.ns, StringAt(user, "name")}));
   }
   return terms;
 }
 
-struct Controller::Pass {
+struct Controller::Attempt {
   apply::Report report;
   std::vector<std::string> contested;
 };
@@ -107,25 +107,26 @@ Controller::Controller(Runtime& runtime, RemoteNaming naming, std::stop_token st
       sets_(runtime.Watch<ManifestSet>(kube::kManifestSets)),
       queue_(runtime.Control("manifestset", kWorkers,
                              [this](const kube::Key& key) { return Reconcile(key); })),
-      watches_(runtime, [this](const Marked& object) { WakeOwner(object); }) {
+      watches_(runtime, [this](const view::Marked& object) { WakeOwner(object); }) {
   sets_.OnChange([this](const ManifestSet* before, const ManifestSet* after) {
-    if (NeedsReconcile(before, after)) queue_.Add((after != nullptr ? after : before)->key);
+    if (view::NeedsReconcile(before, after)) queue_.Add((after != nullptr ? after : before)->key);
   });
-  runtime.amqp_users().OnTouch([this](const Custom& user) {
-    for (const auto& set : sets_.Find(RefersTo(kube::kAmqpUsers, user.key))) queue_.Add(set->key);
+  runtime.amqp_users().OnTouch([this](const view::Custom& user) {
+    for (const auto& set : sets_.Find(view::RefersTo(kube::kAmqpUsers, user.key)))
+      queue_.Add(set->key);
   });
-  runtime.pods().OnChange([this](const Pod* before, const Pod* after) {
+  runtime.pods().OnChange([this](const view::Pod* before, const view::Pod* after) {
     if (before != nullptr && !before->finished && (after == nullptr || after->finished)) {
       WakeOwnersOfConfig(*before);
     }
   });
 }
 
-void Controller::WakeOwner(const Marked& object) {
+void Controller::WakeOwner(const view::Marked& object) {
   if (const auto owner = object.Owner(kube::kManifestSets)) queue_.Add(*owner);
 }
 
-void Controller::WakeOwnersOfConfig(const Pod& pod) {
+void Controller::WakeOwnersOfConfig(const view::Pod& pod) {
   for (const manifest::Reference& reference : pod.references) {
     const auto& cache =
         reference.kind == kube::kSecrets.kind ? runtime_.secrets() : runtime_.config_maps();
@@ -149,18 +150,18 @@ absl::StatusOr<absl::Duration> Controller::Reconcile(const kube::Key& key) {
 }
 
 absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
-  absl::StatusOr<Pass> pass = ApplyOnce(set, /*second=*/false);
-  if (!pass.ok()) return Fail(set, pass.status());
-  const Json notes = NotesOf(pass->report, set.status);
+  absl::StatusOr<Attempt> attempt = ApplyOnce(set, /*second=*/false);
+  if (!attempt.ok()) return Fail(set, attempt.status());
+  const Json notes = NotesOf(attempt->report, set.status);
   // Health is judged from what a pass reads, not from what it writes.
-  if (pass->report.changed()) pass = ApplyOnce(set, /*second=*/true);
-  if (!pass.ok()) return Fail(set, pass.status());
+  if (attempt->report.changed()) attempt = ApplyOnce(set, /*second=*/true);
+  if (!attempt.ok()) return Fail(set, attempt.status());
   // If the set is being deleted, the pass may be incomplete, and the deletion has queued it again.
   if (const auto latest = sets_.Get(set.key); latest == nullptr || latest->deleting) {
     return kUntilChanged;
   }
 
-  const apply::Report& report = pass->report;
+  const apply::Report& report = attempt->report;
   std::vector<kube::Resource> resources;
   for (const apply::Result& object : report.objects) {
     if (!object.resource.plural.empty() && object.key.ns == set.key.ns) {
@@ -168,9 +169,9 @@ absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
     }
   }
   const Watches::Coverage coverage = watches_.Follow(set.key, resources);
-  const Health health = HealthOf(report, pass->contested);
+  const view::Health health = HealthOf(report, attempt->contested);
   RETURN_IF_ERROR(WriteStatus(runtime_.client(), sets_, set, FieldsOf(report, notes), health));
-  if (health.state == Health::State::kRetrying) return absl::UnavailableError(health.message);
+  if (health.state == view::Health::State::kRetrying) return absl::UnavailableError(health.message);
   RETURN_IF_ERROR(report.collection);
 
   if (coverage == Watches::Coverage::kNew || report.changed()) return absl::ZeroDuration();
@@ -178,13 +179,13 @@ absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
   return std::min(watched ? kResync : kPoll, report.recheck - absl::Now());
 }
 
-absl::StatusOr<Controller::Pass> Controller::ApplyOnce(const ManifestSet& set, bool second) {
+absl::StatusOr<Controller::Attempt> Controller::ApplyOnce(const ManifestSet& set, bool second) {
   ASSIGN_OR_RETURN(apply::Record record, LoadRecord(set));
   v1::TallyContestsRequest tally = TallyOf(set, record, second);
   ASSIGN_OR_RETURN(const v1::TallyContestsResponse before, naming_.Call(tally));
   apply::Options options = OptionsOf(set, stop_);
   options.before_change = [&](const Json& live) {
-    if (Marked(live).controller_uid == set.uid) return absl::OkStatus();
+    if (view::Marked(live).controller_uid == set.uid) return absl::OkStatus();
     const absl::Status status = ConfirmMayAdopt(sets_, set);
     // ABORTED would ask for another attempt.
     return absl::IsAborted(status) ? absl::CancelledError(status.message()) : status;
@@ -207,7 +208,7 @@ absl::StatusOr<Controller::Pass> Controller::ApplyOnce(const ManifestSet& set, b
   ASSIGN_OR_RETURN(const v1::TallyContestsResponse after, naming_.Call(tally));
   record.notes = ParseJson(after.tally()).value_or(Json());
   RETURN_IF_ERROR(record.Save());
-  return Pass{std::move(report), {after.contested().begin(), after.contested().end()}};
+  return Attempt{std::move(report), {after.contested().begin(), after.contested().end()}};
 }
 
 absl::StatusOr<absl::Duration> Controller::Finalize(const ManifestSet& set) {
@@ -217,8 +218,9 @@ absl::StatusOr<absl::Duration> Controller::Finalize(const ManifestSet& set) {
     const std::string why = remaining.ok() ? "waiting to delete " + ListSome(*remaining, 5)
                                            : std::string(remaining.status().message());
     if (!set.IsAbandoned()) {
-      const Health health{
-          .state = remaining.ok() ? Health::State::kProgressing : Health::State::kRetrying,
+      const view::Health health{
+          .state =
+              remaining.ok() ? view::Health::State::kProgressing : view::Health::State::kRetrying,
           .reason = remaining.ok() ? "InUse" : ReasonOf(remaining.status(), "Error"),
           .message =
               absl::StrCat(why, "; to give up, annotate it with ", marks::kAbandon, "=true")};
@@ -266,7 +268,7 @@ absl::StatusOr<apply::Report> Controller::Run(const ManifestSet& set, const appl
 absl::StatusOr<apply::Record> Controller::LoadRecord(const ManifestSet& set) const {
   return apply::Record::Load(runtime_.client(),
                              {set.key.ns, "lockstep-manifestset-" + set.key.name},
-                             OwnerMark(kube::kManifestSets, set.key.name));
+                             view::OwnerMark(kube::kManifestSets, set.key.name));
 }
 
 absl::StatusOr<StringMap> Controller::ReadCredential(const ManifestSet& set,
@@ -281,7 +283,7 @@ absl::StatusOr<StringMap> Controller::ReadCredential(const ManifestSet& set,
   const std::string& name = StringAt(user->status, "secretName");
   const auto secret = runtime_.client().As(AccountOf(set)).Get(kube::kSecrets, {set.key.ns, name});
   if (!secret.ok()) return WithContext(secret.status(), "reading the credential in Secret " + name);
-  return *DecodeData(*secret);
+  return *view::DecodeData(*secret);
 }
 
 void Controller::EmitEvents(const ManifestSet& set, const apply::Report& report) const {
@@ -296,7 +298,7 @@ void Controller::EmitEvents(const ManifestSet& set, const apply::Report& report)
 }
 
 absl::Status Controller::Fail(const ManifestSet& set, const absl::Status& error) {
-  RETURN_IF_ERROR(WriteStatus(runtime_.client(), sets_, set, set.status, Health::Of(error)));
+  RETURN_IF_ERROR(WriteStatus(runtime_.client(), sets_, set, set.status, view::Health::Of(error)));
   return error;
 }
 

@@ -12,8 +12,8 @@
 
 namespace lockstep::gateway::manifestset {
 
-struct ManifestSet : Custom {
-  using Custom::Custom;
+struct ManifestSet : view::Custom {
+  using view::Custom::Custom;
   // Also RefersTo() each of its AMQPUsers.
   std::vector<std::string> IndexTerms() const override;
 };
@@ -26,17 +26,17 @@ class Controller {
                                                           const rpc::Target& naming);
 
  private:
-  struct Pass;
+  struct Attempt;
 
   Controller(Runtime& runtime, RemoteNaming naming, std::stop_token stop);
 
-  void WakeOwner(const Marked& object);
-  void WakeOwnersOfConfig(const Pod& pod);
+  void WakeOwner(const view::Marked& object);
+  void WakeOwnersOfConfig(const view::Pod& pod);
 
   absl::StatusOr<absl::Duration> Reconcile(const kube::Key& key);
   absl::StatusOr<absl::Duration> Converge(const ManifestSet& set);
   absl::StatusOr<absl::Duration> Finalize(const ManifestSet& set);
-  absl::StatusOr<Pass> ApplyOnce(const ManifestSet& set, bool second);
+  absl::StatusOr<Attempt> ApplyOnce(const ManifestSet& set, bool second);
   // Returns what the set must still wait for. Empty if nothing.
   absl::StatusOr<std::vector<std::string>> RemoveMembers(const ManifestSet& set);
 

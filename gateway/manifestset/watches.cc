@@ -20,7 +20,7 @@ bool IsAlwaysWatched(const kube::Resource& resource) {
 
 }  // namespace
 
-Watches::Watches(Runtime& runtime, std::function<void(const Marked&)> touched)
+Watches::Watches(Runtime& runtime, std::function<void(const view::Marked&)> touched)
     : runtime_(runtime), touched_(std::move(touched)) {
   runtime.secrets().OnTouch(touched_);
   runtime.config_maps().OnTouch(touched_);
@@ -67,13 +67,13 @@ bool Watches::Join(const Id& id, const kube::Key& set) {
   return watch != watches_.end();
 }
 
-std::shared_ptr<kube::Cache<Marked>> Watches::Start(const kube::Resource& resource,
-                                                    const std::string& ns) {
+std::shared_ptr<kube::Cache<view::Marked>> Watches::Start(const kube::Resource& resource,
+                                                          const std::string& ns) {
   const absl::StatusOr<std::string> path = kube::PathOf(resource, {.ns = ns});
   if (!path.ok() || !runtime_.client().Send({.path = *path, .query = {{"limit", "1"}}}).ok()) {
     return nullptr;
   }
-  auto cache = std::make_shared<kube::Cache<Marked>>(runtime_.client(), resource);
+  auto cache = std::make_shared<kube::Cache<view::Marked>>(runtime_.client(), resource);
   cache->OnTouch(touched_);
   cache->Start({ns}, runtime_.watching());
   std::stop_source give_up;

@@ -26,7 +26,7 @@ class Watches {
   };
 
   // Before Runtime::Run() only. `touched` runs on the watches' threads.
-  Watches(Runtime& runtime, std::function<void(const Marked&)> touched);
+  Watches(Runtime& runtime, std::function<void(const view::Marked&)> touched);
 
   // Replaces the kinds that `set` needs.
   Coverage Follow(const kube::Key& set, const std::vector<kube::Resource>& resources);
@@ -36,16 +36,17 @@ class Watches {
   using Id = std::tuple<std::string, std::string, std::string>;
 
   struct Watch {
-    std::shared_ptr<kube::Cache<Marked>> cache;
+    std::shared_ptr<kube::Cache<view::Marked>> cache;
     std::set<std::string> sets;
   };
 
   bool Join(const Id& id, const kube::Key& set);
   // Null if the kind cannot be listed.
-  std::shared_ptr<kube::Cache<Marked>> Start(const kube::Resource& resource, const std::string& ns);
+  std::shared_ptr<kube::Cache<view::Marked>> Start(const kube::Resource& resource,
+                                                   const std::string& ns);
 
   Runtime& runtime_;
-  const std::function<void(const Marked&)> touched_;
+  const std::function<void(const view::Marked&)> touched_;
   absl::Mutex mu_;
   std::map<Id, Watch> watches_ ABSL_GUARDED_BY(mu_);
 };

@@ -153,16 +153,16 @@ drain:
 AvailabilityWatch::AvailabilityWatch(const std::string& kubeconfig, const std::string& ns,
                                      StringMap domains)
     : domains_(std::move(domains)),
-      pods_(std::make_unique<kube::Cache<gateway::Pod>>(
+      pods_(std::make_unique<kube::Cache<view::Pod>>(
           kube::Client(kube::LoadConnection({.kubeconfig = kubeconfig}).value()), kube::kPods)) {
-  pods_->OnChange([this](const gateway::Pod* before, const gateway::Pod* after) {
+  pods_->OnChange([this](const view::Pod* before, const view::Pod* after) {
     Note(after == nullptr ? *before : *after, after != nullptr);
   });
   pods_->Start({ns});
   pods_->AwaitSync({});
 }
 
-void AvailabilityWatch::Note(const gateway::Pod& pod, bool exists) {
+void AvailabilityWatch::Note(const view::Pod& pod, bool exists) {
   const std::string node(pod.Mark(marks::kNode));
   const bool available = exists && !pod.deleting && pod.ready_since;
   const absl::MutexLock lock(mu_);

@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/synchronization/mutex.h"
-#include "gateway/core/objects.h"
 #include "lib/kube/cache.h"
+#include "lib/view/objects.h"
 #include "tests/e2e/harness/fixture.h"
 
 namespace lockstep::e2e {
@@ -72,14 +72,14 @@ class AvailabilityWatch {
   int MostUnavailableInADomain();
 
  private:
-  void Note(const gateway::Pod& pod, bool exists);
+  void Note(const view::Pod& pod, bool exists);
 
   const StringMap domains_;
   absl::Mutex mu_;
   std::map<std::string, bool> available_ ABSL_GUARDED_BY(mu_);
   int most_ ABSL_GUARDED_BY(mu_) = 0;
   int most_in_a_domain_ ABSL_GUARDED_BY(mu_) = 0;
-  std::unique_ptr<kube::Cache<gateway::Pod>> pods_;
+  std::unique_ptr<kube::Cache<view::Pod>> pods_;
 };
 
 }  // namespace lockstep::e2e

@@ -4,14 +4,14 @@
 #include <gmock/gmock.h>
 
 #include "absl/strings/escaping.h"
-#include "gateway/daemonset/saved_pod_page.h"
-#include "gateway/daemonset/successor.h"
+#include "lib/preview/saved_pod_page.h"
+#include "lib/preview/successor.h"
 #include "services/naming/naming.h"
 #include "services/nodes/place.h"
 #include "tests/support/status.h"
 #include "tests/support/yaml.h"
 
-namespace lockstep::gateway::daemonset {
+namespace lockstep::preview {
 namespace {
 
 constexpr const char* kKey = "0123456789abcdef0123456789abcdef";
@@ -42,7 +42,7 @@ spec:
 Inputs InputsOf(std::string_view changes = "{}") {
   Json set = Yaml(kSet);
   set.merge_patch(Yaml(changes));
-  return {std::make_shared<const Custom>(set),
+  return {std::make_shared<const view::Custom>(set),
           {.naming_key = Secret(kKey)},
           [](const kube::Resource&, const kube::Key&) {
             return std::make_shared<const StringMap>(StringMap{{"password", "db-password"}});
@@ -58,10 +58,11 @@ Successor SuccessorOf(const Inputs& inputs) {
   request.set_spec(DumpJson(inputs.set->spec));
   request.mutable_sources()->Add(inputs.sources.begin(), inputs.sources.end());
   request.add_nodes(node->name());
-  const Children children{.node = node->name(),
-                          .user = std::make_shared<const Custom>(Yaml("metadata: {name: child}")),
-                          .credential = PackedMap(StringMap{{"username", "u-a.example.com"},
-                                                            {"password", "amqp-password"}})};
+  const Children children{
+      .node = node->name(),
+      .user = std::make_shared<const view::Custom>(Yaml("metadata: {name: child}")),
+      .credential =
+          PackedMap(StringMap{{"username", "u-a.example.com"}, {"password", "amqp-password"}})};
   const Deciders here{.render = [](const auto& texts) { return naming::Render(texts); },
                       .name_versions = naming::NameVersions};
   return RenderSuccessors(here, inputs, nodes::PlaceNodes(request, {node}).value(), {children})
@@ -213,4 +214,4 @@ TEST(Golden, StateSecret) {
 }
 
 }  // namespace
-}  // namespace lockstep::gateway::daemonset
+}  // namespace lockstep::preview

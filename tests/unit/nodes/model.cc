@@ -124,7 +124,7 @@ void Model::ObserveChildren(const Machine& machine, v1::Instance& instance) cons
 }
 
 v1::Instance Model::Observe(const Machine& machine) const {
-  v1::Instance instance = ledger_.Recall(machine.name);
+  v1::Instance instance = plans_.Recall(machine.name);
   ObserveChildren(machine, instance);
   v1::Fit& fit = *instance.mutable_fit();
   fit.set_revoked(machine.revoked);
@@ -160,9 +160,9 @@ void Model::Reconcile() {
     std::vector<std::string> all;
     all.reserve(machines.size());
     for (const auto& [node, machine] : machines) all.push_back(node);
-    for (const std::string& node : ledger_.StartOver(all)) Touch(node);
+    for (const std::string& node : plans_.StartOver(all)) Touch(node);
   }
-  for (const std::string& node : ledger_.Adopt(record_)) Touch(node);
+  for (const std::string& node : plans_.Adopt(record_)) Touch(node);
   std::erase_if(timers_, [&](const auto& timer) {
     if (timer.second <= now) Touch(timer.first);
     return timer.second <= now;
@@ -201,7 +201,7 @@ void Model::PlanDueNodes() {
     if (!step.report().has_turn() && machine.Serves()) mending_.erase(&machine);
     Save(step, machine);
     for (const int action : step.actions()) Apply(step, static_cast<v1::Action>(action), machine);
-    ledger_.Record(step, {});
+    plans_.Record(step, {});
     if (step.has_recheck_time()) timers_[machine.name] = rpc::FromProto(step.recheck_time());
   }
 }
@@ -212,14 +212,14 @@ void Model::PlanTurns() {
   *request.mutable_record() = record_;
   request.set_provisional(!due_.empty());
   if (!SpecError().ok()) *request.mutable_error() = rpc::ToProto(SpecError());
-  ledger_.Describe(CanariesOf(spec), request);
+  plans_.Describe(CanariesOf(spec), request);
   last_request_reports = request.reports_size();
   const absl::StatusOr<v1::PlanFleetResponse> plan = PlanFleet(request);
   if (!plan.ok()) return;
   last_plan = *plan;
   if (plan->record().SerializeAsString() != record_.SerializeAsString()) ++changes_;
   record_ = plan->record();
-  for (const std::string& node : ledger_.Grant(plan->turns())) Touch(node);
+  for (const std::string& node : plans_.Grant(plan->turns())) Touch(node);
 }
 
 void Model::Save(const v1::Step& step, Machine& machine) {
@@ -234,7 +234,7 @@ void Model::Save(const v1::Step& step, Machine& machine) {
 }
 
 void Model::RestartGateway() {
-  ledger_ = {};
+  plans_ = {};
   fingerprint_.clear();
   timers_.clear();
 }

@@ -1,4 +1,4 @@
-// A cluster in memory, run by the real planners and the gateway's real ledger.
+// A cluster in memory, run by the real planners and the gateway's real plan cache.
 #pragma once
 
 #include <map>
@@ -8,8 +8,8 @@
 #include <vector>
 
 #include "absl/time/time.h"
-#include "gateway/daemonset/ledger.h"
 #include "lib/base/json.h"
+#include "lib/preview/node_plan_cache.h"
 #include "lockstep/nodes/v1/fleet.pb.h"
 #include "tests/unit/nodes/canary_rule.h"
 
@@ -142,7 +142,7 @@ class Model {
   void Receive(const Machine& machine, const std::vector<std::string>& changes);
   std::vector<CanaryRule::Node> Holders() const;
 
-  gateway::daemonset::Ledger ledger_;
+  preview::NodePlanCache plans_;
   v1::FleetRecord record_;
   std::string fingerprint_;
   std::set<std::string> due_;

@@ -1,6 +1,6 @@
 #include <gmock/gmock.h>
 
-#include "gateway/daemonset/node.h"
+#include "lib/preview/node.h"
 #include "services/nodes/inventory.h"
 #include "services/nodes/place.h"
 #include "services/nodes/selector.h"
@@ -21,7 +21,7 @@ using ::testing::UnorderedElementsAre;
 NodePtr MakeNode(std::string_view taints = "[]") {
   Json node = Yaml("metadata: {name: n1, uid: u1, labels: {rack: a, cores: '16'}}");
   node["spec"]["taints"] = Yaml(taints);
-  return std::make_shared<const v1::Node>(gateway::daemonset::TrimNode(node));
+  return std::make_shared<const v1::Node>(preview::TrimNode(node));
 }
 
 v1::PlaceNodesResponse Place(std::string_view spec, const NodePtr& node = MakeNode()) {
@@ -73,7 +73,7 @@ TEST(Placement, StartingAndKeepingAreSeparateQuestions) {
 }
 
 TEST(Placement, ANodeThatIsNotReadyNeedsATolerationEvenBeforeItIsTainted) {
-  const auto node = std::make_shared<const v1::Node>(gateway::daemonset::TrimNode(
+  const auto node = std::make_shared<const v1::Node>(preview::TrimNode(
       Yaml("{metadata: {name: n1}, status: {conditions: [{type: Ready, status: 'False'}]}}")));
   const auto may_start = [&](std::string_view spec) {
     return Place(spec, node).placements(0).fit().may_start();

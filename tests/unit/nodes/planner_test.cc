@@ -237,7 +237,7 @@ TEST(Planner, WhatIsSentForAFleetDoesNotGrowWithIt) {
   EXPECT_EQ(model.last_plan.counts().available(), 400);
   model.config = "v2";
   model.Reconcile();
-  EXPECT_EQ(model.last_request_reports, gateway::daemonset::Ledger::kOffered);
+  EXPECT_EQ(model.last_request_reports, preview::NodePlanCache::kOffered);
   EXPECT_EQ(model.last_plan.counts().desired(), 400);
 }
 

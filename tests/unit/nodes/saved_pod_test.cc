@@ -1,14 +1,14 @@
-#include "gateway/daemonset/saved_pod.h"
+#include "lib/preview/saved_pod.h"
 
 #include <gmock/gmock.h>
 
 #include "absl/strings/str_cat.h"
-#include "gateway/daemonset/children.h"
-#include "gateway/daemonset/saved_pod_page.h"
+#include "lib/preview/children.h"
+#include "lib/preview/saved_pod_page.h"
 #include "services/nodes/scheduling.h"
 #include "tests/support/yaml.h"
 
-namespace lockstep::gateway::daemonset {
+namespace lockstep::preview {
 namespace {
 
 using ::testing::ElementsAre;
@@ -79,4 +79,4 @@ TEST(SavedPodPage, IsBoundedInNodesAndBytesAndDropsUnusedTemplates) {
 }
 
 }  // namespace
-}  // namespace lockstep::gateway::daemonset
+}  // namespace lockstep::preview

@@ -1,0 +1,20 @@
+// The first step of a reconcile: describes an AMQPUser as the amqp service needs it.
+#pragma once
+
+#include "gateway/amqp/secrets.h"
+#include "gateway/amqp/target.h"
+#include "gateway/core/runtime.h"
+
+namespace lockstep::gateway::identities {
+
+// What cannot be read or parsed becomes its input_error. Leaves out what only the reconcile knows:
+// whether the namespace is terminating, whether it is held, and what the last reconcile remembered.
+// It fills `identity` in place, so that all its parts share its arena.
+void DescribeUser(Runtime& runtime, const view::Custom& user, const OwnSecrets& secrets,
+                  v1::Identity& identity);
+
+// Ready, with a status that has seen its spec.
+bool IsUpToDate(const view::Custom& user);
+bool IsRetained(const view::Custom& user);
+
+}  // namespace lockstep::gateway::identities

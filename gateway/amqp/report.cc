@@ -1,0 +1,243 @@
+#include "gateway/amqp/report.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "gateway/core/report.h"
+#include "lib/base/marks.h"
+#include "lib/base/text.h"
+#include "lib/base/time.h"
+#include "lib/rpc/convert.h"
+
+namespace lockstep::gateway::identities {
+namespace {
+
+using enum view::Health::State;
+
+constexpr size_t kMostRetiring = 32;
+constexpr size_t kMostHolders = 8;
+
+void AddSome(const Holders& names, std::string_view more, Holders& list) {
+  const size_t shown = std::min(names.size(), kMostHolders);
+  list.insert(list.end(), names.begin(), names.begin() + static_cast<ptrdiff_t>(shown));
+  if (shown < names.size()) list.push_back(absl::StrCat(more, names.size() - shown, " more"));
+}
+
+Holders HeldBy(const UserWork& work, const Leaving& leaving, const Json& previous) {
+  Holders before = AsStrings(At(previous, "heldBy"));
+  // The quiet period is over in a moment, and a look at the templates comes only then.
+  if (leaving.holders.empty() && leaving.plan.has_idle_since() && leaving.problem.ok()) {
+    return before;
+  }
+  // Clients that were last seen before an outage are given time to come back after it.
+  const bool was_only_connected = !before.empty() && before.front().starts_with(kConnection);
+  const bool seems_unused = leaving.holders.empty() && leaving.plan.connections().empty();
+  const bool broker_was_away = leaving.plan.has_connections_error() || work.plan.has_ensure();
+  if (was_only_connected && seems_unused && broker_was_away) return before;
+
+  Holders list;
+  AddSome(leaving.holders, "", list);
+  // A client that keeps reconnecting must not keep its user's status changing.
+  Holders workloads_before = before;
+  std::erase_if(workloads_before, [](const auto& name) { return name.starts_with(kConnection); });
+  if (!list.empty() && list == workloads_before) return before;
+
+  Holders connections;
+  for (const v1::Connection& connection : leaving.plan.connections()) {
+    connections.push_back(absl::StrCat(kConnection, Abbreviate(connection.name(), 200)));
+  }
+  AddSome(connections, kConnection, list);
+  return list;
+}
+
+// `published` is the username that stays. With `succeeded`, it has been proven.
+Json RetiringList(const UserWork& work, const std::string& published, bool succeeded) {
+  Json list = Json::array();
+  for (const Leaving& leaving : work.leaving) {
+    const std::string& username = leaving.plan.username();
+    if (leaving.gone || leaving.plan.user_stays() || list.size() == kMostRetiring) continue;
+    if (username == published && !work.user->deleting) continue;
+    const Json& previous = RetiringEntry(*work.user, username);
+    Json entry = {{"username", username}, {"heldBy", HeldBy(work, leaving, previous)}};
+    for (const std::string& name : leaving.plan.secret_names()) {
+      entry["secretNames"].push_back(name);
+    }
+    if (const std::string& since = StringAt(previous, "since"); !since.empty()) {
+      entry["since"] = since;
+    } else if (succeeded) {
+      // Rounded up, so that a deadline is never cut short.
+      entry["since"] = FormatTimestamp(absl::Now() + absl::Seconds(1));
+    }
+    if (!leaving.plan.note().empty()) entry["message"] = leaving.plan.note();
+    if (!leaving.problem.ok()) entry["message"] = Abbreviate(leaving.problem.message(), 512);
+    list.push_back(std::move(entry));
+  }
+  return list;
+}
+
+absl::Status FirstProblem(const UserWork& work) {
+  absl::Status problem = work.error;
+  for (const Leaving& leaving : work.leaving) problem.Update(leaving.problem);
+  return problem;
+}
+
+view::Health DeletionHealth(const UserWork& work, const Json& retiring) {
+  if (const absl::Status problem = FirstProblem(work); !problem.ok()) return StuckHealth(problem);
+  Holders holders;
+  for (const Json& entry : retiring) {
+    for (const Json& holder : At(entry, "heldBy")) holders.push_back(AsString(holder));
+  }
+  if (!holders.empty()) return HeldHealth(holders);
+  return {kProgressing, "Deleting", "making sure that no client is connected"};
+}
+
+// What the current user keeps although its spec no longer asks for it, as the end of a sentence.
+std::string Leftovers(const UserWork& work) {
+  std::vector<std::string> kept;
+  for (const Leaving& leaving : work.leaving) {
+    if (leaving.gone || !leaving.plan.user_stays()) continue;
+    if (leaving.plan.has_removal()) kept.push_back("vhost " + leaving.plan.removal().vhost());
+    for (const SecretPtr& copy : work.secrets.copies) {
+      if (std::ranges::count(leaving.plan.secret_names(), copy->key.name) == 0) continue;
+      kept.push_back("the earlier copy " + copy->key.name);
+    }
+  }
+  return kept.empty() ? "" : "; kept while in use: " + ListSome(kept, kMostHolders);
+}
+
+view::Health CurrentHealth(const UserWork& work) {
+  if (const absl::Status refusal = rpc::FromProto(work.plan.error()); !refusal.ok()) {
+    view::Health health = view::Health::Of(refusal);
+    if (absl::IsFailedPrecondition(refusal)) health.state = kStalled;
+    return health;
+  }
+  if (!work.error.ok()) return view::Health::Of(work.error);
+  return {kReady, "Ready",
+          absl::StrCat("the credential is in Secret ", work.plan.current().secret_name(),
+                       Leftovers(work))};
+}
+
+void Publish(const v1::Plan& plan, Json& fields) {
+  const v1::Credential& current = plan.current();
+  fields["username"] = current.data().at("username");
+  fields["secretName"] = current.secret_name();
+  fields["issuedAt"] = FormatTimestamp(rpc::FromProto(current.issued_at()));
+  fields["rotatedFor"] = current.rotated_for();
+  if (current.rotated_for().empty()) fields.erase("rotatedFor");
+  fields["lastSerial"] = plan.last_serial();
+}
+
+std::string_view Why(v1::Plan::Cause cause) {
+  switch (cause) {
+    case v1::Plan::CAUSE_RENAMED:
+      return ", since spec.user changed";
+    case v1::Plan::CAUSE_ROTATION_REQUESTED:
+      return ", as the annotation asked";
+    case v1::Plan::CAUSE_ROTATION_DUE:
+      return ", since rotation.every has passed";
+    case v1::Plan::CAUSE_CREDENTIAL_LOST:
+      return ", since the earlier Secret is gone";
+    case v1::Plan::CAUSE_VHOST_DROPPED:
+      return ", since workloads use a vhost that is no longer listed";
+    case v1::Plan::CAUSE_PASSWORD_SUPPLIED:
+      return ", since the supplied password changed";
+    case v1::Plan::CAUSE_ADDRESS_CHANGED:
+      return ", since the hosts, CA or vhost changed";
+    case v1::Plan::CAUSE_ADOPTED:
+      return ", since the adopted user's password is not known";
+    default:
+      return "";
+  }
+}
+
+void EmitEvents(Runtime& runtime, const UserWork& work, const Json& fields) {
+  const view::Custom& user = *work.user;
+  const auto emit = [&](bool alarming, std::string_view reason, std::string_view message) {
+    if (!alarming && !NodeOf(user).empty()) return;
+    EmitEvent(runtime.client(), user, alarming ? Severity::kWarning : Severity::kNormal, reason,
+              message);
+  };
+  const std::string& before = StringAt(user.status, "secretName");
+  const std::string& after = StringAt(fields, "secretName");
+  const bool was_lost = work.plan.cause() == v1::Plan::CAUSE_CREDENTIAL_LOST;
+  if (!after.empty() && after != before && (!before.empty() || was_lost)) {
+    emit(was_lost, "Published",
+         absl::StrCat("user ", StringAt(fields, "username"), " is now in Secret ", after,
+                      Why(work.plan.cause())));
+  }
+  for (const Leaving& leaving : work.leaving) {
+    if (!leaving.user_gone || !leaving.plan.has_removal()) continue;
+    const std::string deleted = "deleted user " + leaving.plan.username();
+    if (leaving.plan.user_stays()) {
+      emit(false, "Retired",
+           absl::StrCat("took vhost ", leaving.plan.removal().vhost(), " from user ",
+                        leaving.plan.username()));
+    } else if (leaving.holders.empty()) {
+      emit(false, "Retired", deleted);
+    } else {
+      emit(true, "RetiredWhileHeld",
+           absl::StrCat(deleted, " although it is held by ", ListSome(leaving.holders, 3)));
+    }
+  }
+}
+
+}  // namespace
+
+const Json& RetiringEntry(const view::Custom& user, std::string_view username) {
+  static const Json none;
+  for (const Json& entry : At(user.status, "retiring")) {
+    if (StringAt(entry, "username") == username) return entry;
+  }
+  return none;
+}
+
+absl::Status ReportProgress(Runtime& runtime, const UserWork& work) {
+  const view::Custom& user = *work.user;
+  Json fields = user.status;
+  const bool publishes = work.plan.has_current() && work.error.ok();
+  if (publishes) Publish(work.plan, fields);
+
+  const bool revoked = BoolAt(user.spec, "revoked") == true;
+  const absl::Status unrevoked = revoked ? FirstProblem(work) : absl::OkStatus();
+  if (revoked && unrevoked.ok()) fields = {{"lastSerial", work.plan.last_serial()}};
+
+  const Json retiring = RetiringList(work, StringAt(fields, "username"), publishes);
+  fields.erase("retiring");
+  if (!retiring.empty()) fields["retiring"] = retiring;
+
+  view::Health health;
+  if (user.deleting) {
+    health = DeletionHealth(work, retiring);
+  } else if (!unrevoked.ok()) {
+    health = view::Health::Of(WithContext(unrevoked, "not revoked yet"));
+  } else if (revoked) {
+    health = {kStalled, "Revoked",
+              "its broker users are deleted; unset spec.revoked for a new one"};
+  } else {
+    health = CurrentHealth(work);
+  }
+  RETURN_IF_ERROR(WriteStatus(runtime.client(), runtime.amqp_users(), user, fields, health));
+  EmitEvents(runtime, work, fields);
+  return absl::OkStatus();
+}
+
+absl::Status ReportHealth(Runtime& runtime, const view::Custom& user, const view::Health& health) {
+  return WriteStatus(runtime.client(), runtime.amqp_users(), user, user.status, health);
+}
+
+view::Health HeldHealth(const Holders& holders) {
+  return {kProgressing, "Held",
+          absl::StrCat("deletion waits for ", ListSome(holders, 3),
+                       "; stop them, or set spec.revoked to cut them off")};
+}
+
+view::Health StuckHealth(const absl::Status& error) {
+  return {kRetrying, ReasonOf(error, "Error"),
+          absl::StrCat("deletion is stuck: ", error.message(),
+                       "; to give up and leave its broker "
+                       "users behind, set the annotation ",
+                       marks::kAbandon, "=true")};
+}
+
+}  // namespace lockstep::gateway::identities

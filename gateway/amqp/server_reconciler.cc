@@ -1,0 +1,319 @@
+#include "gateway/amqp/server_reconciler.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/time/clock.h"
+#include "gateway/amqp/offline.h"
+#include "gateway/core/report.h"
+#include "lib/base/marks.h"
+#include "lib/base/parallel.h"
+#include "lib/base/text.h"
+#include "lib/base/time.h"
+#include "lib/process/metrics.h"
+#include "lib/rpc/batch.h"
+#include "lib/rpc/convert.h"
+#include "lib/rpc/retry_after.h"
+
+namespace lockstep::gateway::identities {
+namespace {
+
+// A check of more users takes several calls. This many, each in mid-rotation and with a CA, fit the
+// memory that the amqp service gives a call.
+constexpr size_t kLargestCheck = 6000;
+// Reading a user by name costs the broker about as much as listing this many.
+constexpr size_t kUsersPerRead = 16;
+constexpr absl::Duration kFirstRetry = absl::Milliseconds(500);
+constexpr absl::Duration kLongestRetry = absl::Seconds(10);
+
+const metrics::Gauge kUp("lockstep_amqp_server_up", "Whether the server's last check succeeded.");
+const metrics::Gauge kUsers("lockstep_amqp_users", "AMQPUsers of a server.");
+const metrics::Gauge kUnready("lockstep_amqp_users_not_ready",
+                              "AMQPUsers that are neither Ready, revoked nor being deleted.");
+const metrics::Gauge kCredentialAge("lockstep_amqp_oldest_credential_age_seconds",
+                                    "Age of a server's oldest published credential.");
+const metrics::Gauge kRetiring("lockstep_amqp_retiring_users",
+                               "Broker users that are waiting to be deleted.");
+const metrics::Gauge kRetiringAge("lockstep_amqp_oldest_retiring_age_seconds",
+                                  "How long the oldest retiring user has waited.");
+const metrics::Counter kRepairs("lockstep_amqp_repairs_total",
+                                "Published users that had to be put right on the broker.");
+
+metrics::Labels LabelsOf(const kube::Key& server) {
+  return {{"namespace", server.ns}, {"server", server.name}};
+}
+
+void RemoveGauges(const kube::Key& server) {
+  for (const auto* gauge : {&kUp, &kUsers, &kUnready, &kCredentialAge, &kRetiring, &kRetiringAge}) {
+    gauge->Remove(LabelsOf(server));
+  }
+}
+
+void SetGauges(const kube::Key& server,
+               const std::vector<std::shared_ptr<const view::Custom>>& users) {
+  const absl::Time now = absl::Now();
+  absl::Time oldest_credential = now;
+  absl::Time oldest_retiring = now;
+  double unready = 0;
+  double retiring = 0;
+  const auto note = [&](absl::Time& oldest, const std::string& timestamp) {
+    oldest = std::min(oldest, ParseTimestamp(timestamp).value_or(now));
+  };
+  for (const auto& user : users) {
+    if (!user->ready && !user->deleting && BoolAt(user->spec, "revoked") != true) ++unready;
+    note(oldest_credential, StringAt(user->status, "issuedAt"));
+    for (const Json& entry : At(user->status, "retiring")) {
+      ++retiring;
+      note(oldest_retiring, StringAt(entry, "since"));
+    }
+  }
+  const metrics::Labels labels = LabelsOf(server);
+  kUsers.Set(labels, static_cast<double>(users.size()));
+  kUnready.Set(labels, unready);
+  kCredentialAge.Set(labels, absl::ToDoubleSeconds(now - oldest_credential));
+  kRetiring.Set(labels, retiring);
+  kRetiringAge.Set(labels, absl::ToDoubleSeconds(now - oldest_retiring));
+}
+
+absl::Time Now() { return MonotonicClock().TimeNow(); }
+
+}  // namespace
+
+ServerReconciler::ServerReconciler(Runtime& runtime, kube::Cache<view::Custom>& servers,
+                                   const Service& service, kube::Key key)
+    : runtime_(runtime), servers_(servers), service_(service), key_(std::move(key)) {}
+
+ServerReconciler::~ServerReconciler() { RemoveGauges(key_); }
+
+bool ServerReconciler::IsUnused() const {
+  return user_count_ == 0 && servers_.Get(key_) == nullptr;
+}
+
+std::vector<std::shared_ptr<const view::Custom>> ServerReconciler::Users() const {
+  return runtime_.amqp_users().Find(view::RefersTo(kube::kAmqpServers, key_));
+}
+
+absl::StatusOr<absl::Duration> ServerReconciler::Reconcile() {
+  const bool changed = server_changed_.exchange(false);
+  const std::shared_ptr<const view::Custom> server = servers_.Get(key_);
+  // Only a new spec, which may name another broker, cuts short the time that a broker asked for.
+  const bool must_wait =
+      Now() < busy_until_ && server != nullptr && server->generation == checked_generation_;
+  const bool checks = (changed && !must_wait) || Now() >= next_check_;
+  if (checks) {
+    // It must not vanish from under the users that are about to be issued.
+    absl::Status status =
+        server == nullptr || server->deleting ? absl::OkStatus() : AddFinalizer(servers_, *server);
+    if (absl::IsAborted(status)) {
+      MarkServer();
+      return kFirstRetry / 10;
+    }
+    if (status.ok()) status = CheckServer(server.get());
+    outage_ = absl::OkStatus();
+    busy_until_ = absl::InfinitePast();
+    for (const auto& user : Users()) dirty_.Add(user->key);
+    unchecked_ = dirty_.size();
+    if (!status.ok()) NoteOutage(std::move(status));
+  }
+
+  const bool in_check = unchecked_ > 0;
+  unchecked_ -= std::min(unchecked_, kLargestCheck);
+  std::vector<kube::WorkQueue::Ticket> tickets =
+      dirty_.TakeDue(in_check ? kLargestCheck : kBatchSize);
+  const bool is_large = tickets.size() >= kUsersPerRead &&
+                        tickets.size() * kUsersPerRead >= static_cast<size_t>(user_count_);
+  RunBatch(server.get(), std::move(tickets), in_check || is_large);
+
+  if (checks && outage_.ok()) {
+    failures_ = 0;
+    next_check_ = Now() + target_->check_interval;
+  }
+  if (server == nullptr) {
+    RemoveGauges(key_);
+  } else {
+    if (checks) SetGauges(key_, Users());
+    kUp.Set(LabelsOf(key_), outage_.ok() ? 1 : 0);
+    RETURN_IF_ERROR(ReportServer(*server));
+  }
+  return std::min(dirty_.UntilNext(), next_check_ - Now());
+}
+
+absl::StatusOr<std::string> ServerReconciler::OwnerId(const view::Custom& server) {
+  if (const std::string& given = StringAt(server.spec, "ownerId"); !given.empty()) return given;
+  if (cluster_id_.empty()) {
+    ASSIGN_OR_RETURN(const Json system,
+                     runtime_.client().Get(kube::kNamespaces, {"", "kube-system"}),
+                     WithContext(_, "spec.ownerId is not set, and its default cannot be read"));
+    cluster_id_ = StringAt(system, "metadata", "uid");
+  }
+  return cluster_id_;
+}
+
+absl::Status ServerReconciler::CheckServer(const view::Custom* server) {
+  if (server == nullptr) {
+    target_.reset();
+    return WithReason(absl::NotFoundError("it does not exist; create it"), kServerNotFound);
+  }
+  checked_generation_ = server->generation;
+  ASSIGN_OR_RETURN(const std::string owner_id, OwnerId(*server));
+  absl::StatusOr<Target> target = ResolveTarget(runtime_, *server, owner_id);
+  if (target.ok()) {
+    target_ = *std::move(target);
+  } else if (!absl::IsNotFound(target.status()) || !target_.has_value() ||
+             !runtime_.IsTerminating(key_.ns).value_or(false)) {
+    // A namespace's Secrets go first, so only its clean-up uses the account that was read last.
+    return target.status();
+  }
+  if (unreachable_at_) *target_->request.mutable_unreachable_at() = rpc::ToProto(*unreachable_at_);
+  absl::Status status = CheckBroker();
+  if (!absl::IsInvalidArgument(status)) return status;
+  // If it is only the AMQP hosts that are wrong, the management API will answer without them.
+  target_->DropListeners(status);
+  return CheckBroker();
+}
+
+absl::Status ServerReconciler::CheckBroker() {
+  v1::CheckBrokerRequest request;
+  *request.mutable_broker() = target_->request.broker();
+  if (request.broker().amqp().hosts().empty()) request.mutable_broker()->clear_amqp();
+  ASSIGN_OR_RETURN(const v1::CheckBrokerResponse response,
+                   service_.Call(&v1::Identities::Stub::CheckBroker, request));
+  version_ = response.version();
+  return absl::OkStatus();
+}
+
+void ServerReconciler::NoteOutage(absl::Status outage) {
+  outage_ = std::move(outage);
+  const absl::Duration longest =
+      target_.has_value() ? std::min(target_->check_interval, kLongestRetry) : kLongestRetry;
+  busy_until_ = Now() + rpc::RetryAfterOf(outage_).value_or(absl::ZeroDuration());
+  next_check_ = std::max(busy_until_, Now() + ExponentialDelay(++failures_, kFirstRetry, longest));
+  const bool got_no_answer = absl::IsUnavailable(outage_) || absl::IsDeadlineExceeded(outage_);
+  if (got_no_answer && ReasonOf(outage_) != rpc::kServiceUnavailable) unreachable_at_ = absl::Now();
+}
+
+void ServerReconciler::RunBatch(const view::Custom* server,
+                                std::vector<kube::WorkQueue::Ticket> tickets, bool read_all) {
+  struct Group {
+    std::vector<UserWork> batch;
+    std::vector<kube::WorkQueue::Ticket*> tickets;
+  } abandoned, others;
+  for (kube::WorkQueue::Ticket& ticket : tickets) {
+    UserWork work{.user = runtime_.amqp_users().Get(ticket.key())};
+    auto remembered = memories_.extract(ticket.key());
+    // A new user of the same name may have another server.
+    if (work.user == nullptr || ServerOf(*work.user) != key_ ||
+        (work.user->deleting && !work.user->HasFinalizer())) {
+      ticket.Succeed();
+      continue;
+    }
+    if (remembered && remembered.mapped().uid == work.user->uid)
+      work.memory = std::move(remembered.mapped());
+    Group& group = work.user->IsAbandoned() ? abandoned : others;
+    group.batch.push_back(std::move(work));
+    group.tickets.push_back(&ticket);
+  }
+  ParallelFor(abandoned.batch.size(), kWriteWidth,
+              [&](size_t i) { Abandon(runtime_, service_, abandoned.batch[i]); });
+
+  const std::span<UserWork> unplanned = RunPasses(others.batch, read_all);
+  if (server != nullptr) NoteRepairs(*server, others.batch);
+  if (!outage_.ok() && !absl::IsCancelled(outage_)) {
+    // One failed request is not worth two status writes for each of thousands of users, and a
+    // service that is away says nothing about the broker.
+    const bool certain = failures_ > 1 && ReasonOf(outage_) != rpc::kServiceUnavailable;
+    RunOffline(runtime_, service_, WithContext(outage_, "AMQPServer " + key_.ToString()), certain,
+               unplanned);
+  }
+
+  for (Group* group : {&abandoned, &others}) {
+    for (size_t i = 0; i < group->batch.size(); ++i) {
+      UserWork& work = group->batch[i];
+      if (!work.memory.empty()) {
+        work.memory.uid = work.user->uid;
+        memories_[work.user->key] = std::move(work.memory);
+      }
+      if (work.next == UserWork::Next::kWait) group->tickets[i]->Succeed(work.again);
+      if (work.next != UserWork::Next::kBackOff) continue;
+      dirty_.AddAfter(work.user->key, work.again);
+      group->tickets[i]->Fail();
+    }
+  }
+}
+
+std::span<UserWork> ServerReconciler::RunPasses(std::span<UserWork> batch, bool read_all) {
+  for (size_t most = batch.size(); outage_.ok() && !batch.empty();) {
+    const std::span<UserWork> part = batch.first(std::min(most, batch.size()));
+    absl::Status status = RunPass(runtime_, service_, *target_, read_all, part);
+    if (rpc::IsTooLarge(status) && part.size() > 1) {
+      most = part.size() / 2;
+      continue;
+    }
+    if (rpc::IsTooLarge(status)) {
+      // What is too large is either this one user, or the broker's list of all.
+      most = batch.size();
+      if (read_all) status = RunPass(runtime_, service_, *target_, /*read_all=*/false, part);
+      if (status.ok()) read_all = false;
+    }
+    if (rpc::IsTooLarge(status)) {
+      RunOffline(runtime_, service_, status, /*certain=*/true, part);
+    } else if (!status.ok()) {
+      NoteOutage(std::move(status));
+      break;
+    }
+    batch = batch.subspan(part.size());
+  }
+  return batch;
+}
+
+void ServerReconciler::NoteRepairs(const view::Custom& server,
+                                   const std::vector<UserWork>& batch) const {
+  std::vector<std::string> repairs;
+  for (const UserWork& work : batch) {
+    if (!work.repaired) continue;
+    repairs.push_back(
+        absl::StrCat(work.user->key.ToString(), " (", absl::StrJoin(work.plan.drift(), ", "), ")"));
+  }
+  if (repairs.empty()) return;
+  kRepairs.Add(LabelsOf(key_), static_cast<double>(repairs.size()));
+  EmitEvent(runtime_.client(), server, Severity::kWarning, "Repaired",
+            absl::StrCat("restored what was missing or changed on the broker for ",
+                         ListSome(repairs, 3)));
+}
+
+absl::Status ServerReconciler::ReportServer(const view::Custom& server) {
+  if (server.generation != checked_generation_ && outage_.ok()) return absl::OkStatus();
+  const absl::Status& problem = outage_.ok() ? target_->spec_error : outage_;
+  view::Health health =
+      problem.ok() ? view::Health{view::Health::State::kReady, "Ready", "the broker answers"}
+                   : view::Health::Of(problem);
+  if (server.deleting) {
+    if (!server.HasFinalizer()) return absl::OkStatus();
+    std::vector<std::string> users;
+    for (const auto& user : Users()) {
+      if (user->HasFinalizer()) users.push_back(user->key.ToString());
+    }
+    if (users.empty() || server.IsAbandoned()) {
+      RETURN_IF_ERROR(RemoveFinalizer(servers_, server));
+      if (users.empty()) return absl::OkStatus();
+      EmitEvent(runtime_.client(), server, Severity::kWarning, "Abandoned",
+                "it was abandoned, which leaves behind the broker users of " + ListSome(users, 10));
+      return absl::OkStatus();
+    }
+    health = {view::Health::State::kProgressing, "HasUsers",
+              absl::StrCat("deletion waits for the AMQPUsers ", ListSome(users, 3),
+                           "; delete them, or set the annotation ", marks::kAbandon, "=true")};
+  }
+  Json fields = Json::object();
+  const auto set = [&](const char* field, const std::string& known) {
+    const std::string& value = known.empty() ? StringAt(server.status, field) : known;
+    if (!value.empty()) fields[field] = value;
+  };
+  set("version", version_);
+  const std::string& given = StringAt(server.spec, "ownerId");
+  set("ownerId", given.empty() ? cluster_id_ : given);
+  return WriteStatus(runtime_.client(), servers_, server, std::move(fields), health);
+}
+
+}  // namespace lockstep::gateway::identities

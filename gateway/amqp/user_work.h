@@ -1,0 +1,89 @@
+// What the steps of a reconcile hand on to each other about one AMQPUser.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "gateway/amqp/holders.h"
+#include "gateway/amqp/secrets.h"
+#include "gateway/amqp/target.h"
+#include "gateway/core/runtime.h"
+
+namespace lockstep::gateway::identities {
+
+// How many Kubernetes writes one server's users make at once.
+inline constexpr size_t kWriteWidth = 16;
+
+// What one reconcile over an AMQPUser leaves for the next. Losing it costs only time and requests.
+struct Memory {
+  bool empty() const { return !secret_was_edited && progress.ByteSizeLong() == 0; }
+
+  void ForgetIdleness() {
+    progress.clear_idle_since();
+    progress.clear_sampling();
+  }
+
+  // The AMQPUser that it is about. A later one of the same name starts without it.
+  std::string uid;
+  // The fields that its status does not have.
+  v1::Progress progress;
+  // Admission changed the last credential that was to be stored.
+  bool secret_was_edited = false;
+};
+
+// A retirement, and how far it got.
+struct Leaving {
+  // Whether nothing known keeps it from being removed now.
+  bool IsDue() const {
+    return plan.step() == v1::Retirement::STEP_REMOVE ||
+           (plan.step() == v1::Retirement::STEP_REMOVE_UNLESS_HELD && holders.empty() &&
+            problem.ok());
+  }
+
+  void Note(const absl::StatusOr<Holders>& answer) {
+    problem.Update(answer.status());
+    holders = answer.value_or(Holders());
+  }
+
+  v1::Retirement plan;
+  Holders holders;
+  absl::Status problem;
+  // Its broker user, if any, is gone, and then its Secrets too.
+  bool user_gone = false;
+  bool gone = false;
+};
+
+struct UserWork {
+  enum class Next {
+    // After `again`, or on an event.
+    kWait,
+    kBackOff,
+    // Nothing was reported, and it needs another reconcile at once.
+    kRepeat,
+  };
+
+  // Whether the plan's credential is the one that the status had when the reconcile began.
+  bool IsPublished() const {
+    return plan.current().secret_name() == StringAt(user->status, "secretName");
+  }
+
+  std::shared_ptr<const view::Custom> user;
+  Memory memory;
+
+  OwnSecrets secrets;
+  v1::Plan plan;
+  std::vector<Leaving> leaving;
+  // The first failure in storing, ensuring or copying the current credential.
+  absl::Status error;
+  // Whether the broker had to be put right for a credential that was already published.
+  bool repaired = false;
+
+  Next next = Next::kWait;
+  absl::Duration again = kUntilChanged;
+};
+
+}  // namespace lockstep::gateway::identities

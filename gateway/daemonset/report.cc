@@ -1,0 +1,60 @@
+#include "gateway/daemonset/report.h"
+
+#include <array>
+
+#include "lib/process/metrics.h"
+
+namespace lockstep::gateway::daemonset {
+namespace {
+
+constexpr int kMostNodesListed = 100;
+constexpr std::array kCounts = {"desired", "ready", "updated", "available", "skipped", "leaving"};
+
+const metrics::Gauge kNodes("lockstep_set_nodes",
+                            "A ConfiguredDaemonSet's nodes, by the counts in its status.");
+
+metrics::Labels LabelsFor(const kube::Key& set, const char* count) {
+  return {{"namespace", set.ns}, {"name", set.name}, {"state", count}};
+}
+
+}  // namespace
+
+Json StatusFields(const nodes::v1::PlanFleetResponse& plan) {
+  const nodes::v1::Counts& counts = plan.counts();
+  Json fields = {{"desired", counts.desired()}, {"ready", counts.ready()},
+                 {"updated", counts.updated()}, {"available", counts.available()},
+                 {"skipped", counts.skipped()}, {"leaving", counts.leaving()}};
+  for (const nodes::v1::Problem& problem : plan.problems()) {
+    fields["problems"].push_back(
+        {{"node", problem.node()}, {"reason", problem.reason()}, {"message", problem.message()}});
+  }
+  if (!plan.approval_token().empty()) {
+    const auto& waiting = plan.awaiting_approval();
+    const auto listed = waiting.begin() + std::min(waiting.size(), kMostNodesListed);
+    fields["approval"] = {{"token", plan.approval_token()},
+                          {"count", waiting.size()},
+                          {"nodes", std::vector<std::string>(waiting.begin(), listed)}};
+  }
+  return fields;
+}
+
+view::Health HealthOf(const nodes::v1::Verdict& verdict) {
+  using nodes::v1::Verdict;
+  view::Health health{.reason = verdict.reason(), .message = verdict.message()};
+  if (verdict.state() == Verdict::STATE_READY) health.state = view::Health::State::kReady;
+  if (verdict.state() == Verdict::STATE_RETRYING) health.state = view::Health::State::kRetrying;
+  if (verdict.state() == Verdict::STATE_STALLED) health.state = view::Health::State::kStalled;
+  return health;
+}
+
+void ExportProgress(const kube::Key& set, const Json& status_fields) {
+  for (const char* count : kCounts) {
+    kNodes.Set(LabelsFor(set, count), static_cast<double>(IntAt(status_fields, count).value_or(0)));
+  }
+}
+
+void ForgetProgress(const kube::Key& set) {
+  for (const char* count : kCounts) kNodes.Remove(LabelsFor(set, count));
+}
+
+}  // namespace lockstep::gateway::daemonset

@@ -1,0 +1,275 @@
+#include "gateway/daemonset/set_reconciler.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "absl/time/clock.h"
+#include "gateway/core/report.h"
+#include "gateway/daemonset/report.h"
+#include "gateway/daemonset/save.h"
+#include "lib/base/log.h"
+#include "lib/base/marks.h"
+#include "lib/base/parallel.h"
+#include "lib/base/text.h"
+#include "lib/preview/ask.h"
+#include "lib/rpc/batch.h"
+#include "lib/rpc/convert.h"
+
+namespace lockstep::gateway::daemonset {
+namespace {
+
+constexpr size_t kWritesAtOnce = 16;
+// Progress is written no more often than this. A change of reason is written at once.
+constexpr absl::Duration kProgressInterval = absl::Seconds(1);
+// Old configs are collected no more often than this, since it takes a survey of the namespace.
+constexpr absl::Duration kCollectionInterval = absl::Seconds(1);
+constexpr absl::Duration kRetrySaving = absl::Seconds(5);
+// The API server calls it invalid when an admission policy refuses an object, and a change of that
+// policy brings no event.
+constexpr absl::Duration kRetryRefusal = absl::Minutes(2);
+
+template <typename Plan>
+absl::Duration UntilRecheck(const Plan& plan) {
+  return plan.has_recheck_time() ? rpc::FromProto(plan.recheck_time()) - absl::Now()
+                                 : kUntilChanged;
+}
+
+bool IsTooLarge(const absl::StatusOr<preview::Assessments>& batch) {
+  if (!batch.ok()) return rpc::IsTooLarge(batch.status());
+  return std::ranges::any_of(batch->nodes, [](const preview::Assessment& node) {
+    return rpc::IsTooLarge(node.successor.error);
+  });
+}
+
+bool Plans(const preview::Assessment& node, nodes::v1::Action action) {
+  return std::ranges::count(node.step.actions(), action) > 0;
+}
+
+bool Reparents(const preview::Assessment& node) { return Plans(node, nodes::v1::ACTION_REPARENT); }
+
+// Invalid or missing input is not, since its change brings an event.
+bool IsWorthRetrying(const absl::Status& status) {
+  return !status.ok() && !absl::IsInvalidArgument(status) &&
+         !ReasonOf(status).ends_with("NotFound");
+}
+
+}  // namespace
+
+absl::StatusOr<absl::Duration> SetReconciler::Reconcile(
+    const std::shared_ptr<const view::Custom>& set) {
+  if (!set->deleting && !set->HasFinalizer()) {
+    RETURN_IF_ERROR(AddFinalizer(observer_.sets, *set));
+    return absl::ZeroDuration();
+  }
+  if (set->deleting && (!set->HasFinalizer() || set->IsOrphaning() || set->IsAbandoned())) {
+    RETURN_IF_ERROR(Release(*set));
+    return kUntilChanged;
+  }
+  const absl::StatusOr<absl::Duration> again = ReconcileOnce(set);
+  if (!again.ok() && !absl::IsAborted(again.status()) && !absl::IsCancelled(again.status())) {
+    // The last counts are better than none.
+    Report(*set, set->status, view::Health::Of(again.status())).IgnoreError();
+  }
+  return again;
+}
+
+absl::StatusOr<absl::Duration> SetReconciler::ReconcileOnce(
+    const std::shared_ptr<const view::Custom>& set) {
+  ASSIGN_OR_RETURN(const preview::Inputs inputs, observer_.ReadInputs(set));
+  TouchAll(plans_.Adopt(inputs.state.record));
+  ASSIGN_OR_RETURN(const std::vector<std::string> loaded, saved_pods_.Load(observer_, *set));
+  TouchAll(loaded);
+  if (retry_unproven_.exchange(false)) TouchAll(plans_.Unproven());
+  if (std::string fingerprint = inputs.Fingerprint(); fingerprint != fingerprint_) {
+    TouchAll(plans_.StartOver(observer_.NodesOf(*set)));
+    fingerprint_ = std::move(fingerprint);
+    spec_error_.reset();
+    largest_batch_ = SIZE_MAX;
+  }
+  RETURN_IF_ERROR(WorkOnBatch(inputs));
+  if (!plans_.complete()) return absl::ZeroDuration();
+  if (set->deleting && plans_.empty() && backlog_.size() == 0) {
+    RETURN_IF_ERROR(RemoveFinalizer(observer_.sets, *set));
+    return kUntilChanged;
+  }
+  ASSIGN_OR_RETURN(const absl::Duration again, GrantTurns(inputs));
+  if (IsWorthRetrying(inputs.source_error)) {
+    return std::min({again, backlog_.UntilNext(), absl::Seconds(5)});
+  }
+  return std::min(again, backlog_.UntilNext());
+}
+
+absl::Status SetReconciler::WorkOnBatch(const preview::Inputs& inputs) {
+  // If this returns early, the tickets put their nodes back.
+  std::vector<kube::WorkQueue::Ticket> tickets =
+      backlog_.TakeDue(std::min(inputs.BatchSize(), largest_batch_));
+  if (tickets.empty() && spec_error_) return absl::OkStatus();
+  std::vector<preview::Children> children;
+  std::vector<std::shared_ptr<const preview::Node>> nodes;
+  for (const kube::WorkQueue::Ticket& ticket : tickets) {
+    const std::string& node = ticket.key().name;
+    children.push_back(observer_.ChildrenOn(*inputs.set, node, saved_pods_.Get(node)));
+    nodes.push_back(observer_.nodes.Get(ticket.key()));
+  }
+  absl::StatusOr<preview::Assessments> batch = preview::Assess(
+      deciders_, inputs, plans_, std::move(children), inventory_.revision(), absl::Now());
+  if (tickets.size() > 1 && IsTooLarge(batch)) {
+    largest_batch_ = tickets.size() / 2;
+    tickets.clear();
+    return WorkOnBatch(inputs);
+  }
+  RETURN_IF_ERROR(batch.status());
+  spec_error_ = batch->spec_error;
+  std::vector<preview::Assessment>& assessed = batch->nodes;
+  if (std::ranges::any_of(assessed, Reparents)) {
+    RETURN_IF_ERROR(ConfirmMayAdopt(observer_.sets, *inputs.set));
+  }
+
+  PaceCollection(assessed);
+  const std::vector<Outcome> outcomes = Execute(inputs, assessed, nodes);
+  for (size_t i = 0; i < tickets.size(); ++i) {
+    Requeue(assessed[i], outcomes[i], Remember(*inputs.set, assessed[i], outcomes[i]), tickets[i]);
+  }
+  return absl::OkStatus();
+}
+
+void SetReconciler::PaceCollection(std::vector<preview::Assessment>& assessed) {
+  const absl::Time now = MonotonicClock().TimeNow();
+  const absl::Duration wait = collected_at_ + kCollectionInterval - now;
+  for (preview::Assessment& node : assessed) {
+    if (node.collectable.empty()) continue;
+    if (wait <= absl::ZeroDuration()) {
+      collected_at_ = now;
+    } else {
+      node.collectable.clear();
+      *node.step.mutable_recheck_time() =
+          rpc::ToProto(absl::Now() + std::min(wait, UntilRecheck(node.step)));
+    }
+  }
+}
+
+std::vector<SetReconciler::Outcome> SetReconciler::Execute(
+    const preview::Inputs& inputs, const std::vector<preview::Assessment>& assessed,
+    const std::vector<std::shared_ptr<const preview::Node>>& nodes) const {
+  ConfigUsers config_users(observer_.runtime.client(), inputs.set->key);
+  const Batch batch{observer_, deciders_, inputs, plans_, config_users};
+  std::vector<Outcome> outcomes(assessed.size());
+  std::vector<bool> unsaved(assessed.size());
+  std::vector<size_t> busy;
+  for (size_t i = 0; i < assessed.size(); ++i) {
+    unsaved[i] = NeedsSaving(inputs, assessed[i]);
+    if (unsaved[i] || !assessed[i].step.actions().empty()) busy.push_back(i);
+  }
+  ParallelFor(busy.size(), kWritesAtOnce, [&](size_t job) {
+    const size_t i = busy[job];
+    const preview::Assessment& node = assessed[i];
+    Outcome& outcome = outcomes[i];
+    if (unsaved[i]) outcome.saved = SaveExistingPod(observer_, inputs, node);
+    outcome.failure = ExecuteStep(batch, node, nodes[i].get());
+    if (Plans(node, nodes::v1::ACTION_CREATE_POD) && !outcome.failure.has_error()) {
+      outcome.saved = SaveSuccessor(inputs, node);
+    }
+  });
+  return outcomes;
+}
+
+// Returns whether the node needs a new plan because of it.
+bool SetReconciler::Remember(const view::Custom& set, const preview::Assessment& node,
+                             const Outcome& outcome) {
+  const std::string& name = node.children.node;
+  const std::optional<preview::SavedPod>& last = node.children.saved;
+  bool has_news = false;
+  if (node.step.forget_pod()) {
+    saved_pods_.Erase(name);
+    has_news = last.has_value();
+  } else if (const std::optional<preview::SavedPod> saved = outcome.saved.value_or(std::nullopt);
+             saved && saved != last) {
+    saved_pods_.Put(set.key, name, *saved);
+    has_news = last ? last->hash != saved->hash : saved->copied;
+  }
+  // A plan that was out of date is nobody's problem.
+  const bool out_of_date = absl::IsAborted(rpc::FromProto(outcome.failure.error()));
+  return plans_.Record(node.step, out_of_date ? nodes::v1::Failure() : outcome.failure) || has_news;
+}
+
+void SetReconciler::Requeue(const preview::Assessment& node, const Outcome& outcome, bool has_news,
+                            kube::WorkQueue::Ticket& ticket) {
+  absl::Status failed = rpc::FromProto(outcome.failure.error());
+  failed.Update(outcome.saved.status());
+  if (!failed.ok() && !absl::IsAborted(failed)) {
+    log::Warning("step failed", {{"node", node.children.node}, {"error", failed.message()}});
+  }
+  if (has_news) {
+    ticket.Succeed(absl::ZeroDuration());
+  } else if (IsWorthRetrying(failed) || IsWorthRetrying(node.successor.error)) {
+    ticket.Fail();
+  } else {
+    const absl::Duration retry = failed.ok() ? kUntilChanged : Jittered(kRetryRefusal, 1);
+    ticket.Succeed(std::min(retry, UntilRecheck(node.step)));
+  }
+}
+
+absl::StatusOr<absl::Duration> SetReconciler::GrantTurns(const preview::Inputs& inputs) {
+  const view::Custom& set = *inputs.set;
+  nodes::v1::PlanFleetRequest request;
+  *request.mutable_set() = inputs.SetStateAt(absl::Now());
+  *request.mutable_record() = inputs.state.record;
+  request.set_provisional(backlog_.size() > 0);
+  absl::Status error = set.deleting ? absl::OkStatus() : *spec_error_;
+  error.Update(inputs.source_error);
+  if (!error.ok()) *request.mutable_error() = rpc::ToProto(error);
+  plans_.Describe(IntAt(set.spec, "rollout", "canary", "nodes").value_or(0), request);
+  ASSIGN_OR_RETURN(const nodes::v1::PlanFleetResponse plan, deciders_.plan_fleet(request));
+
+  // Record, then act.
+  if (plan.record().SerializeAsString() != inputs.state.record.SerializeAsString()) {
+    RETURN_IF_ERROR(observer_.WriteState(set, {inputs.state.naming_key, plan.record()}));
+    TouchAll(plans_.Adopt(plan.record()));
+  }
+  TouchAll(plans_.Grant(plan.turns()));
+
+  const Json fields = StatusFields(plan);
+  ExportProgress(set.key, fields);
+  ASSIGN_OR_RETURN(const absl::Duration again, Report(set, fields, HealthOf(plan.verdict())));
+  return std::min(again, UntilRecheck(plan));
+}
+
+absl::StatusOr<absl::Duration> SetReconciler::Report(const view::Custom& set, const Json& fields,
+                                                     const view::Health& health) {
+  const absl::Time now = MonotonicClock().TimeNow();
+  const bool only_progress = IntAt(set.status, "observedGeneration") == set.generation &&
+                             view::ReadHealth(set.conditions).reason == health.reason;
+  if (only_progress && now < reported_at_ + kProgressInterval) {
+    return reported_at_ + kProgressInterval - now;
+  }
+  // Pods are saved at the pace of progress, and before any status that counts them.
+  if (saved_pods_.NeedsFlush()) reported_at_ = now;
+  absl::Status saved = saved_pods_.Flush(observer_, set);
+  if (absl::IsAborted(saved)) return saved;
+  RETURN_IF_ERROR(WriteStatus(observer_.runtime.client(), observer_.sets, set, fields,
+                              saved.ok() ? health : view::Health::Of(saved)));
+  const auto current = observer_.sets.Get(set.key);
+  if (current != nullptr &&
+      (current->status != set.status || current->conditions != set.conditions))
+    reported_at_ = now;
+  return saved.ok() ? kUntilChanged : kRetrySaving;
+}
+
+absl::Status SetReconciler::Release(const view::Custom& set) {
+  if (!set.HasFinalizer()) return absl::OkStatus();
+  RETURN_IF_ERROR(RemoveFinalizer(observer_.sets, set));
+  if (set.IsOrphaning()) return absl::OkStatus();
+  const std::string term = view::OwnedBy(kube::kConfiguredDaemonSets, set.key);
+  EmitEvent(observer_.runtime.client(), set, Severity::kWarning, "Abandoned",
+            absl::StrCat("Left ", Count(observer_.runtime.pods().Find(term).size(), "pod"), " and ",
+                         Count(observer_.runtime.amqp_users().Find(term).size(), "AMQPUser"),
+                         " to the garbage collector, undrained. They have the label ", marks::kSet,
+                         "=", set.key.name));
+  return absl::OkStatus();
+}
+
+void SetReconciler::TouchAll(const std::vector<std::string>& nodes) {
+  for (const std::string& node : nodes) Touch(node);
+}
+
+}  // namespace lockstep::gateway::daemonset

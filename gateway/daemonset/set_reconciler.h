@@ -1,0 +1,78 @@
+// The reconcile of one ConfiguredDaemonSet: observe, ask, execute and report, in that order.
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "gateway/daemonset/execute.h"
+#include "gateway/daemonset/inventory_stream.h"
+#include "gateway/daemonset/observe.h"
+#include "gateway/daemonset/saved_pod_store.h"
+#include "lib/kube/work_queue.h"
+#include "lib/preview/deciders.h"
+#include "lib/preview/node_plan_cache.h"
+#include "lib/view/conditions.h"
+
+namespace lockstep::gateway::daemonset {
+
+// Reconciles one ConfiguredDaemonSet. A reconcile plans and acts on a batch of the nodes that
+// changed, and then asks whose turn is next. Only a change to the set itself visits every node.
+class SetReconciler {
+ public:
+  SetReconciler(const Observer& observer, const preview::Deciders& deciders,
+                const InventoryStream& inventory)
+      : observer_(observer), deciders_(deciders), inventory_(inventory) {}
+
+  // This node needs a new plan. Thread-safe.
+  void Touch(const std::string& node) { backlog_.Add({.name = node}); }
+  // So do the nodes whose new pod lacked something. Thread-safe.
+  void TouchUnproven() { retry_unproven_ = true; }
+
+  // One reconcile, never two at once. Returns when to make the next.
+  absl::StatusOr<absl::Duration> Reconcile(const std::shared_ptr<const view::Custom>& set);
+
+ private:
+  // What became of one node's step.
+  struct Outcome {
+    nodes::v1::Failure failure;
+    // The pod to save, if that has changed.
+    absl::StatusOr<std::optional<preview::SavedPod>> saved = std::nullopt;
+  };
+
+  absl::StatusOr<absl::Duration> ReconcileOnce(const std::shared_ptr<const view::Custom>& set);
+  absl::Status WorkOnBatch(const preview::Inputs& inputs);
+  std::vector<Outcome> Execute(
+      const preview::Inputs& inputs, const std::vector<preview::Assessment>& assessed,
+      const std::vector<std::shared_ptr<const preview::Node>>& nodes) const;
+  void PaceCollection(std::vector<preview::Assessment>& assessed);
+  bool Remember(const view::Custom& set, const preview::Assessment& node, const Outcome& outcome);
+  static void Requeue(const preview::Assessment& node, const Outcome& outcome, bool has_news,
+                      kube::WorkQueue::Ticket& ticket);
+  absl::StatusOr<absl::Duration> GrantTurns(const preview::Inputs& inputs);
+  absl::StatusOr<absl::Duration> Report(const view::Custom& set, const Json& fields,
+                                        const view::Health& health);
+  absl::Status Release(const view::Custom& set);
+  void TouchAll(const std::vector<std::string>& nodes);
+
+  const Observer& observer_;
+  const preview::Deciders& deciders_;
+  const InventoryStream& inventory_;
+  kube::WorkQueue backlog_{kRetries};
+  std::atomic<bool> retry_unproven_ = false;
+  preview::NodePlanCache plans_;
+  SavedPodStore saved_pods_;
+  // Of the inputs that the plan cache is about.
+  std::string fingerprint_;
+  // Empty until these inputs have been checked.
+  std::optional<absl::Status> spec_error_;
+  // Nodes can be large, and templates can render far more than their size suggests.
+  size_t largest_batch_ = SIZE_MAX;
+  absl::Time reported_at_ = absl::InfinitePast();
+  absl::Time collected_at_ = absl::InfinitePast();
+};
+
+}  // namespace lockstep::gateway::daemonset

@@ -1,0 +1,74 @@
+#include "lib/preview/children.h"
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "lib/base/crypto.h"
+#include "lib/base/marks.h"
+#include "lib/base/status.h"
+#include "lib/base/text.h"
+#include "lib/manifest/state.h"
+
+namespace lockstep::preview {
+
+Job::Job(const Json& manifest) : view::Marked(manifest) {
+  using nodes::v1::DrainState;
+  const Json& status = At(manifest, "status");
+  if (manifest::IsTrue(status, "Complete")) outcome = DrainState::OUTCOME_SUCCEEDED;
+  if (manifest::IsTrue(status, "Failed")) outcome = DrainState::OUTCOME_FAILED;
+}
+
+manifest::Reference Version::Reference() const { return {resource->kind, config->key.name}; }
+
+manifest::Reference Version::PlainReference() const {
+  return {resource->kind, std::string(config->Mark(marks::kVersionOf))};
+}
+
+std::vector<const view::Marked*> Children::All() const {
+  std::vector<const view::Marked*> all = {pod.get(), user.get(), drain.get()};
+  std::erase(all, nullptr);
+  for (const Version& version : configs) all.push_back(version.config.get());
+  return all;
+}
+
+kube::Key ChildKey(const kube::Key& set, const std::string& node) {
+  // A pod's name is its host name, and a Job's goes into a label: no dots, at most 63 characters.
+  const std::string stem = absl::StrReplaceAll(absl::StrCat(set.name, "-", node), {{".", "-"}});
+  return {set.ns, SuffixedName(stem, ShortHash(absl::StrCat(set.name, "/", node), 8), 63)};
+}
+
+void MarkAsChild(Json& manifest, const kube::Resource& resource, const kube::Key& set,
+                 const std::string& node) {
+  manifest.merge_patch({{"apiVersion", resource.api_version},
+                        {"kind", resource.kind},
+                        {"metadata",
+                         {{"namespace", set.ns},
+                          {"name", ChildKey(set, node).name},
+                          {"generateName", nullptr},
+                          {"labels", {{marks::kSet, set.name}}},
+                          {"annotations",
+                           {{marks::kOwner, view::OwnerMark(kube::kConfiguredDaemonSets, set.name)},
+                            {marks::kNode, node}}}}}});
+}
+
+Json Parentage(const view::Custom& set, const std::string& node_uid) {
+  return {{"metadata",
+           {{"ownerReferences", Json::array({view::ControllerReference(set)})},
+            {"annotations", {{marks::kNodeUid, node_uid}}}}}};
+}
+
+absl::Status CheckMarksKept(const Json& sent, const view::Marked& stored) {
+  const auto edited = [](std::string_view what) {
+    return WithReason(
+        absl::FailedPreconditionError(absl::StrCat("admission changed its ", what,
+                                                   "; make the webhook or policy leave that")),
+        "AdmissionEdited");
+  };
+  const view::Marked wanted(sent);
+  if (stored.controller_uid != wanted.controller_uid) return edited("owner reference");
+  for (const auto& [name, value] : wanted.marks.Unpack()) {
+    if (stored.Mark(name) != value) return edited("annotation " + name);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace lockstep::preview

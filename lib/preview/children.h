@@ -1,0 +1,79 @@
+// What a ConfiguredDaemonSet has on one node, and how those objects are named and marked.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "lib/base/json.h"
+#include "lib/preview/saved_pod.h"
+#include "lib/view/objects.h"
+#include "lockstep/nodes/v1/instance.pb.h"
+
+namespace lockstep::preview {
+
+// Annotations on the pod: a hash of its manifest, and the set's revision when it was made.
+inline constexpr const char* kPodHash = "lockstep.dev/pod-hash";
+inline constexpr const char* kRevision = "lockstep.dev/revision";
+// On the child AMQPUser: the set's rotate annotation that it has answered.
+inline constexpr const char* kSetRotate = "lockstep.dev/set-rotate";
+// On the child AMQPUser: when the set last made or changed it.
+inline constexpr const char* kUpdatedAt = "lockstep.dev/updated-at";
+// On the drain Job: what it drains for.
+inline constexpr const char* kDrainPurpose = "lockstep.dev/drain";
+
+struct Job : view::Marked {
+  explicit Job(const Json& manifest);
+  nodes::v1::DrainState::Outcome outcome = nodes::v1::DrainState::OUTCOME_RUNNING;
+};
+
+// kSecrets or kConfigMaps.
+inline const kube::Resource& ConfigResource(std::string_view kind) {
+  return kind == kube::kConfigMaps.kind ? kube::kConfigMaps : kube::kSecrets;
+}
+
+struct Version {
+  // How a pod refers to it, and how the pod template does.
+  manifest::Reference Reference() const;
+  manifest::Reference PlainReference() const;
+
+  const kube::Resource* resource;
+  std::shared_ptr<const view::Config> config;
+  // A pod that has not ended refers to it, or the saved pod does.
+  bool in_use = false;
+};
+
+// Each pointer is null if there is no such child.
+struct Children {
+  std::vector<const view::Marked*> All() const;
+
+  std::string node;
+  std::shared_ptr<const view::Pod> pod;
+  std::shared_ptr<const view::Custom> user;
+  std::shared_ptr<const Job> drain;
+  std::vector<Version> configs;
+  // The data of the Secret that `user` has published. Empty if there is none.
+  PackedMap credential;
+  // The last pod that the node ran.
+  std::optional<SavedPod> saved;
+  // No pod runs, and the configs and credentials of `saved` still exist.
+  bool restorable = false;
+};
+
+// The key of a node's pod, AMQPUser and drain Job. It does not depend on the revision, so the API
+// server itself refuses a second pod for a node. It is stored in clusters and must never change.
+kube::Key ChildKey(const kube::Key& set, const std::string& node);
+
+// Gives `manifest` its type, ChildKey(), and the marks that never change.
+void MarkAsChild(Json& manifest, const kube::Resource& resource, const kube::Key& set,
+                 const std::string& node);
+
+// A merge patch with the marks that a restore changes: the UIDs of the set and the Node.
+Json Parentage(const view::Custom& set, const std::string& node_uid);
+
+// Admission may edit what we create, but without our annotations and owner reference we would not
+// know it for ours, and would replace it for ever. The reason of the error is AdmissionEdited.
+absl::Status CheckMarksKept(const Json& sent, const view::Marked& stored);
+
+}  // namespace lockstep::preview
