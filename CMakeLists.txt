@@ -15,7 +15,8 @@ lockstep_library(rpc lib/rpc process common_proto gRPC::grpc++ gRPC::grpc++_refl
                  OpenSSL::SSL)
 lockstep_library(manifest lib/manifest base ${LIBYAML})
 lockstep_library(kube lib/kube http manifest process)
-lockstep_library(view lib/view kube)
+lockstep_api(deploy/helm/lockstep/crds base)
+lockstep_library(view lib/view api kube)
 
 lockstep_proto(amqp common_proto)
 lockstep_library(amqp_service services/amqp amqp_proto http rpc ${LIBPCRE2})
@@ -29,7 +30,7 @@ lockstep_library(cli cli apply naming nodes preview)
 lockstep_program(lockstep cli cli)
 
 lockstep_proto(nodes common_proto)
-lockstep_library(nodes services/nodes nodes_proto manifest rpc)
+lockstep_library(nodes services/nodes api nodes_proto manifest rpc)
 lockstep_program(lockstep-nodes services/nodes nodes)
 lockstep_library(preview lib/preview naming_proto nodes_proto rpc view)
 
@@ -46,6 +47,7 @@ lockstep_tool(lockstep-load tests/bench/load rpc amqp_proto naming_proto nodes_p
 
 enable_testing()
 lockstep_unit_test(amqp amqp_service)
+lockstep_unit_test(api api manifest)
 lockstep_unit_test(base base)
 lockstep_unit_test(golden naming nodes preview)
 lockstep_unit_test(kube kube)

@@ -64,13 +64,14 @@ absl::StatusOr<Children> ReadChildren(const Cluster& cluster, const Options& opt
   const std::string name = preview::ChildKey({cluster.ns, options.set}, options.node).name;
   Children children{.node = options.node};
   ASSIGN_OR_RETURN(children.pod, ReadOwned<view::Pod>(cluster, kube::kPods, name, owner));
-  ASSIGN_OR_RETURN(children.user, ReadOwned<view::Custom>(cluster, kube::kAmqpUsers, name, owner));
+  ASSIGN_OR_RETURN(children.user,
+                   ReadOwned<view::AmqpUser>(cluster, kube::kAmqpUsers, name, owner));
   ASSIGN_OR_RETURN(children.drain, ReadOwned<preview::Job>(cluster, kube::kJobs, name, owner));
   if (children.user != nullptr) {
-    ASSIGN_OR_RETURN(const auto secret,
-                     ReadOwned<view::Config>(cluster, kube::kSecrets,
-                                             StringAt(children.user->status, "secretName"),
-                                             view::OwnerMark(kube::kAmqpUsers, name)));
+    ASSIGN_OR_RETURN(
+        const auto secret,
+        ReadOwned<view::Config>(cluster, kube::kSecrets, children.user->status.secret_name,
+                                view::OwnerMark(kube::kAmqpUsers, name)));
     if (secret != nullptr) children.credential = secret->credential;
   }
   ASSIGN_OR_RETURN(children.saved, ReadSavedPod(cluster, options));
@@ -86,11 +87,11 @@ absl::StatusOr<Children> ReadChildren(const Cluster& cluster, const Options& opt
 
 absl::StatusOr<Inputs> ReadInputs(const Cluster& cluster, const Options& options) {
   const kube::Key key{cluster.ns, options.set};
-  ASSIGN_OR_RETURN(Json set, cluster.client.Get(kube::kConfiguredDaemonSets, key));
+  ASSIGN_OR_RETURN(const Json set, cluster.client.Get(kube::kConfiguredDaemonSets, key));
   ASSIGN_OR_RETURN(const Json stored, cluster.client.Find(kube::kSecrets, State::KeyFor(key)));
   State state = State::FromData(*view::DecodeData(stored))
                     .value_or(State{.naming_key = Secret(RandomBytes(32))});
-  return Inputs(std::make_shared<const view::Custom>(std::move(set)), std::move(state),
+  return Inputs(std::make_shared<const view::ConfiguredDaemonSet>(set), std::move(state),
                 [&](const kube::Resource& resource,
                     const kube::Key& source) -> absl::StatusOr<std::shared_ptr<const StringMap>> {
                   ASSIGN_OR_RETURN(const Json object, cluster.client.Get(resource, source));
@@ -166,7 +167,7 @@ Json Describe(const Inputs& inputs, const Assessment& real, const Assessment& ma
       {"why", fit.may_start() ? "it meets the template's nodeSelector, affinity and tolerations"
                               : fit.why_not()},
       {"pod", children.pod == nullptr ? "" : children.pod->key.name},
-      {"username", children.user == nullptr ? "" : StringAt(children.user->status, "username")},
+      {"username", children.user == nullptr ? "" : children.user->status.username},
       {"updated", report.updated()},
       {"available", report.available()},
       {"waitingFor", WaitingFor(inputs, report)},
@@ -176,9 +177,9 @@ Json Describe(const Inputs& inputs, const Assessment& real, const Assessment& ma
       {"configs", Json::array()},
       {"renderError", masked.successor.error.message()}};
   // Only the gateway knows how its last write went.
-  for (const Json& problem : At(inputs.set->status, "problems")) {
-    if (StringAt(problem, "node") == children.node) {
-      result["problem"] = StringAt(problem, "message");
+  for (const auto& problem : inputs.set->status.problems) {
+    if (problem.node == children.node) {
+      result["problem"] = problem.message;
     }
   }
   for (const nodes::v1::ValueOrigin& origin : masked.placement.origins()) {

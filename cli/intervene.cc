@@ -84,7 +84,7 @@ absl::Status NodeNeedsASet() {
 absl::StatusOr<int> Rotate(const Options& options) {
   ASSIGN_OR_RETURN(const Cluster cluster, options.common.Connect());
   ASSIGN_OR_RETURN(Target target, FindTarget(cluster, options.target));
-  if (target.IsSet() && At(target.object, "spec", "amqpUser").is_null()) {
+  if (target.IsSet() && !view::ConfiguredDaemonSet(target.object).spec.amqp_user) {
     return absl::FailedPreconditionError("the set has no amqpUser, so there is nothing to rotate");
   }
   if (!options.node.empty()) {
@@ -94,10 +94,12 @@ absl::StatusOr<int> Rotate(const Options& options) {
     if (user.is_null()) return absl::NotFoundError("the set has no user on node " + options.node);
     target = {&kube::kAmqpUsers, std::move(user)};
   }
-  if (!At(target.object, "spec", "passwordSecretKeyRef").is_null()) {
+  // A set has neither of these.
+  const view::AmqpUser user(target.object);
+  if (user.spec.password_secret_key_ref) {
     return absl::FailedPreconditionError("its password is supplied; change that in its Secret");
   }
-  if (BoolAt(target.object, "spec", "revoked") == true) {
+  if (user.IsRevoked()) {
     return absl::FailedPreconditionError(
         "it is revoked; `lockstep revoke --undo` issues a new credential");
   }
@@ -110,7 +112,7 @@ absl::StatusOr<int> Rotate(const Options& options) {
 absl::StatusOr<Json> RevokedNodesPatch(const Cluster& cluster, const Options& options,
                                        const Target& set) {
   if (options.node.empty()) return absl::InvalidArgumentError("say which node, with --node");
-  std::vector<std::string> nodes = AsStrings(At(set.object, "spec", "revokedNodes"));
+  std::vector<std::string> nodes = view::ConfiguredDaemonSet(set.object).spec.revoked_nodes;
   if (options.undo) {
     if (std::erase(nodes, options.node) == 0) {
       return absl::NotFoundError(absl::StrCat("node ", options.node, " is not revoked"));
@@ -157,20 +159,21 @@ absl::StatusOr<int> Revoke(const Options& options) {
 
 absl::StatusOr<int> Approve(const Options& options) {
   ASSIGN_OR_RETURN(const Cluster cluster, options.common.Connect());
-  ASSIGN_OR_RETURN(const Json set,
+  ASSIGN_OR_RETURN(const Json manifest,
                    cluster.client.Get(kube::kConfiguredDaemonSets, {cluster.ns, options.target}));
-  const Json& approval = At(set, "status", "approval");
-  if (approval.is_null()) return absl::FailedPreconditionError("nothing waits for approval");
-  if (options.token != StringAt(approval, "token")) {
+  const view::ConfiguredDaemonSet set(manifest);
+  const auto& approval = set.status.approval;
+  if (!approval) return absl::FailedPreconditionError("nothing waits for approval");
+  if (options.token != approval->token) {
     return absl::FailedPreconditionError(
         absl::StrCat(options.token.empty() ? "a token is needed. "
                                            : "that token does not stand for what waits now. ",
-                     view::ReadHealth(view::ReadConditions(At(set, "status"))).message));
+                     view::ReadHealth(set.conditions).message));
   }
-  return Edit(cluster, options, {&kube::kConfiguredDaemonSets, set},
-              Annotation(marks::kApprove, options.token),
-              absl::StrCat("Approved going on with ",
-                           Count(IntAt(approval, "count").value_or(0), "node"), "."));
+  return Edit(
+      cluster, options, {&kube::kConfiguredDaemonSets, manifest},
+      Annotation(marks::kApprove, options.token),
+      absl::StrCat("Approved going on with ", Count(approval->count.value_or(0), "node"), "."));
 }
 
 }  // namespace

@@ -12,7 +12,7 @@
 #include "lib/base/time.h"
 #include "lib/kube/cache.h"
 #include "lib/view/conditions.h"
-#include "lib/view/objects.h"
+#include "lib/view/resources.h"
 
 namespace lockstep::cli {
 namespace {
@@ -26,10 +26,9 @@ struct Options {
 
 constexpr std::array kCounts = {"desired", "updated", "ready", "available", "skipped", "leaving"};
 
-Json Summary(const view::Custom& set) {
-  const Json& status = set.status;
+Json Summary(const view::ConfiguredDaemonSet& set) {
   view::Health health = view::ReadHealth(set.conditions);
-  if (IntAt(status, "observedGeneration") != set.generation) {
+  if (!set.IsObserved()) {
     health = {.reason = "Pending", .message = "The gateway has not reported on this spec yet"};
   }
   Json summary = {{"namespace", set.key.ns},
@@ -37,10 +36,10 @@ Json Summary(const view::Custom& set) {
                   {"healthy", health.state == view::Health::State::kReady},
                   {"reason", health.reason},
                   {"message", health.message},
-                  {"problems", status.contains("problems") ? status["problems"] : Json::array()}};
-  for (const char* count : kCounts) summary[count] = IntAt(status, count).value_or(0);
-  if (status.contains("approval")) summary["approval"] = status["approval"];
-  if (set.spec.contains("revokedNodes")) summary["revokedNodes"] = set.spec["revokedNodes"];
+                  {"problems", api::ToJson(set.status.problems)}};
+  for (const char* count : kCounts) summary[count] = 0;
+  summary.update(ToJson(set.status));
+  if (set.spec.revoked_nodes.is_set) summary["revokedNodes"] = api::ToJson(set.spec.revoked_nodes);
   return summary;
 }
 
@@ -101,10 +100,10 @@ absl::StatusOr<Json> ReadNodes(const Cluster& cluster, const Json& summary) {
                       .status());
   RETURN_IF_ERROR(cluster.client
                       .ForEach(kube::kAmqpUsers, children,
-                               [&](const Json& user) {
-                                 Json& node =
-                                     nodes[StringAt(user, "metadata", "annotations", marks::kNode)];
-                                 node["username"] = StringAt(user, "status", "username");
+                               [&](const Json& manifest) {
+                                 const view::AmqpUser user(manifest);
+                                 nodes[std::string(user.Mark(marks::kNode))]["username"] =
+                                     user.status.username;
                                })
                       .status());
   for (const Json& problem : summary["problems"]) {
@@ -146,9 +145,10 @@ std::string ProgressLine(const Json& summary, const Options& options) {
 
 // Prints a line for each change, until the program is interrupted.
 void Watch(const Cluster& cluster, const Options& options) {
-  kube::Cache<view::Custom> sets(cluster.client, kube::kConfiguredDaemonSets);
-  sets.OnChange([&](const view::Custom* before, const view::Custom* after) {
-    const view::Custom& set = after == nullptr ? *before : *after;
+  kube::Cache<view::ConfiguredDaemonSet> sets(cluster.client, kube::kConfiguredDaemonSets);
+  sets.OnChange([&](const view::ConfiguredDaemonSet* before,
+                    const view::ConfiguredDaemonSet* after) {
+    const view::ConfiguredDaemonSet& set = after == nullptr ? *before : *after;
     if (!options.set.empty() && set.key.name != options.set) return;
     Json summary = Summary(set);
     if (after == nullptr) {
@@ -180,7 +180,7 @@ absl::StatusOr<int> Run(const Options& options) {
   if (options.watch) Watch(cluster, options);
 
   Json summaries = Json::array();
-  for (const Json& set : sets) summaries.push_back(Summary(view::Custom(set)));
+  for (const Json& set : sets) summaries.push_back(Summary(view::ConfiguredDaemonSet(set)));
   if (!options.set.empty()) {
     ASSIGN_OR_RETURN(summaries[0]["nodes"], ReadNodes(cluster, summaries[0]));
   }

@@ -20,7 +20,7 @@ add_compile_options(-Wall -Wextra -Wthread-safety -Werror
 add_compile_definitions(NDEBUG ABSL_DEFINE_UNQUALIFIED_STATUS_MACROS)
 add_link_options(-fuse-ld=mold -Wl,--as-needed)
 include_directories(${PROJECT_SOURCE_DIR})
-include_directories(SYSTEM ${PROJECT_BINARY_DIR}/proto)
+include_directories(SYSTEM ${PROJECT_BINARY_DIR}/proto ${PROJECT_BINARY_DIR}/generated)
 
 if(LOCKSTEP_SANITIZE)
   add_compile_options(-fsanitize=${LOCKSTEP_SANITIZE} -fno-sanitize-recover=all
@@ -42,6 +42,7 @@ find_package(CURL REQUIRED)
 find_package(OpenSSL REQUIRED)
 find_library(LIBYAML yaml REQUIRED)
 find_library(LIBPCRE2 pcre2-8 REQUIRED)
+find_program(PYTHON python REQUIRED)
 find_program(CLANG_TIDY clang-tidy REQUIRED)
 
 set_source_files_properties(${PROJECT_SOURCE_DIR}/lib/base/version.cc PROPERTIES

@@ -89,6 +89,19 @@ function(lockstep_library name folder)
   target_link_libraries(${name} PUBLIC ${ARGN})
 endfunction()
 
+# The library `api`: lib/api, and lib/api/types.h, which is written from the CRDs in `folder`.
+function(lockstep_api folder)
+  set(types ${PROJECT_BINARY_DIR}/generated/lib/api/types)
+  set(generator ${PROJECT_SOURCE_DIR}/scripts/generate_api.py)
+  file(GLOB crds CONFIGURE_DEPENDS ${folder}/*.yaml)
+  add_custom_command(
+    OUTPUT ${types}.h ${types}.cc
+    COMMAND ${PYTHON} ${generator} ${types}.h ${types}.cc ${crds}
+    DEPENDS ${generator} ${crds})
+  lockstep_library(api lib/api ${ARGN})
+  target_sources(api PRIVATE ${types}.cc)
+endfunction()
+
 # build/bin/NAME, from `folder`/main.cc. A tool is not part of the product.
 function(lockstep_tool name folder)
   add_executable(${name} ${PROJECT_SOURCE_DIR}/${folder}/main.cc)

@@ -21,15 +21,15 @@ class Controller {
   Controller(Runtime& runtime, Service service)
       : runtime_(runtime),
         service_(std::move(service)),
-        servers_(runtime.Watch<view::Custom>(kube::kAmqpServers)) {}
+        servers_(runtime.Watch<view::AmqpServer>(kube::kAmqpServers)) {}
 
   void Listen(kube::WorkQueue& queue) {
     queue_ = &queue;
-    servers_.OnChange([this](const view::Custom* before, const view::Custom* after) {
+    servers_.OnChange([this](const view::AmqpServer* before, const view::AmqpServer* after) {
       if (view::NeedsReconcile(before, after)) WakeServer((after != nullptr ? after : before)->key);
     });
-    runtime_.amqp_users().OnChange(
-        [this](const view::Custom* before, const view::Custom* after) { OnUser(before, after); });
+    runtime_.amqp_users().OnChange([this](const view::AmqpUser* before,
+                                          const view::AmqpUser* after) { OnUser(before, after); });
     runtime_.secrets().OnChange(
         [this](const view::Config* before, const view::Config* after) { OnSecret(before, after); });
     runtime_.pods().OnChange([this](const view::Pod* before, const view::Pod* after) {
@@ -66,8 +66,8 @@ class Controller {
     queue_->Add(server);
   }
 
-  void WakeUser(const view::Custom& user, int count = 0) {
-    const kube::Key server = ServerOf(user);
+  void WakeUser(const view::AmqpUser& user, int count = 0) {
+    const kube::Key server = user.Server();
     const absl::MutexLock lock(mu_);
     ServerReconciler& reconciler = ReconcilerOf(server);
     reconciler.CountUsers(count);
@@ -75,7 +75,7 @@ class Controller {
     queue_->Add(server);
   }
 
-  void OnUser(const view::Custom* before, const view::Custom* after) {
+  void OnUser(const view::AmqpUser* before, const view::AmqpUser* after) {
     if (before != nullptr && after != nullptr && before->uid == after->uid) {
       if (view::NeedsReconcile(before, after)) WakeUser(*after);
       return;
@@ -84,10 +84,10 @@ class Controller {
     if (after != nullptr) WakeUser(*after, +1);
   }
 
-  bool IsRetiringAnything(const view::Custom& user) const {
+  bool IsRetiringAnything(const view::AmqpUser& user) const {
     const bool has_outdated =
         runtime_.secrets().Find(view::OwnedBy(kube::kAmqpUsers, user.key)).size() > 1;
-    return user.deleting || has_outdated || !At(user.status, "retiring").empty();
+    return user.deleting || has_outdated || !user.status.retiring.empty();
   }
 
   void OnSecret(const view::Config* before, const view::Config* after) {
@@ -124,7 +124,7 @@ class Controller {
 
   Runtime& runtime_;
   const Service service_;
-  kube::Cache<view::Custom>& servers_;
+  kube::Cache<view::AmqpServer>& servers_;
   kube::WorkQueue* queue_ = nullptr;
   absl::Mutex mu_;
   // Only the worker that has a server's key erases its reconciler.

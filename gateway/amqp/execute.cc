@@ -28,9 +28,9 @@ bool HasWork(const v1::Plan& plan) {
 }
 
 // Its published user only has to be put back. Workloads may be refused until then.
-bool IsRepair(const v1::Plan& plan, const view::Custom& user) {
+bool IsRepair(const v1::Plan& plan, const view::AmqpUser& user) {
   return !plan.drift().empty() && !plan.rights_changed() && plan.has_current() &&
-         plan.current().secret_name() == StringAt(user.status, "secretName");
+         plan.current().secret_name() == user.status.secret_name;
 }
 
 void AddRetirements(UserWork& work) {
@@ -52,10 +52,10 @@ void Distribute(absl::StatusOr<Response> response, const std::vector<absl::Statu
 
 // Whether every later step would do nothing, as for nearly all users of a check.
 bool NeedsNothing(const UserWork& work) {
-  const view::Custom& user = *work.user;
+  const view::AmqpUser& user = *work.user;
   return work.plan.has_current() && !work.plan.has_error() && !HasWork(work.plan) &&
          work.leaving.empty() && IsUpToDate(user) && user.HasFinalizer() &&
-         At(user.status, "retiring").is_null() && At(user.spec, "copyToSecret").is_null();
+         user.status.retiring.empty() && user.spec.copy_to_secret.empty();
 }
 
 class Pass {
@@ -140,7 +140,7 @@ class Pass {
 
   // What must be in Kubernetes before the broker hears of it.
   absl::Status Record(UserWork& work) {
-    const view::Custom& user = *work.user;
+    const view::AmqpUser& user = *work.user;
     const v1::Plan& plan = work.plan;
     RETURN_IF_ERROR(work.error);
     if (user.deleting || (!plan.has_current() && work.leaving.empty() && !plan.has_ensure())) {
@@ -154,15 +154,14 @@ class Pass {
   }
 
   static HoldQuery HoldOn(const UserWork& work, const v1::Retirement& retirement) {
-    const view::Custom& user = *work.user;
+    const view::AmqpUser& user = *work.user;
     std::vector<std::string> names(retirement.secret_names().begin(),
                                    retirement.secret_names().end());
     names.insert(names.end(), retirement.password_sources().begin(),
                  retirement.password_sources().end());
     if (!retirement.user_stays()) {
-      const Json& entry = RetiringEntry(user, retirement.username());
       return HoldOnUser(user, work.secrets, retirement.username(), names,
-                        ParseTimestamp(StringAt(entry, "since")));
+                        user.RetiringEntry(retirement.username()).since);
     }
     if (!retirement.has_removal()) return HoldOnSecrets(user, names);
     // A vhost goes with these Secrets, so pods that have their content in another way count too.
@@ -246,7 +245,7 @@ class Pass {
     const auto changes_a_copy = [](const UserWork* work) {
       return work->error.ok() && work->plan.has_current() &&
              std::ranges::any_of(work->secrets.copies, [&](const SecretPtr& copy) {
-               return copy->key.name == StringAt(work->user->spec, "copyToSecret") &&
+               return copy->key.name == work->user->spec.copy_to_secret &&
                       UsernameIn(*copy) != work->plan.current().data().at("username");
              });
     };
@@ -268,7 +267,7 @@ class Pass {
   }
 
   // With its last broker user go the copies, and credentials too damaged to be planned for.
-  absl::Status DeleteRemainingSecrets(const view::Custom& user) {
+  absl::Status DeleteRemainingSecrets(const view::AmqpUser& user) {
     for (const SecretPtr& secret : OwnSecrets::Of(runtime_, user.key).All()) {
       RETURN_IF_ERROR(
           WithContext(runtime_.secrets().Delete(*secret), "deleting " + secret->key.name));
@@ -277,7 +276,7 @@ class Pass {
   }
 
   absl::Status Conclude(UserWork& work) {
-    const view::Custom& user = *work.user;
+    const view::AmqpUser& user = *work.user;
     if (work.plan.has_current() && work.error.ok()) {
       work.error = SyncCopy(runtime_, user, work.plan.current().secret_name());
     }
@@ -288,16 +287,16 @@ class Pass {
     if (absl::IsAborted(work.error)) return work.error;
     DeleteRetiredSecrets(work);
 
-    const bool revoked = BoolAt(user.spec, "revoked") == true;
+    const bool revoked = user.IsRevoked();
     if ((revoked || user.deleting) && std::ranges::all_of(work.leaving, &Leaving::gone)) {
-      if (revoked || !IsRetained(user)) work.error.Update(DeleteRemainingSecrets(user));
+      if (revoked || !user.IsRetained()) work.error.Update(DeleteRemainingSecrets(user));
       if (user.deleting && work.error.ok()) return RemoveFinalizer(runtime_.amqp_users(), user);
     }
     return ReportProgress(runtime_, work);
   }
 
   void Finish(UserWork& work) {
-    const view::Custom& user = *work.user;
+    const view::AmqpUser& user = *work.user;
     // A user that is not Ready may only be catching up with its spec, unless it has vanished.
     work.repaired = work.error.ok() && work.plan.has_current() && work.IsPublished() &&
                     !work.plan.drift().empty() && !work.plan.rights_changed() &&

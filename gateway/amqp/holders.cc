@@ -242,13 +242,13 @@ std::vector<absl::StatusOr<Holders>> Ask(const Service& service,
 
 }  // namespace
 
-HoldQuery HoldOnSecrets(const view::Custom& user, const std::vector<std::string>& secret_names) {
+HoldQuery HoldOnSecrets(const view::AmqpUser& user, const std::vector<std::string>& secret_names) {
   HoldQuery query{.user = user.key, .node = NodeOf(user)};
   query.hold.mutable_secret_names()->Assign(secret_names.begin(), secret_names.end());
   return query;
 }
 
-HoldQuery HoldOnUser(const view::Custom& user, const OwnSecrets& secrets,
+HoldQuery HoldOnUser(const view::AmqpUser& user, const OwnSecrets& secrets,
                      const std::string& username, const std::vector<std::string>& secret_names,
                      std::optional<absl::Time> replaced) {
   HoldQuery query = HoldOnSecrets(user, secret_names);
@@ -304,7 +304,7 @@ std::vector<absl::StatusOr<Holders>> LiveHolders(Runtime& runtime, const Service
   return Ask(service, std::move(holds));
 }
 
-std::string NodeOf(const view::Custom& user) {
+std::string NodeOf(const view::AmqpUser& user) {
   return std::string(user.Owner(kube::kConfiguredDaemonSets) ? user.Mark(marks::kNode) : "");
 }
 

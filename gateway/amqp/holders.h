@@ -22,10 +22,10 @@ struct HoldQuery {
   v1::Hold hold;
 };
 
-HoldQuery HoldOnSecrets(const view::Custom& user, const std::vector<std::string>& secret_names);
+HoldQuery HoldOnSecrets(const view::AmqpUser& user, const std::vector<std::string>& secret_names);
 
 // Also with its copies, and the config that was rendered from it. `replaced` is Hold.replace_time.
-HoldQuery HoldOnUser(const view::Custom& user, const OwnSecrets& secrets,
+HoldQuery HoldOnUser(const view::AmqpUser& user, const OwnSecrets& secrets,
                      const std::string& username, const std::vector<std::string>& secret_names,
                      std::optional<absl::Time> replaced);
 
@@ -34,6 +34,11 @@ inline constexpr std::string_view kConnection = "Connection/";
 
 // Such as "Pod/api-0", sorted.
 using Holders = std::vector<std::string>;
+
+// For status.retiring[].heldBy, in which workloads come before connections.
+inline bool AreAllConnections(const Holders& holders) {
+  return !holders.empty() && holders.front().starts_with(kConnection);
+}
 
 // Both give one result for each query.
 
@@ -47,6 +52,6 @@ std::vector<absl::StatusOr<Holders>> LiveHolders(Runtime& runtime, const Service
                                                  const std::vector<HoldQuery>& queries);
 
 // The node of a set's child, and otherwise empty.
-std::string NodeOf(const view::Custom& user);
+std::string NodeOf(const view::AmqpUser& user);
 
 }  // namespace lockstep::gateway::identities

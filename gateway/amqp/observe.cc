@@ -10,103 +10,95 @@
 namespace lockstep::gateway::identities {
 namespace {
 
-void DescribeRights(const Json& spec, v1::Rights& rights) {
-  for (const Json& entry : At(spec, "vhosts")) {
+void DescribeRights(const api::amqp_user::Spec& spec, v1::Rights& rights) {
+  for (const api::amqp_user::Vhost& entry : spec.vhosts) {
     v1::Vhost& vhost = *rights.add_vhosts();
-    vhost.set_name(StringAt(entry, "name"));
-    if (const Json& given = At(entry, "permissions"); !given.is_null()) {
-      vhost.mutable_permissions()->set_configure(StringAt(given, "configure"));
-      vhost.mutable_permissions()->set_write(StringAt(given, "write"));
-      vhost.mutable_permissions()->set_read(StringAt(given, "read"));
+    vhost.set_name(entry.name);
+    if (const auto& given = entry.permissions) {
+      vhost.mutable_permissions()->set_configure(given->configure);
+      vhost.mutable_permissions()->set_write(given->write);
+      vhost.mutable_permissions()->set_read(given->read);
     }
-    for (const Json& given : At(entry, "topicPermissions")) {
+    for (const api::amqp_user::TopicPermission& given : entry.topic_permissions) {
       v1::TopicPermissions& topic = *vhost.add_topic_permissions();
-      topic.set_exchange(StringAt(given, "exchange"));
-      topic.set_write(StringAt(given, "write"));
-      topic.set_read(StringAt(given, "read"));
+      topic.set_exchange(given.exchange);
+      topic.set_write(given.write);
+      topic.set_read(given.read);
     }
   }
-  for (const Json& tag : At(spec, "tags")) rights.add_tags(AsString(tag));
-  if (const auto limit = IntAt(spec, "limits", "connections")) {
-    rights.set_max_connections(static_cast<int32_t>(*limit));
-  }
-  if (const auto limit = IntAt(spec, "limits", "channels")) {
-    rights.set_max_channels(static_cast<int32_t>(*limit));
-  }
+  rights.mutable_tags()->Assign(spec.tags.begin(), spec.tags.end());
+  const api::amqp_user::Limits& limits = api::OrEmpty(spec.limits);
+  if (limits.connections) rights.set_max_connections(static_cast<int32_t>(*limits.connections));
+  if (limits.channels) rights.set_max_channels(static_cast<int32_t>(*limits.channels));
 }
 
-void DescribeProgress(const view::Custom& user, v1::Progress& progress) {
-  const Json& status = user.status;
-  progress.set_secret_name(StringAt(status, "secretName"));
-  progress.set_username(StringAt(status, "username"));
+void DescribeProgress(const view::AmqpUser& user, v1::Progress& progress) {
+  const api::amqp_user::Status& status = user.status;
+  progress.set_secret_name(status.secret_name);
+  progress.set_username(status.username);
   progress.set_proven(user.ready);
-  progress.set_last_serial(static_cast<int32_t>(IntAt(status, "lastSerial").value_or(0)));
-  for (const Json& entry : At(status, "retiring")) {
+  progress.set_last_serial(static_cast<int32_t>(status.last_serial.value_or(0)));
+  for (const api::amqp_user::Retiring& entry : status.retiring) {
     v1::Progress::Retiring& retiring = *progress.add_retiring();
-    retiring.set_username(StringAt(entry, "username"));
-    for (const Json& name : At(entry, "secretNames")) retiring.add_secret_names(AsString(name));
-    const Holders holders = AsStrings(At(entry, "heldBy"));
-    // Workloads are listed first.
-    retiring.set_only_connected(!holders.empty() && holders.front().starts_with(kConnection));
-    if (const auto since = ParseTimestamp(StringAt(entry, "since"))) {
-      *retiring.mutable_since() = rpc::ToProto(*since);
-    }
+    retiring.set_username(entry.username);
+    retiring.mutable_secret_names()->Assign(entry.secret_names.begin(), entry.secret_names.end());
+    retiring.set_only_connected(AreAllConnections(entry.held_by));
+    if (entry.since) *retiring.mutable_since() = rpc::ToProto(*entry.since);
   }
 }
 
-v1::Identity::Fate FateOf(const view::Custom& user) {
-  if (BoolAt(user.spec, "revoked") == true) return v1::Identity::FATE_REVOKED;
+v1::Identity::Fate FateOf(const view::AmqpUser& user) {
+  if (user.IsRevoked()) return v1::Identity::FATE_REVOKED;
   if (!user.deleting) return v1::Identity::FATE_UNSPECIFIED;
-  return IsRetained(user) ? v1::Identity::FATE_RETAINED : v1::Identity::FATE_DELETED;
+  return user.IsRetained() ? v1::Identity::FATE_RETAINED : v1::Identity::FATE_DELETED;
 }
 
-absl::StatusOr<google::protobuf::Duration> RotationTime(const Json& spec, const char* field) {
-  const absl::StatusOr<absl::Duration> duration =
-      ParseDuration(StringAt(spec, "rotation", field), absl::ZeroDuration());
+absl::StatusOr<google::protobuf::Duration> RotationTime(const std::string& text,
+                                                        const char* field) {
+  const absl::StatusOr<absl::Duration> duration = ParseDuration(text, absl::ZeroDuration());
   if (duration.ok()) return rpc::ToProto(*duration);
   return WithReason(WithContext(duration.status(), absl::StrCat("spec.rotation.", field)),
                     "InvalidRotation");
 }
 
-absl::Status AddInputs(Runtime& runtime, const view::Custom& user, v1::Identity& identity) {
-  const Json& spec = user.spec;
-  if (!StringAt(spec, "rotation", "every").empty()) {
-    ASSIGN_OR_RETURN(*identity.mutable_rotate_every(), RotationTime(spec, "every"));
+absl::Status AddInputs(Runtime& runtime, const view::AmqpUser& user, v1::Identity& identity) {
+  const api::amqp_user::Rotation& rotation = api::OrEmpty(user.spec.rotation);
+  if (!rotation.every.empty()) {
+    ASSIGN_OR_RETURN(*identity.mutable_rotate_every(), RotationTime(rotation.every, "every"));
   }
-  if (!StringAt(spec, "rotation", "deadline").empty()) {
-    ASSIGN_OR_RETURN(*identity.mutable_retire_deadline(), RotationTime(spec, "deadline"));
+  if (!rotation.deadline.empty()) {
+    ASSIGN_OR_RETURN(*identity.mutable_retire_deadline(),
+                     RotationTime(rotation.deadline, "deadline"));
   }
   if (identity.fate() != v1::Identity::FATE_UNSPECIFIED) return absl::OkStatus();
-  if (const Json& source = At(spec, "passwordSecretKeyRef"); !source.is_null()) {
-    const std::string& key = StringAt(source, "key");
-    identity.set_password_source(StringAt(source, "name"));
+  if (const auto& source = user.spec.password_secret_key_ref) {
+    identity.set_password_source(source->name);
     ASSIGN_OR_RETURN(*identity.mutable_supplied_password(),
-                     ReadSecretKey(runtime, {user.key.ns, StringAt(source, "name")},
-                                   key.empty() ? "password" : key));
+                     ReadSecretKey(runtime, {user.key.ns, source->name},
+                                   source->key.empty() ? "password" : source->key));
   }
   return CheckCopyName(runtime, user);
 }
 
-std::string RivalFor(Runtime& runtime, const view::Custom& user, const std::string& username) {
+std::string RivalFor(Runtime& runtime, const view::AmqpUser& user, const std::string& username) {
   for (const auto& other : runtime.amqp_users().Find(view::Publishes(username))) {
-    if (other->key != user.key && ServerOf(*other) == ServerOf(user)) return other->key.ToString();
+    if (other->key != user.key && other->Server() == user.Server()) return other->key.ToString();
   }
   return "";
 }
 
 }  // namespace
 
-void DescribeUser(Runtime& runtime, const view::Custom& user, const OwnSecrets& secrets,
+void DescribeUser(Runtime& runtime, const view::AmqpUser& user, const OwnSecrets& secrets,
                   v1::Identity& identity) {
-  const Json& spec = user.spec;
+  const api::amqp_user::Spec& spec = user.spec;
   identity.set_namespace_(user.key.ns);
   identity.set_name(user.key.name);
   identity.set_uid(user.uid);
   identity.set_fate(FateOf(user));
-  identity.set_user(At(spec, "user").is_null() ? absl::StrCat(user.key.ns, ".", user.key.name)
-                                               : StringAt(spec, "user"));
+  identity.set_user(spec.user.empty() ? absl::StrCat(user.key.ns, ".", user.key.name) : spec.user);
   DescribeRights(spec, *identity.mutable_rights());
-  identity.set_adopt(BoolAt(spec, "adopt") == true);
+  identity.set_adopt(spec.adopt.value_or(false));
   identity.set_rotate(user.Mark(marks::kRotate));
   if (const absl::Status status = AddInputs(runtime, user, identity); !status.ok()) {
     *identity.mutable_input_error() = rpc::ToProto(status);
@@ -115,19 +107,13 @@ void DescribeUser(Runtime& runtime, const view::Custom& user, const OwnSecrets& 
     DescribeCredential(*secret, *identity.add_credentials());
   }
   for (const SecretPtr& secret : secrets.copies) identity.add_copies(secret->key.name);
-  identity.set_wanted_copy(StringAt(spec, "copyToSecret"));
+  identity.set_wanted_copy(spec.copy_to_secret);
   DescribeProgress(user, *identity.mutable_progress());
   if (identity.progress().username() != identity.user()) {
     identity.set_claimed_by(RivalFor(runtime, user, identity.user()));
   }
 }
 
-bool IsUpToDate(const view::Custom& user) {
-  return user.ready && IntAt(user.status, "observedGeneration") == user.generation;
-}
-
-bool IsRetained(const view::Custom& user) {
-  return StringAt(user.spec, "deletionPolicy") == "Retain";
-}
+bool IsUpToDate(const view::AmqpUser& user) { return user.ready && user.IsObserved(); }
 
 }  // namespace lockstep::gateway::identities

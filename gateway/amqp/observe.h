@@ -10,11 +10,10 @@ namespace lockstep::gateway::identities {
 // What cannot be read or parsed becomes its input_error. Leaves out what only the reconcile knows:
 // whether the namespace is terminating, whether it is held, and what the last reconcile remembered.
 // It fills `identity` in place, so that all its parts share its arena.
-void DescribeUser(Runtime& runtime, const view::Custom& user, const OwnSecrets& secrets,
+void DescribeUser(Runtime& runtime, const view::AmqpUser& user, const OwnSecrets& secrets,
                   v1::Identity& identity);
 
 // Ready, with a status that has seen its spec.
-bool IsUpToDate(const view::Custom& user);
-bool IsRetained(const view::Custom& user);
+bool IsUpToDate(const view::AmqpUser& user);
 
 }  // namespace lockstep::gateway::identities

@@ -17,9 +17,9 @@ namespace {
 // How long a namespace's deletion waits for a broker.
 constexpr absl::Duration kNamespacePatience = absl::Seconds(30);
 
-std::set<std::string> UsernamesOf(const view::Custom& user, const OwnSecrets& secrets) {
-  std::set<std::string> names = {StringAt(user.status, "username")};
-  for (const Json& entry : At(user.status, "retiring")) names.insert(StringAt(entry, "username"));
+std::set<std::string> UsernamesOf(const view::AmqpUser& user, const OwnSecrets& secrets) {
+  std::set<std::string> names = {user.status.username};
+  for (const auto& entry : user.status.retiring) names.insert(entry.username);
   for (const SecretPtr& secret : secrets.credentials) names.insert(UsernameIn(*secret));
   names.erase("");
   return names;
@@ -27,8 +27,8 @@ std::set<std::string> UsernamesOf(const view::Custom& user, const OwnSecrets& se
 
 // Deletes the Secrets that nothing holds, and returns what holds the others.
 absl::StatusOr<Holders> DeleteUnheldSecrets(Runtime& runtime, const Service& service,
-                                            const view::Custom& user) {
-  if (IsRetained(user)) return Holders();
+                                            const view::AmqpUser& user) {
+  if (user.IsRetained()) return Holders();
   const OwnSecrets own = OwnSecrets::Of(runtime, user.key);
   const std::vector<SecretPtr> secrets = own.All();
   std::vector<HoldQuery> queries;
@@ -50,7 +50,7 @@ absl::StatusOr<Holders> DeleteUnheldSecrets(Runtime& runtime, const Service& ser
   return Holders(all.begin(), all.end());
 }
 
-absl::Status Release(Runtime& runtime, const view::Custom& user,
+absl::Status Release(Runtime& runtime, const view::AmqpUser& user,
                      const std::set<std::string>& usernames, std::string_view why) {
   RETURN_IF_ERROR(RemoveFinalizer(runtime.amqp_users(), user));
   std::vector<std::string> left;
@@ -65,7 +65,7 @@ absl::Status Release(Runtime& runtime, const view::Custom& user,
   return absl::OkStatus();
 }
 
-absl::Status GiveUp(Runtime& runtime, const Service& service, const view::Custom& user,
+absl::Status GiveUp(Runtime& runtime, const Service& service, const view::AmqpUser& user,
                     std::string_view why) {
   const std::set<std::string> usernames = UsernamesOf(user, OwnSecrets::Of(runtime, user.key));
   // Nothing may hold this up. What cannot be deleted is named in the Event.
@@ -75,11 +75,11 @@ absl::Status GiveUp(Runtime& runtime, const Service& service, const view::Custom
 
 absl::Status Delete(Runtime& runtime, const Service& service, const absl::Status& outage,
                     UserWork& work) {
-  const view::Custom& user = *work.user;
+  const view::AmqpUser& user = *work.user;
   const std::set<std::string> usernames = UsernamesOf(user, OwnSecrets::Of(runtime, user.key));
   if (usernames.empty()) return GiveUp(runtime, service, user, "it never had a broker user");
   if (ReasonOf(outage) == kServerNotFound) {
-    ASSIGN_OR_RETURN(const Json server, runtime.client().Find(kube::kAmqpServers, ServerOf(user)));
+    ASSIGN_OR_RETURN(const Json server, runtime.client().Find(kube::kAmqpServers, user.Server()));
     if (server.is_null()) {
       ASSIGN_OR_RETURN(const Holders holders, DeleteUnheldSecrets(runtime, service, user));
       if (holders.empty()) return Release(runtime, user, usernames, "its AMQPServer is gone");
@@ -109,9 +109,9 @@ void RunOffline(Runtime& runtime, const Service& service, const absl::Status& ou
                 std::span<UserWork> batch) {
   ParallelFor(batch.size(), kWriteWidth, [&](size_t i) {
     UserWork& work = batch[i];
-    const view::Custom& user = *work.user;
+    const view::AmqpUser& user = *work.user;
     work.memory.ForgetIdleness();
-    const bool unchanged = IntAt(user.status, "observedGeneration") == user.generation;
+    const bool unchanged = user.IsObserved();
     const bool revoked = view::ReadHealth(user.conditions).reason == "Revoked";
     if (!user.deleting && unchanged && (revoked || (user.ready && !certain))) return;
     const absl::Status status = user.deleting

@@ -14,9 +14,16 @@ namespace lockstep::gateway::identities {
 namespace {
 
 using enum view::Health::State;
+using api::amqp_user::Retiring;
+using UserStatus = api::amqp_user::Status;
 
 constexpr size_t kMostRetiring = 32;
 constexpr size_t kMostHolders = 8;
+
+// A status keeps no more, so a finer time would always seem to differ from it.
+absl::Time WholeSeconds(absl::Time time) {
+  return absl::FromUnixSeconds(absl::ToUnixSeconds(time));
+}
 
 void AddSome(const Holders& names, std::string_view more, Holders& list) {
   const size_t shown = std::min(names.size(), kMostHolders);
@@ -24,14 +31,14 @@ void AddSome(const Holders& names, std::string_view more, Holders& list) {
   if (shown < names.size()) list.push_back(absl::StrCat(more, names.size() - shown, " more"));
 }
 
-Holders HeldBy(const UserWork& work, const Leaving& leaving, const Json& previous) {
-  Holders before = AsStrings(At(previous, "heldBy"));
+Holders HeldBy(const UserWork& work, const Leaving& leaving, const Retiring& previous) {
+  Holders before = previous.held_by;
   // The quiet period is over in a moment, and a look at the templates comes only then.
   if (leaving.holders.empty() && leaving.plan.has_idle_since() && leaving.problem.ok()) {
     return before;
   }
   // Clients that were last seen before an outage are given time to come back after it.
-  const bool was_only_connected = !before.empty() && before.front().starts_with(kConnection);
+  const bool was_only_connected = AreAllConnections(before);
   const bool seems_unused = leaving.holders.empty() && leaving.plan.connections().empty();
   const bool broker_was_away = leaving.plan.has_connections_error() || work.plan.has_ensure();
   if (was_only_connected && seems_unused && broker_was_away) return before;
@@ -52,25 +59,23 @@ Holders HeldBy(const UserWork& work, const Leaving& leaving, const Json& previou
 }
 
 // `published` is the username that stays. With `succeeded`, it has been proven.
-Json RetiringList(const UserWork& work, const std::string& published, bool succeeded) {
-  Json list = Json::array();
+api::List<Retiring> RetiringList(const UserWork& work, const std::string& published,
+                                 bool succeeded) {
+  api::List<Retiring> list;
   for (const Leaving& leaving : work.leaving) {
     const std::string& username = leaving.plan.username();
     if (leaving.gone || leaving.plan.user_stays() || list.size() == kMostRetiring) continue;
     if (username == published && !work.user->deleting) continue;
-    const Json& previous = RetiringEntry(*work.user, username);
-    Json entry = {{"username", username}, {"heldBy", HeldBy(work, leaving, previous)}};
-    for (const std::string& name : leaving.plan.secret_names()) {
-      entry["secretNames"].push_back(name);
-    }
-    if (const std::string& since = StringAt(previous, "since"); !since.empty()) {
-      entry["since"] = since;
-    } else if (succeeded) {
-      // Rounded up, so that a deadline is never cut short.
-      entry["since"] = FormatTimestamp(absl::Now() + absl::Seconds(1));
-    }
-    if (!leaving.plan.note().empty()) entry["message"] = leaving.plan.note();
-    if (!leaving.problem.ok()) entry["message"] = Abbreviate(leaving.problem.message(), 512);
+    const Retiring& previous = work.user->RetiringEntry(username);
+    const auto& secrets = leaving.plan.secret_names();
+    Retiring entry{.username = username,
+                   .secret_names = api::List<std::string>(secrets.begin(), secrets.end()),
+                   .since = previous.since,
+                   .held_by = api::List<std::string>(HeldBy(work, leaving, previous)),
+                   .message = leaving.plan.note()};
+    // Rounded up, so that a deadline is never cut short.
+    if (!entry.since && succeeded) entry.since = WholeSeconds(absl::Now() + absl::Seconds(1));
+    if (!leaving.problem.ok()) entry.message = Abbreviate(leaving.problem.message(), 512);
     list.push_back(std::move(entry));
   }
   return list;
@@ -82,11 +87,11 @@ absl::Status FirstProblem(const UserWork& work) {
   return problem;
 }
 
-view::Health DeletionHealth(const UserWork& work, const Json& retiring) {
+view::Health DeletionHealth(const UserWork& work, const api::List<Retiring>& retiring) {
   if (const absl::Status problem = FirstProblem(work); !problem.ok()) return StuckHealth(problem);
   Holders holders;
-  for (const Json& entry : retiring) {
-    for (const Json& holder : At(entry, "heldBy")) holders.push_back(AsString(holder));
+  for (const Retiring& entry : retiring) {
+    holders.insert(holders.end(), entry.held_by.begin(), entry.held_by.end());
   }
   if (!holders.empty()) return HeldHealth(holders);
   return {kProgressing, "Deleting", "making sure that no client is connected"};
@@ -118,14 +123,13 @@ view::Health CurrentHealth(const UserWork& work) {
                        Leftovers(work))};
 }
 
-void Publish(const v1::Plan& plan, Json& fields) {
+void Publish(const v1::Plan& plan, UserStatus& status) {
   const v1::Credential& current = plan.current();
-  fields["username"] = current.data().at("username");
-  fields["secretName"] = current.secret_name();
-  fields["issuedAt"] = FormatTimestamp(rpc::FromProto(current.issued_at()));
-  fields["rotatedFor"] = current.rotated_for();
-  if (current.rotated_for().empty()) fields.erase("rotatedFor");
-  fields["lastSerial"] = plan.last_serial();
+  status.username = current.data().at("username");
+  status.secret_name = current.secret_name();
+  status.issued_at = WholeSeconds(rpc::FromProto(current.issued_at()));
+  status.rotated_for = current.rotated_for();
+  status.last_serial = plan.last_serial();
 }
 
 std::string_view Why(v1::Plan::Cause cause) {
@@ -151,19 +155,19 @@ std::string_view Why(v1::Plan::Cause cause) {
   }
 }
 
-void EmitEvents(Runtime& runtime, const UserWork& work, const Json& fields) {
-  const view::Custom& user = *work.user;
+void EmitEvents(Runtime& runtime, const UserWork& work, const UserStatus& status) {
+  const view::AmqpUser& user = *work.user;
   const auto emit = [&](bool alarming, std::string_view reason, std::string_view message) {
     if (!alarming && !NodeOf(user).empty()) return;
     EmitEvent(runtime.client(), user, alarming ? Severity::kWarning : Severity::kNormal, reason,
               message);
   };
-  const std::string& before = StringAt(user.status, "secretName");
-  const std::string& after = StringAt(fields, "secretName");
+  const std::string& before = user.status.secret_name;
+  const std::string& after = status.secret_name;
   const bool was_lost = work.plan.cause() == v1::Plan::CAUSE_CREDENTIAL_LOST;
   if (!after.empty() && after != before && (!before.empty() || was_lost)) {
     emit(was_lost, "Published",
-         absl::StrCat("user ", StringAt(fields, "username"), " is now in Secret ", after,
+         absl::StrCat("user ", status.username, " is now in Secret ", after,
                       Why(work.plan.cause())));
   }
   for (const Leaving& leaving : work.leaving) {
@@ -184,31 +188,21 @@ void EmitEvents(Runtime& runtime, const UserWork& work, const Json& fields) {
 
 }  // namespace
 
-const Json& RetiringEntry(const view::Custom& user, std::string_view username) {
-  static const Json none;
-  for (const Json& entry : At(user.status, "retiring")) {
-    if (StringAt(entry, "username") == username) return entry;
-  }
-  return none;
-}
-
 absl::Status ReportProgress(Runtime& runtime, const UserWork& work) {
-  const view::Custom& user = *work.user;
-  Json fields = user.status;
+  const view::AmqpUser& user = *work.user;
+  UserStatus status = user.status;
   const bool publishes = work.plan.has_current() && work.error.ok();
-  if (publishes) Publish(work.plan, fields);
+  if (publishes) Publish(work.plan, status);
 
-  const bool revoked = BoolAt(user.spec, "revoked") == true;
+  const bool revoked = user.IsRevoked();
   const absl::Status unrevoked = revoked ? FirstProblem(work) : absl::OkStatus();
-  if (revoked && unrevoked.ok()) fields = {{"lastSerial", work.plan.last_serial()}};
+  if (revoked && unrevoked.ok()) status = {.last_serial = work.plan.last_serial()};
 
-  const Json retiring = RetiringList(work, StringAt(fields, "username"), publishes);
-  fields.erase("retiring");
-  if (!retiring.empty()) fields["retiring"] = retiring;
+  status.retiring = RetiringList(work, status.username, publishes);
 
   view::Health health;
   if (user.deleting) {
-    health = DeletionHealth(work, retiring);
+    health = DeletionHealth(work, status.retiring);
   } else if (!unrevoked.ok()) {
     health = view::Health::Of(WithContext(unrevoked, "not revoked yet"));
   } else if (revoked) {
@@ -217,12 +211,13 @@ absl::Status ReportProgress(Runtime& runtime, const UserWork& work) {
   } else {
     health = CurrentHealth(work);
   }
-  RETURN_IF_ERROR(WriteStatus(runtime.client(), runtime.amqp_users(), user, fields, health));
-  EmitEvents(runtime, work, fields);
+  RETURN_IF_ERROR(WriteStatus(runtime.client(), runtime.amqp_users(), user, status, health));
+  EmitEvents(runtime, work, status);
   return absl::OkStatus();
 }
 
-absl::Status ReportHealth(Runtime& runtime, const view::Custom& user, const view::Health& health) {
+absl::Status ReportHealth(Runtime& runtime, const view::AmqpUser& user,
+                          const view::Health& health) {
   return WriteStatus(runtime.client(), runtime.amqp_users(), user, user.status, health);
 }
 

@@ -9,14 +9,11 @@
 
 namespace lockstep::gateway::identities {
 
-// This username's entry in status.retiring, or null.
-const Json& RetiringEntry(const view::Custom& user, std::string_view username);
-
 // Writes what a reconcile has achieved. If the current credential is ready, this publishes it.
 absl::Status ReportProgress(Runtime& runtime, const UserWork& work);
 
 // Changes only the conditions.
-absl::Status ReportHealth(Runtime& runtime, const view::Custom& user, const view::Health& health);
+absl::Status ReportHealth(Runtime& runtime, const view::AmqpUser& user, const view::Health& health);
 
 // For a user that is being deleted while these hold it.
 view::Health HeldHealth(const Holders& holders);

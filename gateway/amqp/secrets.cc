@@ -38,7 +38,7 @@ Json Encoded(const Map& data) {
   return encoded;
 }
 
-Json SecretFor(const view::Custom& user, const std::string& name, Json annotations, Json data) {
+Json SecretFor(const view::AmqpUser& user, const std::string& name, Json annotations, Json data) {
   annotations[marks::kOwner] = view::OwnerMark(kube::kAmqpUsers, user.key.name);
   Json metadata = {{"namespace", user.key.ns}, {"name", name}};
   if (const std::optional<kube::Key> set = user.Owner(kube::kConfiguredDaemonSets)) {
@@ -61,7 +61,7 @@ absl::Status NameTaken(std::string_view name, std::string_view advice) {
 
 bool IsCopy(const view::Config& secret) { return !secret.Mark(kCopyOf).empty(); }
 
-Json CredentialSecret(const view::Custom& user, const v1::Credential& credential) {
+Json CredentialSecret(const view::AmqpUser& user, const v1::Credential& credential) {
   Json annotations = {{kSerial, absl::StrCat(credential.serial())},
                       {kIssuedAt, FormatTimestamp(rpc::FromProto(credential.issued_at()))},
                       {kIssuedFor, credential.issued_for()},
@@ -110,7 +110,7 @@ bool IsCurrentCopy(const view::Config& copy, const view::Config& source) {
 
 // Pods may read a copy at any moment, so both of these see first what admission would make of it.
 
-absl::Status CreateCopy(Runtime& runtime, const view::Custom& user, const std::string& name,
+absl::Status CreateCopy(Runtime& runtime, const view::AmqpUser& user, const std::string& name,
                         const view::Config& source) {
   const Json secret = SecretFor(
       user, name, {{kCopyOf, source.key.name}, {kChangedAt, FormatTimestamp(absl::Now())}},
@@ -187,7 +187,7 @@ void DescribeCredential(const view::Config& secret, v1::Credential& credential) 
   credential.set_system_trust(secret.Mark(kSystemTrust) == "true");
 }
 
-absl::Status DryRunCredential(Runtime& runtime, const view::Custom& user,
+absl::Status DryRunCredential(Runtime& runtime, const view::AmqpUser& user,
                               const v1::Credential& credential) {
   const Json secret = CredentialSecret(user, credential);
   const absl::StatusOr<Json> admitted =
@@ -197,7 +197,7 @@ absl::Status DryRunCredential(Runtime& runtime, const view::Custom& user,
   return CheckUnedited(secret, view::Config(*admitted));
 }
 
-absl::Status StoreCredential(Runtime& runtime, const view::Custom& user,
+absl::Status StoreCredential(Runtime& runtime, const view::AmqpUser& user,
                              const v1::Credential& credential) {
   const kube::Key key{user.key.ns, credential.secret_name()};
   const Json secret = CredentialSecret(user, credential);
@@ -227,8 +227,8 @@ absl::Status RecordRights(Runtime& runtime, const view::Config& secret,
   return WithContext(runtime.secrets().Patch(secret.key, patch).status(), "recording the rights");
 }
 
-absl::Status CheckCopyName(Runtime& runtime, const view::Custom& user) {
-  const std::string& name = StringAt(user.spec, "copyToSecret");
+absl::Status CheckCopyName(Runtime& runtime, const view::AmqpUser& user) {
+  const std::string& name = user.spec.copy_to_secret;
   const SecretPtr copy = name.empty() ? nullptr : runtime.secrets().Get({user.key.ns, name});
   if (copy == nullptr || (copy->Owner(kube::kAmqpUsers) == user.key && IsCopy(*copy))) {
     return absl::OkStatus();
@@ -236,8 +236,9 @@ absl::Status CheckCopyName(Runtime& runtime, const view::Custom& user) {
   return NameTaken(name, "delete it, or choose another copyToSecret");
 }
 
-absl::Status SyncCopy(Runtime& runtime, const view::Custom& user, const std::string& secret_name) {
-  const kube::Key key{user.key.ns, StringAt(user.spec, "copyToSecret")};
+absl::Status SyncCopy(Runtime& runtime, const view::AmqpUser& user,
+                      const std::string& secret_name) {
+  const kube::Key key{user.key.ns, user.spec.copy_to_secret};
   if (key.name.empty()) return absl::OkStatus();
   const SecretPtr source = runtime.secrets().Get({key.ns, secret_name});
   if (source == nullptr || source->credential.empty()) {
@@ -254,10 +255,10 @@ absl::Status SyncCopy(Runtime& runtime, const view::Custom& user, const std::str
                      "writing Secret " + key.name);
 }
 
-absl::Status RestoreLostCopy(Runtime& runtime, const view::Custom& user,
+absl::Status RestoreLostCopy(Runtime& runtime, const view::AmqpUser& user,
                              const OwnSecrets& secrets) {
-  const std::string& name = StringAt(user.spec, "copyToSecret");
-  const SecretPtr published = secrets.Find(StringAt(user.status, "secretName"));
+  const std::string& name = user.spec.copy_to_secret;
+  const SecretPtr published = secrets.Find(user.status.secret_name);
   const bool is_lost = !name.empty() && runtime.secrets().Get({user.key.ns, name}) == nullptr;
   if (!is_lost || published == nullptr) return absl::OkStatus();
   return SyncCopy(runtime, user, published->key.name);

@@ -40,27 +40,28 @@ void DescribeCredential(const view::Config& secret, v1::Credential& credential);
 inline constexpr const char* kSecretEdited = "SecretEdited";
 
 // Fails as StoreCredential() would because of admission, and stores nothing.
-absl::Status DryRunCredential(Runtime& runtime, const view::Custom& user,
+absl::Status DryRunCredential(Runtime& runtime, const view::AmqpUser& user,
                               const v1::Credential& credential);
 
 // ABORTED if an earlier attempt turns out to have stored it: plan again, with that one. After
 // SecretEdited, the Secret has been deleted again.
-absl::Status StoreCredential(Runtime& runtime, const view::Custom& user,
+absl::Status StoreCredential(Runtime& runtime, const view::AmqpUser& user,
                              const v1::Credential& credential);
 
 absl::Status RecordRights(Runtime& runtime, const view::Config& secret,
                           const v1::Credential& credential);
 
 // Conflict if someone else's Secret has the name that `user` wants for its copy.
-absl::Status CheckCopyName(Runtime& runtime, const view::Custom& user);
+absl::Status CheckCopyName(Runtime& runtime, const view::AmqpUser& user);
 
 // Gives the copy, if `user` wants one, the credential of this name. After SecretEdited, the copy is
 // as it was.
-absl::Status SyncCopy(Runtime& runtime, const view::Custom& user, const std::string& secret_name);
+absl::Status SyncCopy(Runtime& runtime, const view::AmqpUser& user, const std::string& secret_name);
 
 // For a user whose spec is broken: makes the copy again from the published credential, if it is
 // gone.
-absl::Status RestoreLostCopy(Runtime& runtime, const view::Custom& user, const OwnSecrets& secrets);
+absl::Status RestoreLostCopy(Runtime& runtime, const view::AmqpUser& user,
+                             const OwnSecrets& secrets);
 
 // Reads the namespace's Secrets live, and caches the credentials that the cache lacked.
 absl::Status CatchUpOnCredentials(Runtime& runtime, const std::string& ns);

@@ -51,21 +51,18 @@ void RemoveGauges(const kube::Key& server) {
 }
 
 void SetGauges(const kube::Key& server,
-               const std::vector<std::shared_ptr<const view::Custom>>& users) {
+               const std::vector<std::shared_ptr<const view::AmqpUser>>& users) {
   const absl::Time now = absl::Now();
   absl::Time oldest_credential = now;
   absl::Time oldest_retiring = now;
   double unready = 0;
   double retiring = 0;
-  const auto note = [&](absl::Time& oldest, const std::string& timestamp) {
-    oldest = std::min(oldest, ParseTimestamp(timestamp).value_or(now));
-  };
   for (const auto& user : users) {
-    if (!user->ready && !user->deleting && BoolAt(user->spec, "revoked") != true) ++unready;
-    note(oldest_credential, StringAt(user->status, "issuedAt"));
-    for (const Json& entry : At(user->status, "retiring")) {
+    if (!user->ready && !user->deleting && !user->IsRevoked()) ++unready;
+    oldest_credential = std::min(oldest_credential, user->status.issued_at.value_or(now));
+    for (const api::amqp_user::Retiring& entry : user->status.retiring) {
       ++retiring;
-      note(oldest_retiring, StringAt(entry, "since"));
+      oldest_retiring = std::min(oldest_retiring, entry.since.value_or(now));
     }
   }
   const metrics::Labels labels = LabelsOf(server);
@@ -80,7 +77,7 @@ absl::Time Now() { return MonotonicClock().TimeNow(); }
 
 }  // namespace
 
-ServerReconciler::ServerReconciler(Runtime& runtime, kube::Cache<view::Custom>& servers,
+ServerReconciler::ServerReconciler(Runtime& runtime, kube::Cache<view::AmqpServer>& servers,
                                    const Service& service, kube::Key key)
     : runtime_(runtime), servers_(servers), service_(service), key_(std::move(key)) {}
 
@@ -90,13 +87,13 @@ bool ServerReconciler::IsUnused() const {
   return user_count_ == 0 && servers_.Get(key_) == nullptr;
 }
 
-std::vector<std::shared_ptr<const view::Custom>> ServerReconciler::Users() const {
+std::vector<std::shared_ptr<const view::AmqpUser>> ServerReconciler::Users() const {
   return runtime_.amqp_users().Find(view::RefersTo(kube::kAmqpServers, key_));
 }
 
 absl::StatusOr<absl::Duration> ServerReconciler::Reconcile() {
   const bool changed = server_changed_.exchange(false);
-  const std::shared_ptr<const view::Custom> server = servers_.Get(key_);
+  const std::shared_ptr<const view::AmqpServer> server = servers_.Get(key_);
   // Only a new spec, which may name another broker, cuts short the time that a broker asked for.
   const bool must_wait =
       Now() < busy_until_ && server != nullptr && server->generation == checked_generation_;
@@ -139,8 +136,8 @@ absl::StatusOr<absl::Duration> ServerReconciler::Reconcile() {
   return std::min(dirty_.UntilNext(), next_check_ - Now());
 }
 
-absl::StatusOr<std::string> ServerReconciler::OwnerId(const view::Custom& server) {
-  if (const std::string& given = StringAt(server.spec, "ownerId"); !given.empty()) return given;
+absl::StatusOr<std::string> ServerReconciler::OwnerId(const view::AmqpServer& server) {
+  if (const std::string& given = server.spec.owner_id; !given.empty()) return given;
   if (cluster_id_.empty()) {
     ASSIGN_OR_RETURN(const Json system,
                      runtime_.client().Get(kube::kNamespaces, {"", "kube-system"}),
@@ -150,7 +147,7 @@ absl::StatusOr<std::string> ServerReconciler::OwnerId(const view::Custom& server
   return cluster_id_;
 }
 
-absl::Status ServerReconciler::CheckServer(const view::Custom* server) {
+absl::Status ServerReconciler::CheckServer(const view::AmqpServer* server) {
   if (server == nullptr) {
     target_.reset();
     return WithReason(absl::NotFoundError("it does not exist; create it"), kServerNotFound);
@@ -193,7 +190,7 @@ void ServerReconciler::NoteOutage(absl::Status outage) {
   if (got_no_answer && ReasonOf(outage_) != rpc::kServiceUnavailable) unreachable_at_ = absl::Now();
 }
 
-void ServerReconciler::RunBatch(const view::Custom* server,
+void ServerReconciler::RunBatch(const view::AmqpServer* server,
                                 std::vector<kube::WorkQueue::Ticket> tickets, bool read_all) {
   struct Group {
     std::vector<UserWork> batch;
@@ -203,7 +200,7 @@ void ServerReconciler::RunBatch(const view::Custom* server,
     UserWork work{.user = runtime_.amqp_users().Get(ticket.key())};
     auto remembered = memories_.extract(ticket.key());
     // A new user of the same name may have another server.
-    if (work.user == nullptr || ServerOf(*work.user) != key_ ||
+    if (work.user == nullptr || work.user->Server() != key_ ||
         (work.user->deleting && !work.user->HasFinalizer())) {
       ticket.Succeed();
       continue;
@@ -267,7 +264,7 @@ std::span<UserWork> ServerReconciler::RunPasses(std::span<UserWork> batch, bool 
   return batch;
 }
 
-void ServerReconciler::NoteRepairs(const view::Custom& server,
+void ServerReconciler::NoteRepairs(const view::AmqpServer& server,
                                    const std::vector<UserWork>& batch) const {
   std::vector<std::string> repairs;
   for (const UserWork& work : batch) {
@@ -282,7 +279,7 @@ void ServerReconciler::NoteRepairs(const view::Custom& server,
                          ListSome(repairs, 3)));
 }
 
-absl::Status ServerReconciler::ReportServer(const view::Custom& server) {
+absl::Status ServerReconciler::ReportServer(const view::AmqpServer& server) {
   if (server.generation != checked_generation_ && outage_.ok()) return absl::OkStatus();
   const absl::Status& problem = outage_.ok() ? target_->spec_error : outage_;
   view::Health health =
@@ -305,15 +302,12 @@ absl::Status ServerReconciler::ReportServer(const view::Custom& server) {
               absl::StrCat("deletion waits for the AMQPUsers ", ListSome(users, 3),
                            "; delete them, or set the annotation ", marks::kAbandon, "=true")};
   }
-  Json fields = Json::object();
-  const auto set = [&](const char* field, const std::string& known) {
-    const std::string& value = known.empty() ? StringAt(server.status, field) : known;
-    if (!value.empty()) fields[field] = value;
-  };
-  set("version", version_);
-  const std::string& given = StringAt(server.spec, "ownerId");
-  set("ownerId", given.empty() ? cluster_id_ : given);
-  return WriteStatus(runtime_.client(), servers_, server, std::move(fields), health);
+  // What is not known at the moment stays as it was.
+  api::amqp_server::Status status = server.status;
+  if (!version_.empty()) status.version = version_;
+  const std::string& owner_id = server.spec.owner_id.empty() ? cluster_id_ : server.spec.owner_id;
+  if (!owner_id.empty()) status.owner_id = owner_id;
+  return WriteStatus(runtime_.client(), servers_, server, status, health);
 }
 
 }  // namespace lockstep::gateway::identities

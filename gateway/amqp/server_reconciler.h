@@ -22,7 +22,7 @@ namespace lockstep::gateway::identities {
 
 class ServerReconciler {
  public:
-  ServerReconciler(Runtime& runtime, kube::Cache<view::Custom>& servers, const Service& service,
+  ServerReconciler(Runtime& runtime, kube::Cache<view::AmqpServer>& servers, const Service& service,
                    kube::Key key);
   ~ServerReconciler();
 
@@ -39,21 +39,21 @@ class ServerReconciler {
   bool IsUnused() const;
 
  private:
-  absl::StatusOr<std::string> OwnerId(const view::Custom& server);
-  absl::Status CheckServer(const view::Custom* server);
+  absl::StatusOr<std::string> OwnerId(const view::AmqpServer& server);
+  absl::Status CheckServer(const view::AmqpServer* server);
   absl::Status CheckBroker();
-  void RunBatch(const view::Custom* server, std::vector<kube::WorkQueue::Ticket> tickets,
+  void RunBatch(const view::AmqpServer* server, std::vector<kube::WorkQueue::Ticket> tickets,
                 bool read_all);
   // One reconcile, or several if that is too large. Returns the users that an outage left
   // unplanned.
   std::span<UserWork> RunPasses(std::span<UserWork> batch, bool read_all);
-  void NoteRepairs(const view::Custom& server, const std::vector<UserWork>& batch) const;
+  void NoteRepairs(const view::AmqpServer& server, const std::vector<UserWork>& batch) const;
   void NoteOutage(absl::Status outage);
-  absl::Status ReportServer(const view::Custom& server);
-  std::vector<std::shared_ptr<const view::Custom>> Users() const;
+  absl::Status ReportServer(const view::AmqpServer& server);
+  std::vector<std::shared_ptr<const view::AmqpUser>> Users() const;
 
   Runtime& runtime_;
-  kube::Cache<view::Custom>& servers_;
+  kube::Cache<view::AmqpServer>& servers_;
   const Service& service_;
   const kube::Key key_;
 

@@ -22,49 +22,49 @@ absl::StatusOr<std::string> ReadText(Runtime& runtime, const kube::Key& secret,
   return text;
 }
 
-absl::StatusOr<v1::Trust> ResolveTrust(Runtime& runtime, const std::string& ns, const Json& tls) {
+// `Tls` is that of the management API or of the AMQP listeners.
+template <typename Tls>
+absl::StatusOr<v1::Trust> ResolveTrust(Runtime& runtime, const std::string& ns, const Tls& tls) {
   v1::Trust trust;
-  trust.set_server_name(StringAt(tls, "serverName"));
-  if (const Json& ca = At(tls, "caSecretKeyRef"); !ca.is_null()) {
-    ASSIGN_OR_RETURN(*trust.mutable_ca_pem(),
-                     ReadText(runtime, {ns, StringAt(ca, "name")}, StringAt(ca, "key")));
+  trust.set_server_name(tls.server_name);
+  if (const auto& ca = tls.ca_secret_key_ref) {
+    ASSIGN_OR_RETURN(*trust.mutable_ca_pem(), ReadText(runtime, {ns, ca->name}, ca->key));
   }
   return trust;
 }
 
-absl::StatusOr<v1::Management> ResolveManagement(Runtime& runtime, const view::Custom& server) {
+absl::StatusOr<v1::Management> ResolveManagement(Runtime& runtime, const view::AmqpServer& server) {
   const std::string& ns = server.key.ns;
-  const Json& spec = At(server.spec, "management");
+  const api::amqp_server::Management& spec = server.spec.management;
   v1::Management management;
-  management.set_url(StringAt(spec, "url"));
-  const kube::Key account{ns, StringAt(spec, "credentialsSecretRef", "name")};
+  management.set_url(spec.url);
+  const kube::Key account{ns, spec.credentials_secret_ref.name};
   ASSIGN_OR_RETURN(*management.mutable_username(), ReadText(runtime, account, "username"));
   ASSIGN_OR_RETURN(*management.mutable_password(), ReadText(runtime, account, "password"));
-  ASSIGN_OR_RETURN(*management.mutable_trust(), ResolveTrust(runtime, ns, At(spec, "tls")));
+  ASSIGN_OR_RETURN(*management.mutable_trust(), ResolveTrust(runtime, ns, api::OrEmpty(spec.tls)));
   return management;
 }
 
-absl::StatusOr<v1::Listeners> ResolveListeners(Runtime& runtime, const view::Custom& server) {
-  const Json& spec = At(server.spec, "amqp");
+absl::StatusOr<v1::Listeners> ResolveListeners(Runtime& runtime, const view::AmqpServer& server) {
+  const api::amqp_server::Amqp& spec = server.spec.amqp;
   v1::Listeners listeners;
-  for (const Json& host : At(spec, "hosts")) listeners.add_hosts(AsString(host));
-  listeners.set_skip_login_proof(BoolAt(server.spec, "verifyLogin") == false);
-  listeners.set_tls(BoolAt(spec, "tls", "enabled") == true);
+  listeners.mutable_hosts()->Assign(spec.hosts.begin(), spec.hosts.end());
+  listeners.set_skip_login_proof(!server.spec.verify_login.value_or(true));
+  listeners.set_tls(api::OrEmpty(spec.tls).enabled);
   if (listeners.tls()) {
-    ASSIGN_OR_RETURN(*listeners.mutable_trust(),
-                     ResolveTrust(runtime, server.key.ns, At(spec, "tls")));
+    ASSIGN_OR_RETURN(*listeners.mutable_trust(), ResolveTrust(runtime, server.key.ns, *spec.tls));
   }
   return listeners;
 }
 
-v1::Policy PolicyOf(const view::Custom& server) {
-  const Json& allow = At(server.spec, "allow");
+v1::Policy PolicyOf(const view::AmqpServer& server) {
+  const api::amqp_server::Allow& allow = api::OrEmpty(server.spec.allow);
   v1::Policy policy;
   policy.set_home_namespace(server.key.ns);
-  for (const Json& item : At(allow, "namespaces")) policy.add_namespaces(AsString(item));
-  for (const Json& item : At(allow, "vhosts")) policy.add_vhosts(AsString(item));
-  for (const Json& item : At(allow, "tags")) policy.add_tags(AsString(item));
-  for (const Json& item : At(allow, "adopt")) policy.add_adopt(AsString(item));
+  policy.mutable_namespaces()->Assign(allow.namespaces.begin(), allow.namespaces.end());
+  policy.mutable_vhosts()->Assign(allow.vhosts.begin(), allow.vhosts.end());
+  policy.mutable_tags()->Assign(allow.tags.begin(), allow.tags.end());
+  policy.mutable_adopt()->Assign(allow.adopt.begin(), allow.adopt.end());
   return policy;
 }
 
@@ -77,11 +77,11 @@ void Target::DropListeners(const absl::Status& why) {
   listeners.set_skip_login_proof(true);
 }
 
-absl::StatusOr<Target> ResolveTarget(Runtime& runtime, const view::Custom& server,
+absl::StatusOr<Target> ResolveTarget(Runtime& runtime, const view::AmqpServer& server,
                                      const std::string& owner_id) {
   Target target;
   const absl::StatusOr<absl::Duration> interval =
-      ParseDuration(StringAt(server.spec, "checkInterval"), kDefaultCheckInterval);
+      ParseDuration(server.spec.check_interval, kDefaultCheckInterval);
   if (interval.ok() && *interval >= absl::Seconds(1)) {
     target.check_interval = *interval;
   } else {
@@ -107,11 +107,6 @@ absl::StatusOr<std::string> ReadSecretKey(Runtime& runtime, const kube::Key& sec
   return WithReason(
       absl::NotFoundError(absl::StrCat("Secret ", secret.ToString(), " has no key ", key)),
       "SecretKeyNotFound");
-}
-
-kube::Key ServerOf(const view::Custom& user) {
-  const std::string& ns = StringAt(user.spec, "serverRef", "namespace");
-  return {ns.empty() ? user.key.ns : ns, StringAt(user.spec, "serverRef", "name")};
 }
 
 }  // namespace lockstep::gateway::identities

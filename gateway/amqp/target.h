@@ -31,13 +31,11 @@ struct Target {
 
 // Reads the Secrets that the server refers to. Errors, and `spec_error`, name the field or Secret
 // at fault.
-absl::StatusOr<Target> ResolveTarget(Runtime& runtime, const view::Custom& server,
+absl::StatusOr<Target> ResolveTarget(Runtime& runtime, const view::AmqpServer& server,
                                      const std::string& owner_id);
 
 // One key of a Secret. NOT_FOUND, with the reason SecretNotFound or SecretKeyNotFound.
 absl::StatusOr<std::string> ReadSecretKey(Runtime& runtime, const kube::Key& secret,
                                           const std::string& key);
-
-kube::Key ServerOf(const view::Custom& user);
 
 }  // namespace lockstep::gateway::identities

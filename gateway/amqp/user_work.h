@@ -67,11 +67,9 @@ struct UserWork {
   };
 
   // Whether the plan's credential is the one that the status had when the reconcile began.
-  bool IsPublished() const {
-    return plan.current().secret_name() == StringAt(user->status, "secretName");
-  }
+  bool IsPublished() const { return plan.current().secret_name() == user->status.secret_name; }
 
-  std::shared_ptr<const view::Custom> user;
+  std::shared_ptr<const view::AmqpUser> user;
   Memory memory;
 
   OwnSecrets secrets;

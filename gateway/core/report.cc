@@ -28,12 +28,10 @@ absl::Status SetFinalizer(kube::Informer& cache, const view::Custom& object, boo
 
 }  // namespace
 
-absl::Status WriteStatus(const kube::Client& client, kube::Informer& cache,
-                         const view::Custom& object, Json fields, const view::Health& health) {
-  const std::vector<view::Condition> conditions =
-      view::NextConditions(health, object.generation, object.conditions, absl::Now());
+absl::Status PatchStatus(const kube::Client& client, kube::Informer& cache,
+                         const view::Custom& object, Json fields, const view::Health& health,
+                         const std::vector<view::Condition>& conditions) {
   fields["observedGeneration"] = object.generation;
-  if (fields == object.status && conditions == object.conditions) return absl::OkStatus();
   fields["conditions"] = view::ToJson(conditions);
   const Json patch =
       Json::array({{{"op", "test"}, {"path", "/metadata/uid"}, {"value", object.uid}},

@@ -6,18 +6,32 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "absl/time/clock.h"
 #include "lib/kube/cache.h"
 #include "lib/kube/client.h"
 #include "lib/view/conditions.h"
-#include "lib/view/objects.h"
+#include "lib/view/resources.h"
 
 namespace lockstep::gateway {
 
-// Makes the status `fields` plus the conditions for `health`. Writes nothing if it is so already,
-// so leave out of `fields` what the server would drop, such as null. A new reason also makes an
-// Event, except on a set's children, for which their set speaks. A deleted object is no error.
-absl::Status WriteStatus(const kube::Client& client, kube::Informer& cache,
-                         const view::Custom& object, Json fields, const view::Health& health);
+// For WriteStatus(). `fields` is the status beside what all kinds have.
+absl::Status PatchStatus(const kube::Client& client, kube::Informer& cache,
+                         const view::Custom& object, Json fields, const view::Health& health,
+                         const std::vector<view::Condition>& conditions);
+
+// Makes the status `status`, with the conditions for `health`. Writes nothing if it is so already.
+// A new reason also makes an Event, except on a set's children, for which their set speaks. A
+// deleted object is no error.
+template <std::derived_from<view::Custom> T>
+absl::Status WriteStatus(const kube::Client& client, kube::Cache<T>& cache, const T& object,
+                         const typename T::Status& status, const view::Health& health) {
+  const std::vector<view::Condition> conditions =
+      view::NextConditions(health, object.generation, object.conditions, absl::Now());
+  if (object.IsObserved() && status == object.status && conditions == object.conditions) {
+    return absl::OkStatus();
+  }
+  return PatchStatus(client, cache, object, ToJson(status), health, conditions);
+}
 
 // Both do nothing if it is so already. ABORTED if the object changed meanwhile.
 absl::Status AddFinalizer(kube::Informer& cache, const view::Custom& object);

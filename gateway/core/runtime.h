@@ -11,7 +11,7 @@
 #include "lib/kube/cache.h"
 #include "lib/kube/client.h"
 #include "lib/kube/work_queue.h"
-#include "lib/view/objects.h"
+#include "lib/view/resources.h"
 
 namespace lockstep::gateway {
 
@@ -54,7 +54,7 @@ class Runtime {
   kube::Cache<view::Pod>& pods() { return pods_; }
   kube::Cache<view::Config>& secrets() { return secrets_; }
   kube::Cache<view::Config>& config_maps() { return config_maps_; }
-  kube::Cache<view::Custom>& amqp_users() { return amqp_users_; }
+  kube::Cache<view::AmqpUser>& amqp_users() { return amqp_users_; }
 
  private:
   const kube::Client client_;
@@ -66,7 +66,7 @@ class Runtime {
   kube::Cache<view::Pod>& pods_ = Watch<view::Pod>(kube::kPods);
   kube::Cache<view::Config>& secrets_ = Watch<view::Config>(kube::kSecrets);
   kube::Cache<view::Config>& config_maps_ = Watch<view::Config>(kube::kConfigMaps);
-  kube::Cache<view::Custom>& amqp_users_ = Watch<view::Custom>(kube::kAmqpUsers);
+  kube::Cache<view::AmqpUser>& amqp_users_ = Watch<view::AmqpUser>(kube::kAmqpUsers);
 };
 
 }  // namespace lockstep::gateway

@@ -54,9 +54,11 @@ Controller::Controller(Runtime& runtime, preview::Deciders deciders, rpc::Target
       queue_(runtime.Control("configureddaemonset", kWorkers,
                              [this](const kube::Key& key) { return Reconcile(key); })) {
   runtime.Background([this](std::stop_token stop) { inventory_.Run(stop); });
-  observer_.sets.OnChange([this](const view::Custom* before, const view::Custom* after) {
-    if (view::NeedsReconcile(before, after)) queue_.Add((after == nullptr ? before : after)->key);
-  });
+  observer_.sets.OnChange(
+      [this](const view::ConfiguredDaemonSet* before, const view::ConfiguredDaemonSet* after) {
+        if (view::NeedsReconcile(before, after))
+          queue_.Add((after == nullptr ? before : after)->key);
+      });
   observer_.nodes.OnChange([this](const preview::Node* before, const preview::Node* after) {
     if (!preview::SameNode(before, after)) OnNode((after == nullptr ? before : after)->key.name);
   });
@@ -70,7 +72,7 @@ void Controller::WatchChildren() {
     if (before != nullptr) OnChild(*before);
     if (after != nullptr) OnChild(*after);
   });
-  runtime.amqp_users().OnTouch([this](const view::Custom& user) { OnChild(user); });
+  runtime.amqp_users().OnTouch([this](const view::AmqpUser& user) { OnChild(user); });
   observer_.jobs.OnTouch([this](const preview::Job& job) { OnChild(job); });
   for (const kube::Resource* resource : {&kube::kSecrets, &kube::kConfigMaps}) {
     observer_.CacheOf(*resource).OnTouch(
@@ -110,7 +112,7 @@ void Controller::OnConfig(const kube::Resource& resource, const view::Config& co
 }
 
 absl::StatusOr<absl::Duration> Controller::Reconcile(const kube::Key& key) {
-  const std::shared_ptr<const view::Custom> set = observer_.sets.Get(key);
+  const std::shared_ptr<const view::ConfiguredDaemonSet> set = observer_.sets.Get(key);
   std::shared_ptr<SetReconciler> reconciler;
   {
     const absl::MutexLock lock(mu_);

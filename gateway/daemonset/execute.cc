@@ -109,7 +109,7 @@ class StepExecutor {
   }
 
   absl::Status UpdateUser(bool rotate) const {
-    const view::Custom& user = *children_.user;
+    const view::AmqpUser& user = *children_.user;
     Json patch = Json::array();
     const auto put = [&](const Json::json_pointer& path, const Json& value) {
       patch.push_back({{"op", "add"}, {"path", path.to_string()}, {"value", value}});
@@ -122,7 +122,7 @@ class StepExecutor {
       const std::string_view asked = set_.Mark(marks::kRotate);
       put(metadata / "annotations" / preview::kSetRotate, asked);
       put(metadata / "annotations" / marks::kRotate,
-          ShortHash(absl::StrCat(asked, StringAt(user.status, "secretName"))));
+          ShortHash(absl::StrCat(asked, user.status.secret_name)));
     }
     return runtime_.amqp_users().Patch(user.key, patch).status();
   }
@@ -234,7 +234,7 @@ class StepExecutor {
   const Batch& batch_;
   const Observer& observer_;
   Runtime& runtime_;
-  const view::Custom& set_;
+  const view::ConfiguredDaemonSet& set_;
   const preview::Assessment& node_;
   const preview::Children& children_;
   const preview::Node* planned_with_;

@@ -11,14 +11,14 @@
 namespace lockstep::gateway::daemonset {
 namespace {
 
-bool IsChild(const view::Marked& object, const view::Custom& set) {
+bool IsChild(const view::Marked& object, const view::ConfiguredDaemonSet& set) {
   // `kubectl delete --cascade=orphan` takes away the owner reference, and asks us to let go.
   return object.Owner(kube::kConfiguredDaemonSets) == set.key &&
          (!set.deleting || object.controller_uid == set.uid);
 }
 
 template <typename T>
-std::shared_ptr<const T> Child(const kube::Cache<T>& cache, const view::Custom& set,
+std::shared_ptr<const T> Child(const kube::Cache<T>& cache, const view::ConfiguredDaemonSet& set,
                                const kube::Key& key) {
   std::shared_ptr<const T> object = cache.Get(key);
   return object != nullptr && IsChild(*object, set) ? object : nullptr;
@@ -41,7 +41,7 @@ bool IsSaved(const preview::Version& version, const std::optional<preview::Saved
 }
 
 template <typename T>
-void AddNodesOfChildren(const kube::Cache<T>& cache, const view::Custom& set,
+void AddNodesOfChildren(const kube::Cache<T>& cache, const view::ConfiguredDaemonSet& set,
                         std::vector<std::string>& names) {
   for (const auto& child : cache.Find(view::OwnedBy(kube::kConfiguredDaemonSets, set.key))) {
     if (!child->Mark(marks::kNode).empty()) names.emplace_back(child->Mark(marks::kNode));
@@ -56,7 +56,7 @@ absl::Status NameTaken(const kube::Resource& resource, const kube::Key& key) {
                     "Conflict");
 }
 
-Json OwnSecret(const view::Custom& set, const kube::Key& key, Json data) {
+Json OwnSecret(const view::ConfiguredDaemonSet& set, const kube::Key& key, Json data) {
   return {{"apiVersion", kube::kSecrets.api_version},
           {"kind", kube::kSecrets.kind},
           {"metadata",
@@ -68,7 +68,8 @@ Json OwnSecret(const view::Custom& set, const kube::Key& key, Json data) {
           {"data", std::move(data)}};
 }
 
-preview::Children Observer::ChildrenOn(const view::Custom& set, const std::string& node,
+preview::Children Observer::ChildrenOn(const view::ConfiguredDaemonSet& set,
+                                       const std::string& node,
                                        std::optional<preview::SavedPod> saved) const {
   const kube::Key key = preview::ChildKey(set.key, node);
   preview::Children children{.node = node,
@@ -85,8 +86,7 @@ preview::Children Observer::ChildrenOn(const view::Custom& set, const std::strin
     }
   }
   if (children.user != nullptr) {
-    const auto secret =
-        runtime.secrets().Get({key.ns, StringAt(children.user->status, "secretName")});
+    const auto secret = runtime.secrets().Get({key.ns, children.user->status.secret_name});
     if (secret != nullptr && secret->Owner(kube::kAmqpUsers) == key) {
       children.credential = secret->credential;
     }
@@ -115,7 +115,7 @@ bool Observer::IsRestorable(const kube::Key& child, const preview::Children& chi
   });
 }
 
-std::vector<std::string> Observer::NodesOf(const view::Custom& set) const {
+std::vector<std::string> Observer::NodesOf(const view::ConfiguredDaemonSet& set) const {
   std::vector<std::string> names;
   for (const auto& node : nodes.All()) names.push_back(node->key.name);
   AddNodesOfChildren(runtime.pods(), set, names);
@@ -135,7 +135,7 @@ std::shared_ptr<const view::Pod> Observer::UserOf(const preview::Version& versio
 }
 
 absl::StatusOr<preview::Inputs> Observer::ReadInputs(
-    std::shared_ptr<const view::Custom> set) const {
+    std::shared_ptr<const view::ConfiguredDaemonSet> set) const {
   ASSIGN_OR_RETURN(preview::State state, ReadState(*set));
   std::vector<preview::HeldSource> held_sources;
   const auto read = [&](const kube::Resource& resource,
@@ -148,13 +148,13 @@ absl::StatusOr<preview::Inputs> Observer::ReadInputs(
   };
   preview::Inputs inputs(std::move(set), std::move(state), read);
   inputs.held_sources = std::move(held_sources);
-  if (inputs.set->deleting && inputs.set->spec.contains("drain")) {
+  if (inputs.set->deleting && inputs.set->spec.drain) {
     ASSIGN_OR_RETURN(inputs.namespace_terminating, runtime.IsTerminating(inputs.set->key.ns));
   }
   return inputs;
 }
 
-absl::StatusOr<preview::State> Observer::ReadState(const view::Custom& set) const {
+absl::StatusOr<preview::State> Observer::ReadState(const view::ConfiguredDaemonSet& set) const {
   const kube::Key key = preview::State::KeyFor(set.key);
   const auto secret = runtime.secrets().Get(key);
   if (secret == nullptr) {
@@ -170,7 +170,8 @@ absl::StatusOr<preview::State> Observer::ReadState(const view::Custom& set) cons
   return state;
 }
 
-absl::Status Observer::WriteState(const view::Custom& set, const preview::State& state) const {
+absl::Status Observer::WriteState(const view::ConfiguredDaemonSet& set,
+                                  const preview::State& state) const {
   const kube::Key key = preview::State::KeyFor(set.key);
   Json secret = OwnSecret(set, key, state.ToData());
   const auto cached = runtime.secrets().Get(key);

@@ -17,33 +17,35 @@ class Observer {
  public:
   explicit Observer(Runtime& runtime) : runtime(runtime) {}
 
-  preview::Children ChildrenOn(const view::Custom& set, const std::string& node,
+  preview::Children ChildrenOn(const view::ConfiguredDaemonSet& set, const std::string& node,
                                std::optional<preview::SavedPod> saved) const;
   // Every node that exists, or that the set has a child for. A name may repeat.
-  std::vector<std::string> NodesOf(const view::Custom& set) const;
+  std::vector<std::string> NodesOf(const view::ConfiguredDaemonSet& set) const;
   // The first pod that refers to `version` and has not ended, or null.
   std::shared_ptr<const view::Pod> UserOf(const preview::Version& version) const;
 
   // Makes the state Secret if there is none.
-  absl::StatusOr<preview::Inputs> ReadInputs(std::shared_ptr<const view::Custom> set) const;
-  absl::Status WriteState(const view::Custom& set, const preview::State& state) const;
+  absl::StatusOr<preview::Inputs> ReadInputs(
+      std::shared_ptr<const view::ConfiguredDaemonSet> set) const;
+  absl::Status WriteState(const view::ConfiguredDaemonSet& set, const preview::State& state) const;
 
   kube::Cache<view::Config>& CacheOf(const kube::Resource& config) const {
     return &config == &kube::kSecrets ? runtime.secrets() : runtime.config_maps();
   }
 
   Runtime& runtime;
-  kube::Cache<view::Custom>& sets = runtime.Watch<view::Custom>(kube::kConfiguredDaemonSets);
+  kube::Cache<view::ConfiguredDaemonSet>& sets =
+      runtime.Watch<view::ConfiguredDaemonSet>(kube::kConfiguredDaemonSets);
   kube::Cache<preview::Node>& nodes = runtime.Watch<preview::Node>(kube::kNodes);
   kube::Cache<preview::Job>& jobs = runtime.Watch<preview::Job>(kube::kJobs);
 
  private:
-  absl::StatusOr<preview::State> ReadState(const view::Custom& set) const;
+  absl::StatusOr<preview::State> ReadState(const view::ConfiguredDaemonSet& set) const;
   bool IsRestorable(const kube::Key& child, const preview::Children& children) const;
 };
 
 // The manifest of a Secret in which a set keeps something of its own. `data` is in base64.
-Json OwnSecret(const view::Custom& set, const kube::Key& key, Json data);
+Json OwnSecret(const view::ConfiguredDaemonSet& set, const kube::Key& key, Json data);
 
 // The error for an object that has one of our names and is not ours.
 absl::Status NameTaken(const kube::Resource& resource, const kube::Key& key);

@@ -67,7 +67,7 @@ absl::Status AddQuotas(const kube::Client& client, const kube::Key& old_pod,
   return absl::OkStatus();
 }
 
-absl::Status DryRun(const kube::Client& client, const view::Custom& set,
+absl::Status DryRun(const kube::Client& client, const view::ConfiguredDaemonSet& set,
                     const preview::Assessment& node, CheckPodRequest& request) {
   Json pod = node.successor.pod;
   pod.merge_patch(preview::Parentage(set, node.placement.fit().node_uid()));

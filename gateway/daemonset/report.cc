@@ -8,7 +8,10 @@ namespace lockstep::gateway::daemonset {
 namespace {
 
 constexpr int kMostNodesListed = 100;
-constexpr std::array kCounts = {"desired", "ready", "updated", "available", "skipped", "leaving"};
+constexpr std::array kCounts = {
+    std::pair{"desired", &SetStatus::desired}, std::pair{"ready", &SetStatus::ready},
+    std::pair{"updated", &SetStatus::updated}, std::pair{"available", &SetStatus::available},
+    std::pair{"skipped", &SetStatus::skipped}, std::pair{"leaving", &SetStatus::leaving}};
 
 const metrics::Gauge kNodes("lockstep_set_nodes",
                             "A ConfiguredDaemonSet's nodes, by the counts in its status.");
@@ -19,23 +22,25 @@ metrics::Labels LabelsFor(const kube::Key& set, const char* count) {
 
 }  // namespace
 
-Json StatusFields(const nodes::v1::PlanFleetResponse& plan) {
+SetStatus StatusOf(const nodes::v1::PlanFleetResponse& plan) {
   const nodes::v1::Counts& counts = plan.counts();
-  Json fields = {{"desired", counts.desired()}, {"ready", counts.ready()},
-                 {"updated", counts.updated()}, {"available", counts.available()},
-                 {"skipped", counts.skipped()}, {"leaving", counts.leaving()}};
+  SetStatus status{.desired = counts.desired(),
+                   .ready = counts.ready(),
+                   .updated = counts.updated(),
+                   .available = counts.available(),
+                   .skipped = counts.skipped(),
+                   .leaving = counts.leaving()};
   for (const nodes::v1::Problem& problem : plan.problems()) {
-    fields["problems"].push_back(
-        {{"node", problem.node()}, {"reason", problem.reason()}, {"message", problem.message()}});
+    status.problems.push_back({problem.node(), problem.reason(), problem.message()});
   }
   if (!plan.approval_token().empty()) {
     const auto& waiting = plan.awaiting_approval();
     const auto listed = waiting.begin() + std::min(waiting.size(), kMostNodesListed);
-    fields["approval"] = {{"token", plan.approval_token()},
-                          {"count", waiting.size()},
-                          {"nodes", std::vector<std::string>(waiting.begin(), listed)}};
+    status.approval = {.token = plan.approval_token(),
+                       .count = waiting.size(),
+                       .nodes = api::List<std::string>(waiting.begin(), listed)};
   }
-  return fields;
+  return status;
 }
 
 view::Health HealthOf(const nodes::v1::Verdict& verdict) {
@@ -47,14 +52,14 @@ view::Health HealthOf(const nodes::v1::Verdict& verdict) {
   return health;
 }
 
-void ExportProgress(const kube::Key& set, const Json& status_fields) {
-  for (const char* count : kCounts) {
-    kNodes.Set(LabelsFor(set, count), static_cast<double>(IntAt(status_fields, count).value_or(0)));
+void ExportProgress(const kube::Key& set, const SetStatus& status) {
+  for (const auto& [name, count] : kCounts) {
+    kNodes.Set(LabelsFor(set, name), static_cast<double>((status.*count).value_or(0)));
   }
 }
 
 void ForgetProgress(const kube::Key& set) {
-  for (const char* count : kCounts) kNodes.Remove(LabelsFor(set, count));
+  for (const auto& [name, count] : kCounts) kNodes.Remove(LabelsFor(set, name));
 }
 
 }  // namespace lockstep::gateway::daemonset

@@ -22,7 +22,7 @@ bool RunsSavedPod(const preview::Children& children) {
 }
 
 std::string PublishedSecret(const preview::Children& children) {
-  return children.user == nullptr ? "" : StringAt(children.user->status, "secretName");
+  return children.user == nullptr ? "" : children.user->status.secret_name;
 }
 
 void NoteFit(const nodes::v1::Fit& fit, preview::SavedPod& saved) {

@@ -34,7 +34,7 @@ Json PatchTo(const Json& secret, const std::string& resource_version, bool adopt
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> SavedPodStore::Load(const Observer& observer,
-                                                             const view::Custom& set) {
+                                                             const view::ConfiguredDaemonSet& set) {
   if (std::exchange(set_uid_, set.uid) != set.uid) {
     page_of_.clear();
     pages_.clear();
@@ -71,7 +71,7 @@ bool SavedPodStore::NeedsFlush() const {
   return std::ranges::any_of(pages_, [](const auto& entry) { return entry.second.dirty; });
 }
 
-absl::Status SavedPodStore::Flush(const Observer& observer, const view::Custom& set) {
+absl::Status SavedPodStore::Flush(const Observer& observer, const view::ConfiguredDaemonSet& set) {
   for (auto& [name, page] : pages_) {
     if (!page.dirty) continue;
     RETURN_IF_ERROR(WithContext(Write(observer, set, name, page), "saving pods in Secret " + name));
@@ -80,7 +80,7 @@ absl::Status SavedPodStore::Flush(const Observer& observer, const view::Custom& 
   return absl::OkStatus();
 }
 
-absl::Status SavedPodStore::Write(const Observer& observer, const view::Custom& set,
+absl::Status SavedPodStore::Write(const Observer& observer, const view::ConfiguredDaemonSet& set,
                                   const std::string& name, Page& page) {
   kube::Cache<view::Config>& secrets = observer.runtime.secrets();
   const kube::Key key{set.key.ns, name};

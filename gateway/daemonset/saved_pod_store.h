@@ -20,10 +20,11 @@ class SavedPodStore {
  public:
   // Reads the Secrets that someone else has written since the last call, as an earlier gateway or a
   // restore does. What is in memory wins. Returns the nodes that it has learned of.
-  absl::StatusOr<std::vector<std::string>> Load(const Observer& observer, const view::Custom& set);
+  absl::StatusOr<std::vector<std::string>> Load(const Observer& observer,
+                                                const view::ConfiguredDaemonSet& set);
 
   // Writes the Secrets that are out of date. ABORTED means that Load() has more to read.
-  absl::Status Flush(const Observer& observer, const view::Custom& set);
+  absl::Status Flush(const Observer& observer, const view::ConfiguredDaemonSet& set);
   bool NeedsFlush() const;
 
   std::optional<preview::SavedPod> Get(const std::string& node) const;
@@ -41,7 +42,7 @@ class SavedPodStore {
 
   void Merge(const preview::SavedPodPage& stored, Page& page, std::vector<std::string>& learned);
   bool AddTo(Page& page, const std::string& node, const preview::SavedPod& pod);
-  static absl::Status Write(const Observer& observer, const view::Custom& set,
+  static absl::Status Write(const Observer& observer, const view::ConfiguredDaemonSet& set,
                             const std::string& name, Page& page);
 
   std::string set_uid_;

@@ -56,7 +56,7 @@ bool IsWorthRetrying(const absl::Status& status) {
 }  // namespace
 
 absl::StatusOr<absl::Duration> SetReconciler::Reconcile(
-    const std::shared_ptr<const view::Custom>& set) {
+    const std::shared_ptr<const view::ConfiguredDaemonSet>& set) {
   if (!set->deleting && !set->HasFinalizer()) {
     RETURN_IF_ERROR(AddFinalizer(observer_.sets, *set));
     return absl::ZeroDuration();
@@ -74,7 +74,7 @@ absl::StatusOr<absl::Duration> SetReconciler::Reconcile(
 }
 
 absl::StatusOr<absl::Duration> SetReconciler::ReconcileOnce(
-    const std::shared_ptr<const view::Custom>& set) {
+    const std::shared_ptr<const view::ConfiguredDaemonSet>& set) {
   ASSIGN_OR_RETURN(const preview::Inputs inputs, observer_.ReadInputs(set));
   TouchAll(plans_.Adopt(inputs.state.record));
   ASSIGN_OR_RETURN(const std::vector<std::string> loaded, saved_pods_.Load(observer_, *set));
@@ -174,7 +174,7 @@ std::vector<SetReconciler::Outcome> SetReconciler::Execute(
 }
 
 // Returns whether the node needs a new plan because of it.
-bool SetReconciler::Remember(const view::Custom& set, const preview::Assessment& node,
+bool SetReconciler::Remember(const view::ConfiguredDaemonSet& set, const preview::Assessment& node,
                              const Outcome& outcome) {
   const std::string& name = node.children.node;
   const std::optional<preview::SavedPod>& last = node.children.saved;
@@ -210,7 +210,7 @@ void SetReconciler::Requeue(const preview::Assessment& node, const Outcome& outc
 }
 
 absl::StatusOr<absl::Duration> SetReconciler::GrantTurns(const preview::Inputs& inputs) {
-  const view::Custom& set = *inputs.set;
+  const view::ConfiguredDaemonSet& set = *inputs.set;
   nodes::v1::PlanFleetRequest request;
   *request.mutable_set() = inputs.SetStateAt(absl::Now());
   *request.mutable_record() = inputs.state.record;
@@ -218,7 +218,7 @@ absl::StatusOr<absl::Duration> SetReconciler::GrantTurns(const preview::Inputs& 
   absl::Status error = set.deleting ? absl::OkStatus() : *spec_error_;
   error.Update(inputs.source_error);
   if (!error.ok()) *request.mutable_error() = rpc::ToProto(error);
-  plans_.Describe(IntAt(set.spec, "rollout", "canary", "nodes").value_or(0), request);
+  plans_.Describe(api::OrEmpty(api::OrEmpty(set.spec.rollout).canary).nodes, request);
   ASSIGN_OR_RETURN(const nodes::v1::PlanFleetResponse plan, deciders_.plan_fleet(request));
 
   // Record, then act.
@@ -228,17 +228,18 @@ absl::StatusOr<absl::Duration> SetReconciler::GrantTurns(const preview::Inputs& 
   }
   TouchAll(plans_.Grant(plan.turns()));
 
-  const Json fields = StatusFields(plan);
-  ExportProgress(set.key, fields);
-  ASSIGN_OR_RETURN(const absl::Duration again, Report(set, fields, HealthOf(plan.verdict())));
+  const SetStatus status = StatusOf(plan);
+  ExportProgress(set.key, status);
+  ASSIGN_OR_RETURN(const absl::Duration again, Report(set, status, HealthOf(plan.verdict())));
   return std::min(again, UntilRecheck(plan));
 }
 
-absl::StatusOr<absl::Duration> SetReconciler::Report(const view::Custom& set, const Json& fields,
+absl::StatusOr<absl::Duration> SetReconciler::Report(const view::ConfiguredDaemonSet& set,
+                                                     const SetStatus& status,
                                                      const view::Health& health) {
   const absl::Time now = MonotonicClock().TimeNow();
-  const bool only_progress = IntAt(set.status, "observedGeneration") == set.generation &&
-                             view::ReadHealth(set.conditions).reason == health.reason;
+  const bool only_progress =
+      set.IsObserved() && view::ReadHealth(set.conditions).reason == health.reason;
   if (only_progress && now < reported_at_ + kProgressInterval) {
     return reported_at_ + kProgressInterval - now;
   }
@@ -246,7 +247,7 @@ absl::StatusOr<absl::Duration> SetReconciler::Report(const view::Custom& set, co
   if (saved_pods_.NeedsFlush()) reported_at_ = now;
   absl::Status saved = saved_pods_.Flush(observer_, set);
   if (absl::IsAborted(saved)) return saved;
-  RETURN_IF_ERROR(WriteStatus(observer_.runtime.client(), observer_.sets, set, fields,
+  RETURN_IF_ERROR(WriteStatus(observer_.runtime.client(), observer_.sets, set, status,
                               saved.ok() ? health : view::Health::Of(saved)));
   const auto current = observer_.sets.Get(set.key);
   if (current != nullptr &&
@@ -255,7 +256,7 @@ absl::StatusOr<absl::Duration> SetReconciler::Report(const view::Custom& set, co
   return saved.ok() ? kUntilChanged : kRetrySaving;
 }
 
-absl::Status SetReconciler::Release(const view::Custom& set) {
+absl::Status SetReconciler::Release(const view::ConfiguredDaemonSet& set) {
   if (!set.HasFinalizer()) return absl::OkStatus();
   RETURN_IF_ERROR(RemoveFinalizer(observer_.sets, set));
   if (set.IsOrphaning()) return absl::OkStatus();

@@ -11,6 +11,7 @@
 #include "gateway/daemonset/execute.h"
 #include "gateway/daemonset/inventory_stream.h"
 #include "gateway/daemonset/observe.h"
+#include "gateway/daemonset/report.h"
 #include "gateway/daemonset/saved_pod_store.h"
 #include "lib/kube/work_queue.h"
 #include "lib/preview/deciders.h"
@@ -33,7 +34,8 @@ class SetReconciler {
   void TouchUnproven() { retry_unproven_ = true; }
 
   // One reconcile, never two at once. Returns when to make the next.
-  absl::StatusOr<absl::Duration> Reconcile(const std::shared_ptr<const view::Custom>& set);
+  absl::StatusOr<absl::Duration> Reconcile(
+      const std::shared_ptr<const view::ConfiguredDaemonSet>& set);
 
  private:
   // What became of one node's step.
@@ -43,19 +45,21 @@ class SetReconciler {
     absl::StatusOr<std::optional<preview::SavedPod>> saved = std::nullopt;
   };
 
-  absl::StatusOr<absl::Duration> ReconcileOnce(const std::shared_ptr<const view::Custom>& set);
+  absl::StatusOr<absl::Duration> ReconcileOnce(
+      const std::shared_ptr<const view::ConfiguredDaemonSet>& set);
   absl::Status WorkOnBatch(const preview::Inputs& inputs);
   std::vector<Outcome> Execute(
       const preview::Inputs& inputs, const std::vector<preview::Assessment>& assessed,
       const std::vector<std::shared_ptr<const preview::Node>>& nodes) const;
   void PaceCollection(std::vector<preview::Assessment>& assessed);
-  bool Remember(const view::Custom& set, const preview::Assessment& node, const Outcome& outcome);
+  bool Remember(const view::ConfiguredDaemonSet& set, const preview::Assessment& node,
+                const Outcome& outcome);
   static void Requeue(const preview::Assessment& node, const Outcome& outcome, bool has_news,
                       kube::WorkQueue::Ticket& ticket);
   absl::StatusOr<absl::Duration> GrantTurns(const preview::Inputs& inputs);
-  absl::StatusOr<absl::Duration> Report(const view::Custom& set, const Json& fields,
-                                        const view::Health& health);
-  absl::Status Release(const view::Custom& set);
+  absl::StatusOr<absl::Duration> Report(const view::ConfiguredDaemonSet& set,
+                                        const SetStatus& status, const view::Health& health);
+  absl::Status Release(const view::ConfiguredDaemonSet& set);
   void TouchAll(const std::vector<std::string>& nodes);
 
   const Observer& observer_;

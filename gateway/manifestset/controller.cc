@@ -20,38 +20,35 @@ constexpr absl::Duration kPoll = absl::Minutes(1);
 constexpr absl::Duration kResync = absl::Minutes(10);
 
 std::string AccountOf(const ManifestSet& set) {
-  return absl::StrCat("system:serviceaccount:", set.key.ns, ":",
-                      StringAt(set.spec, "serviceAccountName"));
+  return absl::StrCat("system:serviceaccount:", set.key.ns, ":", set.spec.service_account_name);
 }
 
 apply::Options OptionsOf(const ManifestSet& set, std::stop_token stop) {
-  const Json& spec = set.spec;
+  const api::manifest_set::Spec& spec = set.spec;
   apply::Options options{.default_namespace = set.key.ns,
                          .confined = true,
                          .rehearse = true,
                          .resume_waiting = false,
                          .timeout = kDeletionTimeout,
                          .stop = std::move(stop)};
-  options.keep_versions =
-      static_cast<int>(IntAt(spec, "keepVersions").value_or(options.keep_versions));
+  options.keep_versions = static_cast<int>(spec.keep_versions.value_or(options.keep_versions));
   v1::Policy& policy = options.policy;
   policy.set_field_manager(kFieldManager);
-  policy.set_allow_replace(BoolAt(spec, "allowReplace").value_or(false));
+  policy.set_allow_replace(spec.allow_replace.value_or(false));
   policy.set_force_conflicts(true);
   policy.set_owner(view::OwnerMark(kube::kManifestSets, set.key.name));
   policy.set_only_owned(true);
   policy.set_watches_jobs(true);
   // The garbage collector cleans up if the account can no longer do so.
-  const bool retain = StringAt(spec, "deletionPolicy") == "Retain";
+  const bool retain = spec.deletion_policy == api::manifest_set::kRetain;
   if (!retain) policy.set_owner_reference(DumpJson(view::ControllerReference(set)));
-  policy.set_retain(set.deleting ? retain || set.IsOrphaning()
-                                 : !BoolAt(spec, "prune").value_or(true));
+  policy.set_retain(set.deleting ? retain || set.IsOrphaning() : !spec.prune.value_or(true));
   return options;
 }
 
 std::vector<manifest::Document> ManifestsOf(const ManifestSet& set) {
   std::vector<manifest::Document> manifests;
-  for (const Json& resource : At(set.spec, "resources")) {
+  for (const Json& resource : set.spec.resources) {
     manifests.push_back({resource, absl::StrCat("spec.resources[", manifests.size(), "]")});
   }
   return manifests;
@@ -80,14 +77,6 @@ void AddApplied(const apply::Report& report, v1::TallyContestsRequest& request) 
 }
 
 }  // namespace
-
-std::vector<std::string> ManifestSet::IndexTerms() const {
-  std::vector<std::string> terms = view::Custom::IndexTerms();
-  for (const Json& user : At(spec, "amqpUsers")) {
-    terms.push_back(view::RefersTo(kube::kAmqpUsers, {key.ns, StringAt(user, "name")}));
-  }
-  return terms;
-}
 
 struct Controller::Attempt {
   apply::Report report;
@@ -152,7 +141,7 @@ absl::StatusOr<absl::Duration> Controller::Reconcile(const kube::Key& key) {
 absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
   absl::StatusOr<Attempt> attempt = ApplyOnce(set, /*second=*/false);
   if (!attempt.ok()) return Fail(set, attempt.status());
-  const Json notes = NotesOf(attempt->report, set.status);
+  const StringMap notes = NotesOf(attempt->report, set.status);
   // Health is judged from what a pass reads, not from what it writes.
   if (attempt->report.changed()) attempt = ApplyOnce(set, /*second=*/true);
   if (!attempt.ok()) return Fail(set, attempt.status());
@@ -170,7 +159,7 @@ absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
   }
   const Watches::Coverage coverage = watches_.Follow(set.key, resources);
   const view::Health health = HealthOf(report, attempt->contested);
-  RETURN_IF_ERROR(WriteStatus(runtime_.client(), sets_, set, FieldsOf(report, notes), health));
+  RETURN_IF_ERROR(WriteStatus(runtime_.client(), sets_, set, StatusOf(report, notes), health));
   if (health.state == view::Health::State::kRetrying) return absl::UnavailableError(health.message);
   RETURN_IF_ERROR(report.collection);
 
@@ -193,9 +182,9 @@ absl::StatusOr<Controller::Attempt> Controller::ApplyOnce(const ManifestSet& set
   for (const auto& field : before.yielded()) {
     options.yielded[field.object()].push_back(field.pointer());
   }
-  for (const Json& user : At(set.spec, "amqpUsers")) {
-    v1::Credential& credential = options.credentials[StringAt(user, "as")];
-    credential.set_amqp_user(StringAt(user, "name"));
+  for (const api::manifest_set::AmqpUser& user : set.spec.amqp_users) {
+    v1::Credential& credential = options.credentials[user.as];
+    credential.set_amqp_user(user.name);
     if (const absl::StatusOr<StringMap> data = ReadCredential(set, credential.amqp_user());
         data.ok()) {
       credential.mutable_data()->insert(data->begin(), data->end());
@@ -224,7 +213,7 @@ absl::StatusOr<absl::Duration> Controller::Finalize(const ManifestSet& set) {
           .reason = remaining.ok() ? "InUse" : ReasonOf(remaining.status(), "Error"),
           .message =
               absl::StrCat(why, "; to give up, annotate it with ", marks::kAbandon, "=true")};
-      RETURN_IF_ERROR(WriteStatus(runtime_.client(), sets_, set, Json::object(), health));
+      RETURN_IF_ERROR(WriteStatus(runtime_.client(), sets_, set, {}, health));
       RETURN_IF_ERROR(remaining.status());
       return absl::Seconds(10);
     }
@@ -280,7 +269,7 @@ absl::StatusOr<StringMap> Controller::ReadCredential(const ManifestSet& set,
             "AMQPUser ", amqp_user, user == nullptr ? " does not exist" : " is not Ready")),
         kCredentialNotReady);
   }
-  const std::string& name = StringAt(user->status, "secretName");
+  const std::string& name = user->status.secret_name;
   const auto secret = runtime_.client().As(AccountOf(set)).Get(kube::kSecrets, {set.key.ns, name});
   if (!secret.ok()) return WithContext(secret.status(), "reading the credential in Secret " + name);
   return *view::DecodeData(*secret);

@@ -12,11 +12,7 @@
 
 namespace lockstep::gateway::manifestset {
 
-struct ManifestSet : view::Custom {
-  using view::Custom::Custom;
-  // Also RefersTo() each of its AMQPUsers.
-  std::vector<std::string> IndexTerms() const override;
-};
+using view::ManifestSet;
 
 // Keeps ManifestSets true, by running lib/apply as each set's service account.
 class Controller {

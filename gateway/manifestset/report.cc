@@ -91,38 +91,35 @@ view::Health HealthOf(const apply::Report& report, const std::vector<std::string
   return worst;
 }
 
-Json FieldsOf(const apply::Report& report, const Json& notes) {
-  std::vector<Json> entries;
-  int ready = 0;
+api::manifest_set::Status StatusOf(const apply::Report& report, const StringMap& notes) {
+  using Entry = api::manifest_set::Object;
+  std::vector<Entry> entries;
   for (const Result& object : report.objects) {
     if (object.outcome == Outcome::kPruned) continue;
     const view::Health health = HealthOf(object);
-    Json& entry = entries.emplace_back(Json{{"kind", object.resource.kind},
-                                            {"name", object.key.name},
-                                            {"ready", health.state == kReady}});
-    if (!object.version_of.empty()) entry["versionOf"] = object.version_of;
-    if (const Json& note = At(notes, object.Label()); note.is_string()) entry["note"] = note;
-    if (health.state == kReady) {
-      ++ready;
-    } else {
-      entry["reason"] = health.reason;
-      entry["message"] = Abbreviate(health.message, kMaxMessageBytes);
-    }
+    Entry& entry = entries.emplace_back(Entry{.kind = object.resource.kind,
+                                              .name = object.key.name,
+                                              .version_of = object.version_of,
+                                              .ready = health.state == kReady});
+    if (const auto note = notes.find(object.Label()); note != notes.end())
+      entry.note = note->second;
+    if (entry.ready) continue;
+    entry.reason = health.reason;
+    entry.message = Abbreviate(health.message, kMaxMessageBytes);
   }
-  const size_t total = entries.size();
-  if (total > kMaxListed) {
-    std::ranges::stable_partition(entries,
-                                  [](const Json& entry) { return entry.contains("reason"); });
+  api::manifest_set::Status status{.total = std::ssize(entries),
+                                   .ready = std::ranges::count_if(entries, &Entry::ready)};
+  if (entries.size() > kMaxListed) {
+    std::ranges::stable_partition(entries, std::not_fn(&Entry::ready));
     entries.resize(kMaxListed);
   }
-  return {{"total", total}, {"ready", ready}, {"objects", entries}};
+  status.objects = api::List<Entry>(std::move(entries));
+  return status;
 }
 
-Json NotesOf(const apply::Report& report, const Json& previous) {
-  Json notes = Json::object();
-  for (const Json& entry : At(previous, "objects")) {
-    notes[absl::StrCat(StringAt(entry, "kind"), "/", StringAt(entry, "name"))] = At(entry, "note");
-  }
+StringMap NotesOf(const apply::Report& report, const api::manifest_set::Status& previous) {
+  StringMap notes;
+  for (const auto& entry : previous.objects) notes[entry.kind + "/" + entry.name] = entry.note;
   for (const Result& object : report.objects) {
     const std::string& note = object.decision.note();
     if (!note.empty() && object.outcome != Outcome::kCreated) {

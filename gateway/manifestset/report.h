@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/api/types.h"
 #include "lib/apply/apply.h"
 #include "lib/view/conditions.h"
 
@@ -15,11 +16,11 @@ inline constexpr const char* kCredentialNotReady = "CredentialNotReady";
 view::Health HealthOf(const apply::Report& report, const std::vector<std::string>& contested);
 
 // The status beside its conditions.
-Json FieldsOf(const apply::Report& report, const Json& notes);
+api::manifest_set::Status StatusOf(const apply::Report& report, const StringMap& notes);
 
 // What there is to know about each object's last change, by "Kind/name". An object that `report`
 // left alone keeps its note from the `previous` status.
-Json NotesOf(const apply::Report& report, const Json& previous);
+StringMap NotesOf(const apply::Report& report, const api::manifest_set::Status& previous);
 
 // For an Event. Empty if nothing changed.
 std::string DescribeChanges(const apply::Report& report);

@@ -41,31 +41,29 @@ v1::SavedPod Describe(const SavedPod& saved, const Children& children) {
   state.mutable_traits()->insert(saved.traits.begin(), saved.traits.end());
   state.set_selector_digest(saved.selector_digest);
   state.set_credential_differs(children.user != nullptr && !saved.credential.empty() &&
-                               saved.credential != StringAt(children.user->status, "secretName"));
+                               saved.credential != children.user->status.secret_name);
   if (saved.update_time) *state.mutable_update_time() = rpc::ToProto(*saved.update_time);
   state.set_restorable(children.restorable);
   return state;
 }
 
-v1::UserState Describe(const view::Custom& user) {
-  const Json& status = user.status;
+v1::UserState Describe(const view::AmqpUser& user) {
+  const api::amqp_user::Status& status = user.status;
   const view::Health health = view::ReadHealth(user.conditions);
   const std::string_view rotate = user.Mark(marks::kRotate);
-  const bool seen = IntAt(status, "observedGeneration") == user.generation;
+  const bool seen = user.IsObserved();
   v1::UserState state;
   state.set_terminating(user.deleting);
-  state.set_revoked(BoolAt(user.spec, "revoked") == true);
+  state.set_revoked(user.IsRevoked());
   state.set_ready(seen && health.state == view::Health::State::kReady &&
-                  (rotate.empty() || StringAt(status, "rotatedFor") == rotate));
+                  (rotate.empty() || status.rotated_for == rotate));
   state.set_stalled(seen && health.state == view::Health::State::kStalled);
   if (state.stalled() || (seen && health.state == view::Health::State::kRetrying)) {
     state.mutable_trouble()->set_reason(health.reason);
     state.mutable_trouble()->set_message(
         absl::StrCat("AMQPUser ", user.key.name, ": ", health.message));
   }
-  if (const auto issued = ParseTimestamp(StringAt(status, "issuedAt"))) {
-    *state.mutable_issue_time() = rpc::ToProto(*issued);
-  }
+  if (status.issued_at) *state.mutable_issue_time() = rpc::ToProto(*status.issued_at);
   if (user.deleting && seen) state.set_deletion_message(health.message);
   state.set_set_rotate(user.Mark(kSetRotate));
   if (const auto updated = ParseTimestamp(user.Mark(kUpdatedAt))) {
@@ -93,9 +91,10 @@ v1::Successor Describe(const Successor& successor, const Children& children) {
   }
   state.set_wants_user(!successor.user_spec.is_null());
   if (children.user != nullptr && state.wants_user()) {
-    const Json& live = children.user->spec;
-    state.set_user_differs(live != successor.user_spec);
-    state.set_server_differs(At(live, "serverRef") != At(successor.user_spec, "serverRef"));
+    const api::amqp_user::Spec& live = children.user->spec;
+    const auto wanted = api::Parse<api::amqp_user::Spec>(successor.user_spec);
+    state.set_user_differs(live != wanted);
+    state.set_server_differs(live.server_ref != wanted.server_ref);
   }
   state.set_pod_hash(StringAt(successor.pod, "metadata", "annotations", kPodHash));
   for (const WantedConfig& config : successor.configs) {
@@ -110,7 +109,8 @@ v1::Successor Describe(const Successor& successor, const Children& children) {
   return state;
 }
 
-v1::Instance Describe(const Assessment& node, const view::Custom& set, const NodePlanCache& plans) {
+v1::Instance Describe(const Assessment& node, const view::ConfiguredDaemonSet& set,
+                      const NodePlanCache& plans) {
   const Children& children = node.children;
   v1::Instance instance = plans.Recall(children.node);
   *instance.mutable_fit() = node.placement.fit();
@@ -181,7 +181,7 @@ absl::StatusOr<Assessments> Assess(const Deciders& deciders, const Inputs& input
                                    const v1::Revision& revision, absl::Time now) {
   v1::PlaceNodesRequest place;
   *place.mutable_revision() = revision;
-  place.set_spec(DumpJson(inputs.set->spec));
+  place.set_spec(DumpJson(inputs.set->spec_json));
   place.mutable_sources()->Assign(inputs.sources.begin(), inputs.sources.end());
   for (const Children& children : nodes) place.add_nodes(children.node);
   ASSIGN_OR_RETURN(v1::PlaceNodesResponse placed,

@@ -50,7 +50,7 @@ void MarkAsChild(Json& manifest, const kube::Resource& resource, const kube::Key
                             {marks::kNode, node}}}}}});
 }
 
-Json Parentage(const view::Custom& set, const std::string& node_uid) {
+Json Parentage(const view::ConfiguredDaemonSet& set, const std::string& node_uid) {
   return {{"metadata",
            {{"ownerReferences", Json::array({view::ControllerReference(set)})},
             {"annotations", {{marks::kNodeUid, node_uid}}}}}};

@@ -8,7 +8,7 @@
 
 #include "lib/base/json.h"
 #include "lib/preview/saved_pod.h"
-#include "lib/view/objects.h"
+#include "lib/view/resources.h"
 #include "lockstep/nodes/v1/instance.pb.h"
 
 namespace lockstep::preview {
@@ -50,7 +50,7 @@ struct Children {
 
   std::string node;
   std::shared_ptr<const view::Pod> pod;
-  std::shared_ptr<const view::Custom> user;
+  std::shared_ptr<const view::AmqpUser> user;
   std::shared_ptr<const Job> drain;
   std::vector<Version> configs;
   // The data of the Secret that `user` has published. Empty if there is none.
@@ -70,7 +70,7 @@ void MarkAsChild(Json& manifest, const kube::Resource& resource, const kube::Key
                  const std::string& node);
 
 // A merge patch with the marks that a restore changes: the UIDs of the set and the Node.
-Json Parentage(const view::Custom& set, const std::string& node_uid);
+Json Parentage(const view::ConfiguredDaemonSet& set, const std::string& node_uid);
 
 // Admission may edit what we create, but without our annotations and owner reference we would not
 // know it for ours, and would replace it for ever. The reason of the error is AdmissionEdited.

@@ -21,16 +21,17 @@ constexpr size_t kBytesPerBatch = size_t{8} << 20;
 // The parts of a spec that steer a rollout, and change no node's pod.
 constexpr std::array kPolicyFields = {"rollout", "drain", "removalLimit"};
 
-absl::StatusOr<nodes::v1::ValueSource> ReadSource(const Json& entry, const std::string& ns,
-                                                  Inputs::Reader read) {
+absl::StatusOr<nodes::v1::ValueSource> ReadSource(
+    const api::configured_daemon_set::ValuesFrom& entry, const std::string& ns,
+    Inputs::Reader read) {
   nodes::v1::ValueSource source;
-  source.set_name(StringAt(entry, "name"));
-  source.set_secret(entry.contains("secretRef"));
-  ASSIGN_OR_RETURN(
-      const auto data,
-      read(source.secret() ? kube::kSecrets : kube::kConfigMaps,
-           {ns, StringAt(entry, source.secret() ? "secretRef" : "configMapRef", "name")}),
-      WithContext(_, "valuesFrom"));
+  source.set_name(entry.name);
+  source.set_secret(entry.secret_ref.has_value());
+  ASSIGN_OR_RETURN(const auto data,
+                   source.secret()
+                       ? read(kube::kSecrets, {ns, entry.secret_ref->name})
+                       : read(kube::kConfigMaps, {ns, api::OrEmpty(entry.config_map_ref).name}),
+                   WithContext(_, "valuesFrom"));
   // A binary value is left out rather than mangled, so a template that uses it fails.
   for (const auto& [key, value] : *data) {
     if (IsUtf8(value)) (*source.mutable_data())[key] = value;
@@ -66,12 +67,12 @@ Json State::ToData() const {
           {"record", absl::Base64Escape(record.SerializeAsString())}};
 }
 
-Inputs::Inputs(std::shared_ptr<const view::Custom> of, State stored, Reader read)
+Inputs::Inputs(std::shared_ptr<const view::ConfiguredDaemonSet> of, State stored, Reader read)
     : set(std::move(of)), state(std::move(stored)) {
-  Json content = {{"spec", set->spec}, {"rotate", set->Mark(marks::kRotate)}};
+  Json content = {{"spec", set->spec_json}, {"rotate", set->Mark(marks::kRotate)}};
   for (const char* field : kPolicyFields) content["spec"].erase(field);
   content["spec"].erase("revokedNodes");
-  for (const Json& entry : At(set->spec, "valuesFrom")) {
+  for (const auto& entry : set->spec.values_from) {
     if (set->deleting) break;
     absl::StatusOr<nodes::v1::ValueSource> source = ReadSource(entry, set->key.ns, read);
     source_error.Update(source.status());
@@ -84,8 +85,8 @@ Inputs::Inputs(std::shared_ptr<const view::Custom> of, State stored, Reader read
 }
 
 nodes::v1::SetState Inputs::SetStateAt(absl::Time now) const {
-  Json policy = {{"amqpUser", At(set->spec, "amqpUser")}};
-  for (const char* field : kPolicyFields) policy[field] = At(set->spec, field);
+  Json policy = {{"amqpUser", At(set->spec_json, "amqpUser")}};
+  for (const char* field : kPolicyFields) policy[field] = At(set->spec_json, field);
   nodes::v1::SetState proto;
   proto.set_spec(DumpJson(policy));
   proto.set_name(set->key.name);
@@ -113,7 +114,7 @@ std::string Inputs::Fingerprint() const {
 }
 
 size_t Inputs::BatchSize() const {
-  size_t bytes = rpc::WeightOfText(DumpJson(set->spec));
+  size_t bytes = rpc::WeightOfText(DumpJson(set->spec_json));
   for (const nodes::v1::ValueSource& source : sources) {
     bytes += rpc::WeightOfText(source.SerializeAsString());
   }

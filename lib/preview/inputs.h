@@ -9,7 +9,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "lib/base/secret.h"
-#include "lib/view/objects.h"
+#include "lib/view/resources.h"
 #include "lockstep/nodes/v1/fleet.pb.h"
 #include "lockstep/nodes/v1/placement.pb.h"
 
@@ -43,7 +43,7 @@ struct Inputs {
       const kube::Resource&, const kube::Key&)>;
 
   // Reads the set's valuesFrom with `read`.
-  Inputs(std::shared_ptr<const view::Custom> set, State state, Reader read);
+  Inputs(std::shared_ptr<const view::ConfiguredDaemonSet> set, State state, Reader read);
 
   nodes::v1::SetState SetStateAt(absl::Time now) const;
   // The broker users that the set's sources have now.
@@ -53,7 +53,7 @@ struct Inputs {
   // How many nodes fit one call without passing any limit on its size.
   size_t BatchSize() const;
 
-  std::shared_ptr<const view::Custom> set;
+  std::shared_ptr<const view::ConfiguredDaemonSet> set;
   State state;
   std::vector<nodes::v1::ValueSource> sources;
   std::vector<HeldSource> held_sources;

@@ -118,30 +118,30 @@ void MarkAsHolding(Json& manifest, const StringMap& holds) {
 
 void RenderConfigs(const Deciders& deciders, const Inputs& inputs, const kube::Resource& resource,
                    std::vector<Draft>& drafts) {
-  const view::Custom& set = *inputs.set;
+  const view::ConfiguredDaemonSet& set = *inputs.set;
   const bool secret = &resource == &kube::kSecrets;
-  std::vector<const Json*> configs;
+  std::vector<const api::configured_daemon_set::Config*> configs;
   naming::v1::RenderRequest request;
-  for (const Json& config : At(set.spec, "configs")) {
-    if (&ConfigResource(StringAt(config, "kind")) != &resource) continue;
+  for (const auto& config : set.spec.configs) {
+    if (&ConfigResource(config.kind) != &resource) continue;
     configs.push_back(&config);
-    for (const auto& [file, text] : At(config, "files").items()) {
+    for (const auto& [file, text] : config.files) {
       AddTemplate(request,
-                  absl::StrCat(StringAt(config, "name"), "/", file,
+                  absl::StrCat(config.name, "/", file,
                                secret ? "" : " (a ConfigMap, which sees no secret value)"),
-                  AsString(text));
+                  text);
     }
   }
   Render(
       deciders, std::move(request), drafts,
       [&](const Draft& draft) { return ContextFor(draft, secret); },
       [&](Draft& draft, const naming::v1::Rendering& rendering) {
-        for (int i = 0; const Json* config : configs) {
+        for (int i = 0; const auto* config : configs) {
           Json& manifest = draft.configs.emplace_back(Json{{"immutable", true}});
           MarkAsChild(manifest, resource, set.key, draft.children->node);
-          manifest["metadata"]["name"] = At(*config, "name");
+          manifest["metadata"]["name"] = config->name;
           StringMap holds;
-          for (const auto& [file, unused] : At(*config, "files").items()) {
+          for (const auto& [file, unused] : config->files) {
             const std::string& text = rendering.outputs(i++);
             manifest[secret ? "stringData" : "data"][file] = text;
             holds.merge(HoldsOfFile(text, inputs, draft));
@@ -216,7 +216,7 @@ void NameConfigs(const Deciders& deciders, const Inputs& inputs, std::vector<Dra
 std::vector<Successor> RenderSuccessors(const Deciders& deciders, const Inputs& inputs,
                                         const nodes::v1::PlaceNodesResponse& placed,
                                         absl::Span<const Children> nodes) {
-  const view::Custom& set = *inputs.set;
+  const view::ConfiguredDaemonSet& set = *inputs.set;
   std::vector<Successor> successors(nodes.size());
   std::vector<Draft> drafts;
   for (size_t i = 0; i < nodes.size(); ++i) {

@@ -61,27 +61,6 @@ std::string PendingReason(const Json& status) {
   return "";
 }
 
-// Adds a term for each member of `value`, at any depth, that names an object by our convention.
-void AddReferenceTerms(const Json& value, const std::string& ns, std::vector<std::string>& terms) {
-  for (const auto& [field, member] : value.items()) {
-    // These hold a user's own data.
-    if (field == "template" || field == "values" || field == "resources" || field == "drain") {
-      continue;
-    }
-    const std::string& name = StringAt(member, "name");
-    if (field == "serverRef") {
-      const std::string& other = StringAt(member, "namespace");
-      terms.push_back(RefersTo(kube::kAmqpServers, {other.empty() ? ns : other, name}));
-    } else if (field == "configMapRef") {
-      terms.push_back(RefersTo(kube::kConfigMaps, {ns, name}));
-    } else if (field.ends_with("ecretRef") || field.ends_with("ecretKeyRef")) {
-      terms.push_back(RefersTo(kube::kSecrets, {ns, name}));
-    } else if (member.is_structured()) {
-      AddReferenceTerms(member, ns, terms);
-    }
-  }
-}
-
 }  // namespace
 
 std::string OwnerMark(const kube::Resource& resource, std::string_view name) {
@@ -189,61 +168,6 @@ std::shared_ptr<const StringMap> DecodeData(const Json& secret_or_config_map) {
     absl::Base64Unescape(text, &data[key]);
   }
   return std::make_shared<const StringMap>(std::move(data));
-}
-
-Custom::Custom(Json source)
-    : Marked(source),
-      kind(StringAt(source, "kind")),
-      generation(IntAt(source, "metadata", "generation").value_or(0)),
-      finalizers(AsStrings(At(source, "metadata", "finalizers"))),
-      deleted(ParseTimestamp(StringAt(source, "metadata", "deletionTimestamp"))),
-      conditions(ReadConditions(At(source, "status"))),
-      ready(FindCondition(conditions, "Ready").status),
-      spec(std::move(source["spec"])),
-      status(source["status"].is_object() ? std::move(source["status"]) : Json::object()) {
-  status.erase("conditions");
-}
-
-std::vector<std::string> Custom::IndexTerms() const {
-  std::vector<std::string> terms = Marked::IndexTerms();
-  AddReferenceTerms(spec, key.ns, terms);
-  if (kind == kube::kConfiguredDaemonSets.kind) {
-    const Json set = {{"apiVersion", marks::kApiVersion}, {"spec", spec}};
-    for (const manifest::Reference& reference : manifest::References(set)) {
-      terms.push_back(RefersTo(reference, key.ns));
-    }
-    std::ranges::sort(terms);
-    terms.erase(std::ranges::unique(terms).begin(), terms.end());
-  }
-  if (const std::string& username = StringAt(status, "username"); !username.empty()) {
-    terms.push_back(Publishes(username));
-  }
-  return terms;
-}
-
-bool Custom::HasFinalizer() const { return std::ranges::count(finalizers, marks::kFinalizer) > 0; }
-
-bool Custom::IsOrphaning() const { return std::ranges::count(finalizers, "orphan") > 0; }
-
-bool Custom::IsAbandoned() const { return deleting && Mark(marks::kAbandon) == "true"; }
-
-Json ReferenceTo(const Custom& object) {
-  return {{"apiVersion", marks::kApiVersion},
-          {"kind", object.kind},
-          {"name", object.key.name},
-          {"uid", object.uid}};
-}
-
-Json ControllerReference(const Custom& owner) {
-  Json reference = ReferenceTo(owner);
-  reference["controller"] = true;
-  return reference;
-}
-
-bool NeedsReconcile(const Custom* before, const Custom* after) {
-  return before == nullptr || after == nullptr || before->generation != after->generation ||
-         before->deleting != after->deleting || before->marks != after->marks ||
-         before->HasFinalizer() != after->HasFinalizer();
 }
 
 }  // namespace lockstep::view

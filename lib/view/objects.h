@@ -16,7 +16,6 @@
 #include "lib/base/packed_map.h"
 #include "lib/kube/object.h"
 #include "lib/manifest/references.h"
-#include "lib/view/conditions.h"
 
 namespace lockstep::view {
 
@@ -88,39 +87,5 @@ struct Config : Marked {
 };
 
 std::shared_ptr<const StringMap> DecodeData(const Json& secret_or_config_map);
-
-// One of our own kinds. There may be thousands, so of its metadata it keeps only what is read.
-struct Custom : Marked {
-  explicit Custom(Json source);
-  // Also RefersTo() each Secret, ConfigMap and AMQPServer that its spec names in a reference,
-  // and each that a set's pod template uses.
-  std::vector<std::string> IndexTerms() const override;
-
-  bool HasFinalizer() const;
-  // It is being deleted, and its children are to be left alone.
-  bool IsOrphaning() const;
-  // It is being deleted, and need not wait for its clean-up.
-  bool IsAbandoned() const;
-
-  std::string kind;
-  int64_t generation;
-  std::vector<std::string> finalizers;
-  // When its deletion was asked for.
-  std::optional<absl::Time> deleted;
-  std::vector<Condition> conditions;
-  // Its Ready condition is true.
-  bool ready;
-  Json spec;
-  // An object, without the conditions: as JSON they would be half of this struct's memory.
-  Json status;
-};
-
-// As an Event names it.
-Json ReferenceTo(const Custom& object);
-// An entry for a child's ownerReferences.
-Json ControllerReference(const Custom& owner);
-
-// False for a change of status alone, which is usually our own.
-bool NeedsReconcile(const Custom* before, const Custom* after);
 
 }  // namespace lockstep::view

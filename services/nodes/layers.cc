@@ -29,10 +29,10 @@ Spec* FindContainer(Spec& pod_spec, const std::string& name) {
   return nullptr;
 }
 
-void Override(Json& container, const Json& change) {
-  if (change.contains("image")) container["image"] = change["image"];
-  if (change.contains("resources")) container["resources"].merge_patch(change["resources"]);
-  for (const Json& variable : At(change, "env")) {
+void Override(Json& container, const set_api::Container& change) {
+  if (!change.image.empty()) container["image"] = change.image;
+  if (!change.resources.is_null()) container["resources"].merge_patch(change.resources);
+  for (const Json& variable : change.env) {
     if (Json* existing = Named(container["env"], StringAt(variable, "name"))) {
       *existing = variable;
     } else {
@@ -60,19 +60,19 @@ const Json& ValueAt(const Json& values, const std::vector<std::string>& path) {
 }  // namespace
 
 absl::StatusOr<Layers> Layers::Of(
-    const Json& spec, const google::protobuf::RepeatedPtrField<v1::ValueSource>& sources) {
+    const set_api::Spec& spec, const google::protobuf::RepeatedPtrField<v1::ValueSource>& sources) {
   Layers result;
-  result.layers_.push_back({.name = "values", .values = At(spec, "values")});
+  result.layers_.push_back({.name = "values", .values = spec.values});
   for (int i = 0; i < sources.size(); ++i) {
     const StringMap data(sources[i].data().begin(), sources[i].data().end());
     result.layers_.push_back({.name = absl::StrCat("valuesFrom[", i, "]"),
                               .values = {{sources[i].name(), data}},
                               .secret = sources[i].secret()});
   }
-  for (int i = 0; const Json& entry : At(spec, "overrides")) {
+  for (int i = 0; const set_api::Override& entry : spec.overrides) {
     const std::string name = absl::StrCat("overrides[", i++, "]");
     ASSIGN_OR_RETURN(result.layers_.emplace_back(),
-                     ParseOverride(entry, At(spec, "template", "spec")), WithContext(_, name));
+                     ParseOverride(entry, At(spec.template_, "spec")), WithContext(_, name));
     result.layers_.back().name = name;
   }
   std::erase_if(result.layers_, [](const Layer& layer) {
@@ -81,23 +81,25 @@ absl::StatusOr<Layers> Layers::Of(
   return result;
 }
 
-absl::StatusOr<Layers::Layer> Layers::ParseOverride(const Json& entry, const Json& pod_spec) {
-  const std::vector<std::string> names = AsStrings(At(entry, "nodeNames"));
-  Layer layer{.values = At(entry, "values").is_object() ? entry["values"] : Json::object(),
-              .node_names = {names.begin(), names.end()},
-              .containers = At(entry, "containers")};
-  layer.digest = ShortHash(DumpJson(layer.values) + DumpJson(layer.containers));
-  ASSIGN_OR_RETURN(layer.selector, SelectorFromLabels(At(entry, "selector", "matchLabels")));
+absl::StatusOr<Layers::Layer> Layers::ParseOverride(const set_api::Override& entry,
+                                                    const Json& pod_spec) {
+  Layer layer{.values = entry.values.is_object() ? entry.values : Json::object(),
+              .node_names = {entry.node_names.begin(), entry.node_names.end()},
+              .containers = entry.containers};
+  layer.digest = ShortHash(DumpJson(layer.values) + DumpJson(api::ToJson(layer.containers)));
+  // These have the form of a pod's own selectors, and share their parser.
+  const set_api::Selector& selector = api::OrEmpty(entry.selector);
+  ASSIGN_OR_RETURN(layer.selector, SelectorFromLabels(selector.match_labels));
   ASSIGN_OR_RETURN(const Selector expressions,
-                   SelectorFromExpressions(At(entry, "selector", "matchExpressions")));
+                   SelectorFromExpressions(api::ToJson(selector.match_expressions)));
   layer.selector.insert(layer.selector.end(), expressions.begin(), expressions.end());
   if (layer.selector.empty() && layer.node_names.empty()) {
     return absl::InvalidArgumentError("it needs a selector or nodeNames that is not empty");
   }
-  for (const Json& change : layer.containers) {
-    if (FindContainer(pod_spec, StringAt(change, "name")) == nullptr) {
+  for (const set_api::Container& change : layer.containers) {
+    if (FindContainer(pod_spec, change.name) == nullptr) {
       return absl::InvalidArgumentError(
-          absl::StrCat("the template has no container named \"", StringAt(change, "name"), "\""));
+          absl::StrCat("the template has no container named \"", change.name, "\""));
     }
   }
   return layer;
@@ -158,8 +160,8 @@ StringMap Layers::OverridesFor(const v1::Node& node) const {
 void Layers::OverrideContainers(const v1::Node& node, Json& pod_spec) const {
   for (const Layer& layer : layers_) {
     if (!layer.AppliesTo(node)) continue;
-    for (const Json& change : layer.containers) {
-      Override(*FindContainer(pod_spec, StringAt(change, "name")), change);
+    for (const set_api::Container& change : layer.containers) {
+      Override(*FindContainer(pod_spec, change.name), change);
     }
   }
 }

@@ -9,6 +9,7 @@
 #include "lib/base/json.h"
 #include "lockstep/nodes/v1/node.pb.h"
 #include "lockstep/nodes/v1/placement.pb.h"
+#include "services/nodes/policy.h"
 #include "services/nodes/selector.h"
 
 namespace lockstep::nodes {
@@ -20,7 +21,8 @@ class Layers {
  public:
   // INVALID_ARGUMENT names the field.
   static absl::StatusOr<Layers> Of(
-      const Json& spec, const google::protobuf::RepeatedPtrField<v1::ValueSource>& sources);
+      const set_api::Spec& spec,
+      const google::protobuf::RepeatedPtrField<v1::ValueSource>& sources);
 
   // Before any override, and without secret sources.
   Json SharedValues() const;
@@ -44,11 +46,11 @@ class Layers {
     // Only overrides have the rest. A node must pass both tests; an empty one passes all.
     Selector selector;
     std::set<std::string> node_names;
-    Json containers;
+    api::List<set_api::Container> containers;
     std::string digest;
   };
 
-  static absl::StatusOr<Layer> ParseOverride(const Json& entry, const Json& pod_spec);
+  static absl::StatusOr<Layer> ParseOverride(const set_api::Override& entry, const Json& pod_spec);
 
   std::vector<Layer> layers_;
 };

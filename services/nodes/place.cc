@@ -29,12 +29,12 @@ bool NamesTheNode(std::string_view text) {
   return text.find("node", text.find('{')) != std::string_view::npos;
 }
 
-absl::StatusOr<Blueprint> Prepare(const Json& spec, const v1::PlaceNodesRequest& request) {
+absl::StatusOr<Blueprint> Prepare(const set_api::Spec& spec, const v1::PlaceNodesRequest& request) {
   RETURN_IF_ERROR(Policy::Of(spec).error);
-  Json pod = At(spec, "template");
+  Json pod = spec.template_;
   RETURN_IF_ERROR(WithContext(CheckPodTemplate(pod), "template"));
-  if (const Json& user = At(spec, "amqpUser", "user");
-      user.is_string() && !NamesTheNode(AsString(user))) {
+  if (const std::string& user = api::OrEmpty(spec.amqp_user).user;
+      !user.empty() && !NamesTheNode(user)) {
     return absl::InvalidArgumentError(
         "amqpUser.user would be the same on every node; put {{ node.name }} in it, or leave it "
         "out");
@@ -44,7 +44,7 @@ absl::StatusOr<Blueprint> Prepare(const Json& spec, const v1::PlaceNodesRequest&
                    WithContext(_, "template.spec"));
   ASSIGN_OR_RETURN(Layers layers, Layers::Of(spec, request.sources()));
   return Blueprint{std::move(pod), std::move(constraints), std::move(layers),
-                   NodeMentions(At(spec, "configs")), SelectorDigest(At(spec, "template", "spec"))};
+                   NodeMentions(spec.configs), SelectorDigest(At(spec.template_, "spec"))};
 }
 
 Json TemplateView(const v1::Node& node) {
@@ -79,11 +79,10 @@ void Furnish(const Blueprint& blueprint, const v1::Node& node, bool explain,
   }
 }
 
-v1::Fit FitOf(const Json& spec, const absl::StatusOr<Blueprint>& blueprint, const std::string& name,
-              const v1::Node* node) {
+v1::Fit FitOf(const set_api::Spec& spec, const absl::StatusOr<Blueprint>& blueprint,
+              const std::string& name, const v1::Node* node) {
   v1::Fit fit;
-  fit.set_revoked(std::ranges::any_of(At(spec, "revokedNodes"),
-                                      [&](const Json& each) { return AsString(each) == name; }));
+  fit.set_revoked(std::ranges::count(spec.revoked_nodes, name) > 0);
   if (node == nullptr) {
     fit.set_why_not("there is no such node");
     return fit;
@@ -102,12 +101,14 @@ v1::Fit FitOf(const Json& spec, const absl::StatusOr<Blueprint>& blueprint, cons
   if (node->has_down_time()) *fit.mutable_down_time() = node->down_time();
   if (node->has_up_time()) *fit.mutable_up_time() = node->up_time();
   fit.set_reports_not_ready(node->reports_not_ready());
-  const auto domain = node->labels().find(StringAt(spec, "rollout", "perDomain", "topologyKey"));
+  const auto domain =
+      node->labels().find(api::OrEmpty(api::OrEmpty(spec.rollout).per_domain).topology_key);
   if (domain != node->labels().end()) fit.set_domain(domain->second);
   return fit;
 }
 
 // The set rotates a node's user when the rollout reaches it, so the child must not do so itself.
+// The rest is passed on exactly as it was written, which is why this works on JSON.
 Json ChildUserSpec(Json user) {
   if (At(user, "rotation").is_object()) {
     user["rotation"].erase("every");
@@ -121,14 +122,14 @@ Json ChildUserSpec(Json user) {
 absl::StatusOr<v1::PlaceNodesResponse> PlaceNodes(const v1::PlaceNodesRequest& request,
                                                   const std::vector<NodePtr>& nodes) {
   const absl::StatusOr<Json> parsed = ParseJson(request.spec());
-  const Json spec = parsed.value_or(Json());
+  const auto spec = api::Parse<set_api::Spec>(parsed.value_or(Json()));
   const absl::StatusOr<Blueprint> blueprint =
       parsed.ok() ? Prepare(spec, request) : WithContext(parsed.status(), "spec");
   v1::PlaceNodesResponse response;
   if (!blueprint.ok()) {
     *response.mutable_error() = rpc::ToProto(WithReason(blueprint.status(), kInvalidSpec));
-  } else if (At(spec, "amqpUser").is_object()) {
-    response.set_user_spec(DumpJson(ChildUserSpec(spec["amqpUser"])));
+  } else if (spec.amqp_user) {
+    response.set_user_spec(DumpJson(ChildUserSpec(At(*parsed, "amqpUser"))));
     response.set_user_values(DumpJson(blueprint->layers.SharedValues()));
   }
   for (int i = 0; const NodePtr& node : nodes) {

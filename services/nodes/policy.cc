@@ -27,22 +27,22 @@ absl::StatusOr<Amount> ParseAmount(const Json& value, int least, std::string_vie
       field, " must be a count, or a percentage such as \"10%\", of at least ", least));
 }
 
-absl::Status ParseRollout(const Json& rollout, Policy& policy) {
-  policy.on_delete = StringAt(rollout, "strategy") == "OnDelete";
-  policy.paused = BoolAt(rollout, "paused") == true;
-  policy.min_ready = absl::Seconds(IntAt(rollout, "minReadySeconds").value_or(0));
-  if (const Json& value = At(rollout, "maxUnavailable"); !value.is_null()) {
-    ASSIGN_OR_RETURN(policy.max_unavailable, ParseAmount(value, 1, "maxUnavailable"));
+absl::Status ParseRollout(const set_api::Rollout& rollout, Policy& policy) {
+  policy.on_delete = rollout.strategy == set_api::kOnDelete;
+  policy.paused = rollout.paused.value_or(false);
+  policy.min_ready = absl::Seconds(rollout.min_ready_seconds.value_or(0));
+  if (!rollout.max_unavailable.is_null()) {
+    ASSIGN_OR_RETURN(policy.max_unavailable,
+                     ParseAmount(rollout.max_unavailable, 1, "maxUnavailable"));
   }
-  if (const Json& domain = At(rollout, "perDomain"); !domain.is_null()) {
-    const Json& value = At(domain, "maxUnavailable");
+  if (rollout.per_domain) {
+    const Json& value = rollout.per_domain->max_unavailable;
     ASSIGN_OR_RETURN(policy.max_unavailable_per_domain,
                      ParseAmount(value.is_null() ? Json(1) : value, 1, "perDomain.maxUnavailable"));
   }
-  policy.canaries = static_cast<int>(
-      std::clamp<int64_t>(IntAt(rollout, "canary", "nodes").value_or(0), 0, kLargestCount));
-  ASSIGN_OR_RETURN(policy.soak,
-                   ParseDuration(StringAt(rollout, "canary", "soak"), absl::ZeroDuration()),
+  const set_api::Canary& canary = api::OrEmpty(rollout.canary);
+  policy.canaries = static_cast<int>(std::clamp<int64_t>(canary.nodes, 0, kLargestCount));
+  ASSIGN_OR_RETURN(policy.soak, ParseDuration(canary.soak, absl::ZeroDuration()),
                    WithContext(_, "canary.soak"));
   return absl::OkStatus();
 }
@@ -53,22 +53,20 @@ absl::Status ParseRemovalLimit(const Json& limit, Policy& policy) {
   return absl::OkStatus();
 }
 
-absl::Status ParseDrain(const Json& drain, Policy& policy) {
-  if (drain.is_null()) return absl::OkStatus();
-  const std::vector<std::string> before =
-      drain.contains("before") ? AsStrings(drain["before"]) : std::vector<std::string>{"Removal"};
-  policy.drain_before_update = std::ranges::count(before, "Update") > 0;
-  policy.drain_before_removal = std::ranges::count(before, "Removal") > 0;
-  policy.drain_job_template = At(drain, "jobTemplate");
-  ASSIGN_OR_RETURN(policy.drain_timeout,
-                   ParseDuration(StringAt(drain, "timeout"), policy.drain_timeout),
+absl::Status ParseDrain(const set_api::Drain& drain, Policy& policy) {
+  const auto comes_before = [&](const char* step) {
+    return std::ranges::count(drain.before, step) > 0;
+  };
+  policy.drain_before_update = comes_before(set_api::kUpdate);
+  policy.drain_before_removal = !drain.before.is_set || comes_before(set_api::kRemoval);
+  policy.drain_job_template = drain.job_template;
+  ASSIGN_OR_RETURN(policy.drain_timeout, ParseDuration(drain.timeout, policy.drain_timeout),
                    WithContext(_, "drain.timeout"));
   return absl::OkStatus();
 }
 
-absl::Status ParseRotation(const Json& rotation, Policy& policy) {
-  ASSIGN_OR_RETURN(const absl::Duration every,
-                   ParseDuration(StringAt(rotation, "every"), policy.rotate_every),
+absl::Status ParseRotation(const set_api::Rotation& rotation, Policy& policy) {
+  ASSIGN_OR_RETURN(const absl::Duration every, ParseDuration(rotation.every, policy.rotate_every),
                    WithContext(_, "amqpUser.rotation.every"));
   if (every == absl::ZeroDuration()) {
     return absl::InvalidArgumentError("amqpUser.rotation.every must be more than zero");
@@ -79,12 +77,12 @@ absl::Status ParseRotation(const Json& rotation, Policy& policy) {
 
 }  // namespace
 
-Policy Policy::Of(const Json& spec) {
+Policy Policy::Of(const set_api::Spec& spec) {
   Policy policy;
-  absl::Status error = WithContext(ParseRollout(At(spec, "rollout"), policy), "rollout");
-  error.Update(ParseRemovalLimit(At(spec, "removalLimit"), policy));
-  error.Update(ParseDrain(At(spec, "drain"), policy));
-  error.Update(ParseRotation(At(spec, "amqpUser", "rotation"), policy));
+  absl::Status error = WithContext(ParseRollout(api::OrEmpty(spec.rollout), policy), "rollout");
+  error.Update(ParseRemovalLimit(spec.removal_limit, policy));
+  if (spec.drain) error.Update(ParseDrain(*spec.drain, policy));
+  error.Update(ParseRotation(api::OrEmpty(api::OrEmpty(spec.amqp_user).rotation), policy));
   if (!error.ok()) policy.error = WithReason(error, kInvalidSpec);
   return policy;
 }
@@ -92,7 +90,7 @@ Policy Policy::Of(const Json& spec) {
 Policy Policy::Of(const v1::SetState& set) {
   const absl::StatusOr<Json> spec = ParseJson(set.spec());
   if (!spec.ok()) return {.error = WithReason(WithContext(spec.status(), "spec"), kInvalidSpec)};
-  Policy policy = Of(*spec);
+  Policy policy = Of(api::Parse<set_api::Spec>(*spec));
   if (set.namespace_terminating()) policy.drain_before_update = policy.drain_before_removal = false;
   return policy;
 }

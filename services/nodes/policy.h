@@ -7,10 +7,13 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "lib/api/types.h"
 #include "lib/base/json.h"
 #include "lockstep/nodes/v1/instance.pb.h"
 
 namespace lockstep::nodes {
+
+namespace set_api = api::configured_daemon_set;
 
 inline constexpr const char* kInvalidSpec = "InvalidSpec";
 
@@ -25,7 +28,7 @@ struct Amount {
 
 struct Policy {
   // A setting that is malformed keeps its default, and is named in `error`.
-  static Policy Of(const Json& spec);
+  static Policy Of(const set_api::Spec& spec);
   static Policy Of(const v1::SetState& set);
 
   // How many removals an hour need no approval.

@@ -7,10 +7,10 @@
 
 namespace lockstep::nodes {
 
-NodeMentions::NodeMentions(const Json& configs) {
-  for (const Json& config : configs) {
-    for (const Json& text : At(config, "files")) {
-      for (const std::string_view line : absl::StrSplit(AsString(text), '\n')) {
+NodeMentions::NodeMentions(const api::List<api::configured_daemon_set::Config>& configs) {
+  for (const auto& config : configs) {
+    for (const auto& [name, text] : config.files) {
+      for (const std::string_view line : absl::StrSplit(text, '\n')) {
         if (absl::StrContains(line, '{')) absl::StrAppend(&lines_, line, "\n");
       }
     }

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "lib/api/types.h"
 #include "lib/base/json.h"
 
 namespace lockstep::nodes {
@@ -12,7 +13,7 @@ namespace lockstep::nodes {
 // is missed, and its change then shares the soak called "node".
 class NodeMentions {
  public:
-  explicit NodeMentions(const Json& configs);
+  explicit NodeMentions(const api::List<api::configured_daemon_set::Config>& configs);
 
   // From a path such as "node.labels.rack" to a digest of its value. `node` is what templates see.
   StringMap TraitsOf(const Json& node) const;

@@ -42,7 +42,7 @@ spec:
 Inputs InputsOf(std::string_view changes = "{}") {
   Json set = Yaml(kSet);
   set.merge_patch(Yaml(changes));
-  return {std::make_shared<const view::Custom>(set),
+  return {std::make_shared<const view::ConfiguredDaemonSet>(set),
           {.naming_key = Secret(kKey)},
           [](const kube::Resource&, const kube::Key&) {
             return std::make_shared<const StringMap>(StringMap{{"password", "db-password"}});
@@ -55,12 +55,12 @@ Successor SuccessorOf(const Inputs& inputs) {
   node->set_uid("node-uid");
   (*node->mutable_labels())["role"] = "compute";
   nodes::v1::PlaceNodesRequest request;
-  request.set_spec(DumpJson(inputs.set->spec));
+  request.set_spec(DumpJson(inputs.set->spec_json));
   request.mutable_sources()->Add(inputs.sources.begin(), inputs.sources.end());
   request.add_nodes(node->name());
   const Children children{
       .node = node->name(),
-      .user = std::make_shared<const view::Custom>(Yaml("metadata: {name: child}")),
+      .user = std::make_shared<const view::AmqpUser>(Yaml("metadata: {name: child}")),
       .credential =
           PackedMap(StringMap{{"username", "u-a.example.com"}, {"password", "amqp-password"}})};
   const Deciders here{.render = [](const auto& texts) { return naming::Render(texts); },

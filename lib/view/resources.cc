@@ -1,0 +1,97 @@
+#include "lib/view/resources.h"
+
+#include <algorithm>
+
+#include "lib/base/marks.h"
+#include "lib/base/time.h"
+
+namespace lockstep::view {
+
+using api::OrEmpty;
+
+Custom::Custom(const Json& manifest)
+    : Marked(manifest),
+      kind(StringAt(manifest, "kind")),
+      generation(IntAt(manifest, "metadata", "generation").value_or(0)),
+      observed_generation(IntAt(manifest, "status", "observedGeneration")),
+      finalizers(AsStrings(At(manifest, "metadata", "finalizers"))),
+      deleted(ParseTimestamp(StringAt(manifest, "metadata", "deletionTimestamp"))),
+      conditions(ReadConditions(At(manifest, "status"))),
+      ready(FindCondition(conditions, "Ready").status) {}
+
+bool Custom::HasFinalizer() const { return std::ranges::count(finalizers, marks::kFinalizer) > 0; }
+
+bool Custom::IsOrphaning() const { return std::ranges::count(finalizers, "orphan") > 0; }
+
+bool Custom::IsAbandoned() const { return deleting && Mark(marks::kAbandon) == "true"; }
+
+std::vector<std::string> AmqpServer::IndexTerms() const {
+  std::vector<std::string> terms = Marked::IndexTerms();
+  for (const std::string& secret : {spec.management.credentials_secret_ref.name,
+                                    OrEmpty(OrEmpty(spec.management.tls).ca_secret_key_ref).name,
+                                    OrEmpty(OrEmpty(spec.amqp.tls).ca_secret_key_ref).name}) {
+    if (!secret.empty()) terms.push_back(RefersTo(kube::kSecrets, {key.ns, secret}));
+  }
+  return terms;
+}
+
+std::vector<std::string> AmqpUser::IndexTerms() const {
+  std::vector<std::string> terms = Marked::IndexTerms();
+  terms.push_back(RefersTo(kube::kAmqpServers, Server()));
+  if (const auto& password = spec.password_secret_key_ref) {
+    terms.push_back(RefersTo(kube::kSecrets, {key.ns, password->name}));
+  }
+  if (!status.username.empty()) terms.push_back(Publishes(status.username));
+  return terms;
+}
+
+kube::Key AmqpUser::Server() const {
+  const api::amqp_user::ServerRef& server = spec.server_ref;
+  return {server.namespace_.empty() ? key.ns : server.namespace_, server.name};
+}
+
+const api::amqp_user::Retiring& AmqpUser::RetiringEntry(std::string_view username) const {
+  static const api::amqp_user::Retiring none;
+  const auto found =
+      std::ranges::find(status.retiring, username, &api::amqp_user::Retiring::username);
+  return found == status.retiring.end() ? none : *found;
+}
+
+std::vector<std::string> ConfiguredDaemonSet::IndexTerms() const {
+  std::vector<std::string> terms = Marked::IndexTerms();
+  // These are its valuesFrom, and what its pods need, for which a node may be waiting.
+  for (const manifest::Reference& reference :
+       manifest::References({{"apiVersion", marks::kApiVersion}, {"spec", spec_json}})) {
+    terms.push_back(RefersTo(reference, key.ns));
+  }
+  return terms;
+}
+
+std::vector<std::string> ManifestSet::IndexTerms() const {
+  std::vector<std::string> terms = Marked::IndexTerms();
+  for (const auto& user : spec.amqp_users) {
+    terms.push_back(RefersTo(kube::kAmqpUsers, {key.ns, user.name}));
+  }
+  return terms;
+}
+
+Json ReferenceTo(const Custom& object) {
+  return {{"apiVersion", marks::kApiVersion},
+          {"kind", object.kind},
+          {"name", object.key.name},
+          {"uid", object.uid}};
+}
+
+Json ControllerReference(const Custom& owner) {
+  Json reference = ReferenceTo(owner);
+  reference["controller"] = true;
+  return reference;
+}
+
+bool NeedsReconcile(const Custom* before, const Custom* after) {
+  return before == nullptr || after == nullptr || before->generation != after->generation ||
+         before->deleting != after->deleting || before->marks != after->marks ||
+         before->HasFinalizer() != after->HasFinalizer();
+}
+
+}  // namespace lockstep::view

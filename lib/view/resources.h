@@ -1,0 +1,94 @@
+// The typed view of Lockstep's own four kinds. Each is parsed once, when it is read.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/time/time.h"
+#include "lib/api/types.h"
+#include "lib/view/conditions.h"
+#include "lib/view/objects.h"
+
+namespace lockstep::view {
+
+// What all four have. There may be thousands, so of the metadata it keeps only what is read.
+struct Custom : Marked {
+  explicit Custom(const Json& manifest);
+
+  bool HasFinalizer() const;
+  // It is being deleted, and its children are to be left alone.
+  bool IsOrphaning() const;
+  // It is being deleted, and need not wait for its clean-up.
+  bool IsAbandoned() const;
+  // Its status describes the spec that it has now.
+  bool IsObserved() const { return observed_generation == generation; }
+
+  std::string kind;
+  int64_t generation;
+  std::optional<int64_t> observed_generation;
+  std::vector<std::string> finalizers;
+  // When its deletion was asked for.
+  std::optional<absl::Time> deleted;
+  std::vector<Condition> conditions;
+  // Its Ready condition is true.
+  bool ready;
+};
+
+template <typename SpecType, typename StatusType>
+struct Typed : Custom {
+  using Spec = SpecType;
+  using Status = StatusType;
+
+  explicit Typed(const Json& manifest)
+      : Custom(manifest),
+        spec(api::Parse<Spec>(At(manifest, "spec"))),
+        status(api::Parse<Status>(At(manifest, "status"))) {}
+
+  Spec spec;
+  Status status;
+};
+
+// The index terms of each include RefersTo() for every object that its spec names.
+
+struct AmqpServer : Typed<api::amqp_server::Spec, api::amqp_server::Status> {
+  using Typed::Typed;
+  std::vector<std::string> IndexTerms() const override;
+};
+
+struct AmqpUser : Typed<api::amqp_user::Spec, api::amqp_user::Status> {
+  using Typed::Typed;
+  std::vector<std::string> IndexTerms() const override;
+
+  kube::Key Server() const;
+  bool IsRevoked() const { return spec.revoked.value_or(false); }
+  bool IsRetained() const { return spec.deletion_policy == api::amqp_user::kRetain; }
+  // This username's entry in status.retiring, which is empty if there is none.
+  const api::amqp_user::Retiring& RetiringEntry(std::string_view username) const;
+};
+
+struct ConfiguredDaemonSet
+    : Typed<api::configured_daemon_set::Spec, api::configured_daemon_set::Status> {
+  explicit ConfiguredDaemonSet(const Json& manifest)
+      : Typed(manifest), spec_json(At(manifest, "spec")) {}
+  std::vector<std::string> IndexTerms() const override;
+
+  // The spec exactly as it was written, to hash and to send to the nodes service.
+  Json spec_json;
+};
+
+struct ManifestSet : Typed<api::manifest_set::Spec, api::manifest_set::Status> {
+  using Typed::Typed;
+  std::vector<std::string> IndexTerms() const override;
+};
+
+// As an Event names it.
+Json ReferenceTo(const Custom& object);
+// An entry for a child's ownerReferences.
+Json ControllerReference(const Custom& owner);
+
+// False for a change of status alone, which is usually our own.
+bool NeedsReconcile(const Custom* before, const Custom* after);
+
+}  // namespace lockstep::view

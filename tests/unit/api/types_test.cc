@@ -1,0 +1,63 @@
+#include "lib/api/types.h"
+
+#include <gmock/gmock.h>
+
+#include "lib/base/file.h"
+#include "tests/support/yaml.h"
+
+namespace lockstep::api {
+namespace {
+
+// A value that has every field of `schema`, each with a value of its own.
+Json Sample(const Json& schema, int& counter) {
+  const std::string& type = StringAt(schema, "type");
+  if (type == "array") return Json::array({Sample(At(schema, "items"), counter)});
+  if (type == "boolean") return ++counter % 2 == 0;
+  if (type == "integer") return ++counter;
+  if (StringAt(schema, "format") == "date-time") return "2027-01-08T09:30:00Z";
+  if (type != "object") return "text " + std::to_string(++counter);
+  Json object = Json::object();
+  if (!schema.contains("properties")) object["any"] = std::to_string(++counter);
+  for (const auto& [key, member] : At(schema, "properties").items()) {
+    object[key] = Sample(member, counter);
+  }
+  return object;
+}
+
+template <typename Spec, typename Status>
+void ExpectTypesToMatch(const std::string& plural) {
+  const Json crd = Yaml(ReadFile("deploy/helm/lockstep/crds/" + plural + ".yaml").value());
+  const Json& parts = At(crd["spec"]["versions"][0], "schema", "openAPIV3Schema", "properties");
+  int counter = 0;
+  const Json spec = Sample(parts["spec"], counter);
+  EXPECT_EQ(ToJson(Parse<Spec>(spec)), spec) << plural;
+  Json status = Sample(parts["status"], counter);
+  EXPECT_EQ(status.erase("conditions") + status.erase("observedGeneration"), 2);
+  EXPECT_EQ(ToJson(Parse<Status>(status)), status) << plural;
+  EXPECT_EQ(ToJson(Status()), Json::object()) << plural;
+}
+
+TEST(TypesTest, EveryFieldOfEachSchemaSurvivesItsType) {
+  ExpectTypesToMatch<amqp_server::Spec, amqp_server::Status>("amqpservers");
+  ExpectTypesToMatch<amqp_user::Spec, amqp_user::Status>("amqpusers");
+  ExpectTypesToMatch<configured_daemon_set::Spec, configured_daemon_set::Status>(
+      "configureddaemonsets");
+  ExpectTypesToMatch<manifest_set::Spec, manifest_set::Status>("manifestsets");
+}
+
+TEST(TypesTest, EmptyIsNotAbsentWhereThatMatters) {
+  const Json given = Yaml(R"({serverRef: {name: a}, vhosts: [{name: a, permissions: {}}], tags: [],
+                              revoked: false, limits: {connections: 0}})");
+  const auto spec = Parse<amqp_user::Spec>(given);
+  EXPECT_EQ(ToJson(spec), given);
+  EXPECT_TRUE(spec.vhosts[0].permissions.has_value());
+  EXPECT_FALSE(spec.vhosts[0].topic_permissions.is_set);
+}
+
+TEST(TypesTest, AValueOfTheWrongTypeCountsAsAbsent) {
+  const Json wrong = Yaml("{serverRef: 1, vhosts: {a: b}, revoked: 'true', limits: [], user: 1}");
+  EXPECT_TRUE(Parse<amqp_user::Spec>(wrong) == amqp_user::Spec());
+}
+
+}  // namespace
+}  // namespace lockstep::api
