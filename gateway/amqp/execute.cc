@@ -58,13 +58,13 @@ bool NeedsNothing(const UserWork& work) {
          user.status.retiring.empty() && user.spec.copy_to_secret.empty();
 }
 
-class Pass {
+class Executor {
  public:
-  Pass(Runtime& runtime, const Service& service, const Target& target)
+  Executor(Runtime& runtime, const Service& service, const Target& target)
       : runtime_(runtime), service_(service), target_(target) {}
 
-  absl::Status Run(std::span<UserWork> batch, bool read_all) {
-    RETURN_IF_ERROR(Plan(batch, read_all));
+  void Run(v1::PlanCredentialsResponse plans, std::span<UserWork> batch) {
+    Select(std::move(plans), batch);
     ConfirmCredentials();
     ForEach([this](UserWork& work) { work.error.Update(Record(work)); });
     FindHolders();
@@ -72,7 +72,6 @@ class Pass {
     Remove();
     AwaitNextSecondForCopies();
     ForEach([this](UserWork& work) { Finish(work); });
-    return absl::OkStatus();
   }
 
  private:
@@ -80,9 +79,8 @@ class Pass {
     ParallelFor(batch_.size(), kWriteWidth, [&](size_t i) { step(*batch_[i]); });
   }
 
-  absl::Status Plan(std::span<UserWork> batch, bool read_all) {
-    ASSIGN_OR_RETURN(v1::PlanCredentialsResponse response,
-                     AskForPlans(runtime_, service_, target_, read_all, batch));
+  // Gives each user its plan, and keeps those that have work to do now.
+  void Select(v1::PlanCredentialsResponse response, std::span<UserWork> batch) {
     size_t busy = 0;
     for (int i = 0; i < response.plans_size(); ++i) {
       UserWork& work = batch[i];
@@ -101,7 +99,6 @@ class Pass {
         batch_.push_back(&work);
       }
     }
-    return absl::OkStatus();
   }
 
   // While a cluster is being restored, an AMQPUser can reach the cache before its Secrets do.
@@ -318,9 +315,9 @@ class Pass {
 
 }  // namespace
 
-absl::Status RunPass(Runtime& runtime, const Service& service, const Target& target, bool read_all,
-                     std::span<UserWork> batch) {
-  return Pass(runtime, service, target).Run(batch, read_all);
+void ExecutePlans(Runtime& runtime, const Service& service, const Target& target,
+                  v1::PlanCredentialsResponse plans, std::span<UserWork> batch) {
+  Executor(runtime, service, target).Run(std::move(plans), batch);
 }
 
 }  // namespace lockstep::gateway::identities

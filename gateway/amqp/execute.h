@@ -16,8 +16,8 @@ namespace lockstep::gateway::identities {
 // next, behind whatever is urgent.
 inline constexpr size_t kBatchSize = 250;
 
-// Sets each user's `next`. An error means that there was no plan, and that nothing was done.
-absl::Status RunPass(Runtime& runtime, const Service& service, const Target& target, bool read_all,
-                     std::span<UserWork> batch);
+// `plans` has one plan for each user of the batch. Sets each user's `next`.
+void ExecutePlans(Runtime& runtime, const Service& service, const Target& target,
+                  v1::PlanCredentialsResponse plans, std::span<UserWork> batch);
 
 }  // namespace lockstep::gateway::identities

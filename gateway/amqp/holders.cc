@@ -201,26 +201,30 @@ struct Question {
   absl::StatusOr<Holders>* answer;
 };
 
+absl::StatusOr<v1::FindHoldersResponse> Call(const Service& service,
+                                             std::span<const Question> questions) {
+  v1::FindHoldersRequest request;
+  for (const Question& question : questions) *request.add_holds() = question.hold;
+  return rpc::AnsweringAll(questions.size(), &v1::FindHoldersResponse::results_size,
+                           service.Call(&v1::Identities::Stub::FindHolders, request));
+}
+
 // In one call if they fit. A hold that is too large by itself fails alone.
 void AskTogether(const Service& service, std::span<const Question> questions) {
-  const absl::StatusOr<v1::FindHoldersResponse> response = [&] {
-    v1::FindHoldersRequest request;
-    for (const Question& question : questions) *request.add_holds() = question.hold;
-    return rpc::AnsweringAll(questions.size(), &v1::FindHoldersResponse::results_size,
-                             service.Call(&v1::Identities::Stub::FindHolders, request));
-  }();
-  if (rpc::IsTooLarge(response.status()) && questions.size() > 1) {
-    AskTogether(service, questions.first(questions.size() / 2));
-    AskTogether(service, questions.subspan(questions.size() / 2));
-    return;
-  }
-  for (int i = 0; const Question& question : questions) {
-    if (response.ok()) {
-      const auto& holders = response->results(i++).holders();
-      *question.answer = Holders(holders.begin(), holders.end());
-    } else {
-      *question.answer = response.status();
+  for (rpc::BatchLimit limit; !questions.empty();) {
+    const std::span<const Question> part = questions.first(limit.Of(questions.size()));
+    const absl::StatusOr<v1::FindHoldersResponse> response = Call(service, part);
+    if (limit.Shrink(part.size(), response.status())) continue;
+    if (rpc::IsTooLarge(response.status())) limit.Reset();
+    for (int i = 0; const Question& question : part) {
+      if (response.ok()) {
+        const auto& holders = response->results(i++).holders();
+        *question.answer = Holders(holders.begin(), holders.end());
+      } else {
+        *question.answer = response.status();
+      }
     }
+    questions = questions.subspan(part.size());
   }
 }
 

@@ -5,6 +5,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
+#include "gateway/amqp/ask.h"
 #include "gateway/amqp/offline.h"
 #include "gateway/core/report.h"
 #include "lib/base/marks.h"
@@ -214,7 +215,7 @@ void ServerReconciler::RunBatch(const view::AmqpServer* server,
   ParallelFor(abandoned.batch.size(), kWriteWidth,
               [&](size_t i) { Abandon(runtime_, service_, abandoned.batch[i]); });
 
-  const std::span<UserWork> unplanned = RunPasses(others.batch, read_all);
+  const std::span<UserWork> unplanned = ReconcileInParts(others.batch, read_all);
   if (server != nullptr) NoteRepairs(*server, others.batch);
   if (!outage_.ok() && !absl::IsCancelled(outage_)) {
     // One failed request is not worth two status writes for each of thousands of users, and a
@@ -239,18 +240,22 @@ void ServerReconciler::RunBatch(const view::AmqpServer* server,
   }
 }
 
-std::span<UserWork> ServerReconciler::RunPasses(std::span<UserWork> batch, bool read_all) {
-  for (size_t most = batch.size(); outage_.ok() && !batch.empty();) {
-    const std::span<UserWork> part = batch.first(std::min(most, batch.size()));
-    absl::Status status = RunPass(runtime_, service_, *target_, read_all, part);
-    if (rpc::IsTooLarge(status) && part.size() > 1) {
-      most = part.size() / 2;
-      continue;
-    }
+absl::Status ServerReconciler::ReconcileUsers(std::span<UserWork> batch, bool read_all) {
+  ASSIGN_OR_RETURN(v1::PlanCredentialsResponse plans,
+                   AskForPlans(runtime_, service_, *target_, read_all, batch));
+  ExecutePlans(runtime_, service_, *target_, std::move(plans), batch);
+  return absl::OkStatus();
+}
+
+std::span<UserWork> ServerReconciler::ReconcileInParts(std::span<UserWork> batch, bool read_all) {
+  for (rpc::BatchLimit limit; outage_.ok() && !batch.empty();) {
+    const std::span<UserWork> part = batch.first(limit.Of(batch.size()));
+    absl::Status status = ReconcileUsers(part, read_all);
+    if (limit.Shrink(part.size(), status)) continue;
     if (rpc::IsTooLarge(status)) {
       // What is too large is either this one user, or the broker's list of all.
-      most = batch.size();
-      if (read_all) status = RunPass(runtime_, service_, *target_, /*read_all=*/false, part);
+      limit.Reset();
+      if (read_all) status = ReconcileUsers(part, /*read_all=*/false);
       if (status.ok()) read_all = false;
     }
     if (rpc::IsTooLarge(status)) {

@@ -46,7 +46,9 @@ class ServerReconciler {
                 bool read_all);
   // One reconcile, or several if that is too large. Returns the users that an outage left
   // unplanned.
-  std::span<UserWork> RunPasses(std::span<UserWork> batch, bool read_all);
+  std::span<UserWork> ReconcileInParts(std::span<UserWork> batch, bool read_all);
+  // An error means that there was no plan, and that nothing was done.
+  absl::Status ReconcileUsers(std::span<UserWork> batch, bool read_all);
   void NoteRepairs(const view::AmqpServer& server, const std::vector<UserWork>& batch) const;
   void NoteOutage(absl::Status outage);
   absl::Status ReportServer(const view::AmqpServer& server);

@@ -34,11 +34,13 @@ absl::Duration UntilRecheck(const Plan& plan) {
                                  : kUntilChanged;
 }
 
-bool IsTooLarge(const absl::StatusOr<preview::Assessments>& batch) {
-  if (!batch.ok()) return rpc::IsTooLarge(batch.status());
-  return std::ranges::any_of(batch->nodes, [](const preview::Assessment& node) {
-    return rpc::IsTooLarge(node.successor.error);
-  });
+// The error of the whole batch, or else that of a node whose configs did not fit the response.
+absl::Status SizeError(const absl::StatusOr<preview::Assessments>& batch) {
+  if (!batch.ok()) return batch.status();
+  for (const preview::Assessment& node : batch->nodes) {
+    if (rpc::IsTooLarge(node.successor.error)) return node.successor.error;
+  }
+  return absl::OkStatus();
 }
 
 bool Plans(const preview::Assessment& node, nodes::v1::Action action) {
@@ -84,7 +86,7 @@ absl::StatusOr<absl::Duration> SetReconciler::ReconcileOnce(
     TouchAll(plans_.StartOver(observer_.NodesOf(*set)));
     fingerprint_ = std::move(fingerprint);
     spec_error_.reset();
-    largest_batch_ = SIZE_MAX;
+    batch_limit_.Reset();
   }
   RETURN_IF_ERROR(WorkOnBatch(inputs));
   if (!plans_.complete()) return absl::ZeroDuration();
@@ -102,7 +104,7 @@ absl::StatusOr<absl::Duration> SetReconciler::ReconcileOnce(
 absl::Status SetReconciler::WorkOnBatch(const preview::Inputs& inputs) {
   // If this returns early, the tickets put their nodes back.
   std::vector<kube::WorkQueue::Ticket> tickets =
-      backlog_.TakeDue(std::min(inputs.BatchSize(), largest_batch_));
+      backlog_.TakeDue(batch_limit_.Of(inputs.BatchSize()));
   if (tickets.empty() && spec_error_) return absl::OkStatus();
   std::vector<preview::Children> children;
   std::vector<std::shared_ptr<const preview::Node>> nodes;
@@ -113,8 +115,7 @@ absl::Status SetReconciler::WorkOnBatch(const preview::Inputs& inputs) {
   }
   absl::StatusOr<preview::Assessments> batch = preview::Assess(
       deciders_, inputs, plans_, std::move(children), inventory_.revision(), absl::Now());
-  if (tickets.size() > 1 && IsTooLarge(batch)) {
-    largest_batch_ = tickets.size() / 2;
+  if (batch_limit_.Shrink(tickets.size(), SizeError(batch))) {
     tickets.clear();
     return WorkOnBatch(inputs);
   }

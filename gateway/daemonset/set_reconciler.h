@@ -16,6 +16,7 @@
 #include "lib/kube/work_queue.h"
 #include "lib/preview/deciders.h"
 #include "lib/preview/node_plan_cache.h"
+#include "lib/rpc/batch.h"
 #include "lib/view/conditions.h"
 
 namespace lockstep::gateway::daemonset {
@@ -74,7 +75,7 @@ class SetReconciler {
   // Empty until these inputs have been checked.
   std::optional<absl::Status> spec_error_;
   // Nodes can be large, and templates can render far more than their size suggests.
-  size_t largest_batch_ = SIZE_MAX;
+  rpc::BatchLimit batch_limit_;
   absl::Time reported_at_ = absl::InfinitePast();
   absl::Time collected_at_ = absl::InfinitePast();
 };

@@ -1,7 +1,9 @@
 // Calls that carry many items, and answer each.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
@@ -18,6 +20,26 @@ inline absl::Status CheckBatchSize(int items, int most) {
 
 // Whether fewer items might succeed. A service that is only busy is UNAVAILABLE to its client.
 inline bool IsTooLarge(const absl::Status& status) { return absl::IsResourceExhausted(status); }
+
+// How many items the next call should hold. There is no limit until a call has been too large.
+class BatchLimit {
+ public:
+  size_t Of(size_t items) const { return std::min(items, most_); }
+
+  // Takes the result of a call that held this many items. Returns true, with the limit at half of
+  // them, if the call was too large and can be split.
+  bool Shrink(size_t items, const absl::Status& result) {
+    if (!IsTooLarge(result) || items <= 1) return false;
+    most_ = items / 2;
+    return true;
+  }
+
+  // For when whatever made calls large has gone.
+  void Reset() { most_ = SIZE_MAX; }
+
+ private:
+  size_t most_ = SIZE_MAX;
+};
 
 // INTERNAL unless the service gave one answer for each item.
 inline absl::Status CheckAnswers(size_t answers, size_t items) {
