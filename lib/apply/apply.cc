@@ -26,8 +26,6 @@ namespace {
 
 // For the server to start serving a kind that was just defined.
 constexpr absl::Duration kDefinitionTimeout = absl::Seconds(30);
-// An annotation whose only purpose is to change. See KeepReusedVersions().
-constexpr const char* kReused = "lockstep.dev/reused";
 
 // What the steps of one run share.
 struct Run {

@@ -31,7 +31,10 @@ class ObjectApplier {
   absl::Status Attempt(v1::DecideRequest request) {
     ASSIGN_OR_RETURN(live_, client().Find(result_.resource, result_.key));
     if (!live_.is_null()) request.set_live(DumpJson(live_));
-    if (live_.is_null()) request.set_replaced(deletion_.backups.Find(result_));
+    if (live_.is_null()) {
+      RETURN_IF_ERROR(WithContext(deletion_.backups.LoadError(result_), "looking for its backup"));
+      request.set_replaced(deletion_.backups.Find(result_));
+    }
     result_.resource_version = StringAt(live_, "metadata", "resourceVersion");
     if (took_over_) request.mutable_policy()->set_force_conflicts(true);
     request.set_highest_action(Decision::ACTION_TAKE_OVER);
@@ -162,7 +165,7 @@ class ObjectApplier {
         result_.outcome = Outcome::kUpdated;
         return absl::AbortedError("its fields were taken over, but it was not updated");
       case Decision::ACTION_DELETE:
-        if (deletion_.may_prune && !deletion_.may_prune()) return absl::OkStatus();
+        if (deletion_.may_prune && !deletion_.may_prune(live_)) return absl::OkStatus();
         RETURN_IF_ERROR(Delete(decision, dry_run).status());
         deletion_.surroundings.NoteDeleted(live_);
         return Reach(Outcome::kPruned);

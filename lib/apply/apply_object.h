@@ -14,7 +14,7 @@ struct DeletionContext {
   Backups& backups;
   Surroundings& surroundings;
   // If set, it can veto the pruning of the object.
-  std::function<bool()> may_prune = nullptr;
+  std::function<bool(const Json& live)> may_prune = nullptr;
 };
 
 // Brings the object that `result` names to `request.wanted`, or prunes it if that is empty, and

@@ -90,6 +90,13 @@ void Backups::Load(const std::vector<const Result*>& objects) {
   });
 }
 
+absl::Status Backups::LoadError(const Result& object) const {
+  const absl::MutexLock lock(mu_);
+  const auto listed = listed_.find(LocationOf(object).Id());
+  if (listed == listed_.end() || absl::IsPermissionDenied(listed->second)) return absl::OkStatus();
+  return listed->second;
+}
+
 std::vector<Json> Backups::PartsOf(const Result& object) const {
   const absl::MutexLock lock(mu_);
   if (parts_.empty()) return {};

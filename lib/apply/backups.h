@@ -24,6 +24,10 @@ class Backups {
   // fails, there seem to be none, and Store() fails.
   void Load(const std::vector<const Result*>& objects);
 
+  // Why this object may have a backup that was not found. An account that may not list backups has
+  // made none, so that is no error.
+  absl::Status LoadError(const Result& object) const;
+
   // The manifest that brings the old object back. Empty if there is no whole backup.
   std::string Find(const Result& object) const;
   // Also true for the parts of one that was not written or erased to the end.

@@ -16,6 +16,17 @@ void PruneAll(const Context& context, Record::Members& members, Report& report) 
   PruneDeparted(context, {backups, surroundings}, {}, live_versions, members, report);
 }
 
+// An object outlives the version of its kind that its manifest was written for.
+absl::Status UseServedVersion(const Context& context, Json& manifest) {
+  const std::string& version = StringAt(manifest, "apiVersion");
+  const std::string& kind = StringAt(manifest, "kind");
+  if (ReasonOf(context.discovery.Find(version, kind).status()) != kube::kUnknownResource)
+    return absl::OkStatus();
+  const auto served = context.discovery.FindInAnyVersion(version, kind);
+  if (served.ok()) manifest["apiVersion"] = served->api_version;
+  return ReasonOf(served.status()) == kube::kUnknownResource ? absl::OkStatus() : served.status();
+}
+
 }  // namespace
 
 absl::StatusOr<Report> DeleteSet(const Context& context, Record& record) {
@@ -38,6 +49,8 @@ absl::StatusOr<Report> DeleteSet(const Context& context, Record& record) {
 
 absl::StatusOr<Report> DeleteObjects(const Context& context,
                                      std::vector<manifest::Document> manifests) {
+  for (manifest::Document& manifest : manifests)
+    RETURN_IF_ERROR(UseServedVersion(context, manifest.value));
   ASSIGN_OR_RETURN(std::vector<Step> steps, Prepare(context, std::move(manifests)));
   Report report;
   Record::Members members;

@@ -186,7 +186,11 @@ absl::StatusOr<std::vector<Step>> Prepare(const Context& context,
       return placed;
     }
     if (placed.ok()) placed = Place(options, object, result);
-    if (!placed.ok()) result.Fail(std::move(placed));
+    if (!placed.ok()) {
+      // Without a plural, no request is made about it or its backup.
+      result.resource.plural.clear();
+      result.Fail(std::move(placed));
+    }
     steps[i].references = manifest::References(object);
     request.add_manifests(DumpJson(object));
   }

@@ -24,8 +24,12 @@ constexpr absl::Duration kAdmissionLag = absl::Seconds(10);
 class Pruner {
  public:
   Pruner(const Context& context, const DeletionContext& deletion, LiveVersions& live_versions,
-         Report& report)
-      : context_(context), deletion_(deletion), live_versions_(live_versions), report_(report) {
+         bool has_input, Report& report)
+      : context_(context),
+        deletion_(deletion),
+        live_versions_(live_versions),
+        has_input_(has_input),
+        report_(report) {
     *request_.mutable_policy() = context.options.policy;
   }
 
@@ -37,7 +41,7 @@ class Pruner {
     if (ReasonOf(resource.status()) == kube::kUnknownResource) return false;
     if (!resource.ok()) return Fail(std::move(object), resource.status());
     object.resource = *resource;
-    if (!id.family) return PruneObject(std::move(object));
+    if (!id.family) return PruneObject(object);
 
     const auto versions = live_versions_.VersionsOf(*resource, id.key);
     if (!versions.ok()) return Fail(std::move(object), versions.status());
@@ -73,12 +77,21 @@ class Pruner {
     return false;
   }
 
-  bool PruneObject(Result object) {
+  bool PruneObject(const Result& object) {
+    const size_t released = report_.released.size();
+    const bool done = TryToPrune(object);
+    // Whether a claim may go with its owner or its namespace is decided for that object.
+    const bool is_spared =
+        report_.released.size() > released && object.resource.kind != "PersistentVolumeClaim";
+    if (!done || is_spared) deletion_.surroundings.NoteKept(object);
+    return done;
+  }
+
+  bool TryToPrune(Result object) {
     absl::StatusOr<std::string> user = "";
     DeletionContext deletion = deletion_;
-    deletion.may_prune = [&] {
-      // A dry run has not moved the workloads off it.
-      if (IsConfig(object.resource) && !context_.options.dry_run) user = UserOf(object);
+    deletion.may_prune = [&](const Json& live) {
+      if (IsConfig(object.resource)) user = UserOf(object, live);
       return user.ok() && user->empty();
     };
     ApplyObject(context_, deletion, request_, object);
@@ -116,19 +129,45 @@ class Pruner {
     return true;
   }
 
-  absl::StatusOr<std::string> UserOf(const Result& config) {
+  absl::StatusOr<std::string> UserOf(const Result& config, const Json& live) {
+    // A dry run has not moved the workloads of its input off it.
+    if (context_.options.dry_run && has_input_) return "";
     // The workloads that were just pruned are its likeliest users. One that lingers is found below.
     AwaitDeletions();
+    // Another run may have taken it up since its users were read.
+    if (!At(live, "metadata", "annotations", kReused).is_null()) usages_.erase(config.key.ns);
     Usage& usage = usages_.try_emplace(config.key.ns, context_, config.key.ns).first->second;
-    const manifest::Reference reference{config.resource.kind, config.key.name};
+    const auto user = [&] {
+      const manifest::Reference reference{config.resource.kind, config.key.name};
+      return context_.options.dry_run
+                 ? UserThatWouldStay(usage.ConsumersOf(reference), config.key.ns)
+                 : usage.UserOf(reference);
+    };
     RETURN_IF_ERROR(usage.ReadWorkloads());
-    if (usage.UserOf(reference).empty()) RETURN_IF_ERROR(usage.ReadPods());
-    return usage.UserOf(reference);
+    if (user().empty()) RETURN_IF_ERROR(usage.ReadPods());
+    return user();
+  }
+
+  // A consumer that has a controller is left out, since it may go with something that is pruned.
+  std::string UserThatWouldStay(std::span<const kube::Consumer* const> consumers,
+                                const std::string& ns) const {
+    for (const kube::Consumer* consumer : consumers) {
+      if (consumer->role == kube::Consumer::Role::kHistory || !consumer->controller.empty())
+        continue;
+      const auto is_pruned = [&](const Result& object) {
+        return object.outcome == Outcome::kPruned && object.key.ns == ns &&
+               object.Label() == consumer->Label();
+      };
+      if (std::ranges::none_of(report_.objects, is_pruned)) return consumer->Label();
+    }
+    return "";
   }
 
   const Context& context_;
   const DeletionContext& deletion_;
   LiveVersions& live_versions_;
+  // The run applies objects too, and does not only delete.
+  const bool has_input_;
   Report& report_;
   v1::DecideRequest request_;
   std::vector<Result> going_;
@@ -256,7 +295,7 @@ void PruneDeparted(const Context& context, const DeletionContext& deletion,
   const auto others = std::ranges::stable_partition(
       departed, [&](const Record::Id& id) { return first_groups.contains(id.group); });
 
-  Pruner pruner(context, deletion, live_versions, report);
+  Pruner pruner(context, deletion, live_versions, !wanted.empty(), report);
   // A member that was waited for in vain is remembered, so that the next run waits again.
   const auto prune = [&](std::span<const Record::Id> ids, bool wait) {
     std::vector<Record::Id> done;

@@ -11,6 +11,10 @@
 
 namespace lockstep::apply {
 
+// An annotation that a run changes on an old version when it goes back to it. A run that deletes
+// that version at the same time then notices.
+inline constexpr const char* kReused = "lockstep.dev/reused";
+
 // Deletes or releases the `members` that are not `wanted`, last stage first, and forgets
 // those that are done with.
 void PruneDeparted(const Context& context, const DeletionContext& deletion,

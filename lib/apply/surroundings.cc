@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
+#include "lib/kube/error.h"
 #include "lib/manifest/state.h"
 #include "lib/rpc/convert.h"
 
@@ -37,20 +39,25 @@ std::vector<kube::Resource> ServedBy(const Json& definition) {
   return {};
 }
 
+// A missing right is the lesser error, and must not hide another.
+void KeepGraver(absl::Status& kept, const absl::Status& other) {
+  if (!other.ok() && (kept.ok() || !absl::IsPermissionDenied(other))) kept = other;
+}
+
 }  // namespace
 
 v1::Dependents Surroundings::DependentsOf(const Json& live) {
-  const std::string& kind = StringAt(live, "kind");
+  const kube::Resource resource{StringAt(live, "apiVersion"), StringAt(live, "kind"), ""};
   const kube::Key key = kube::Key::Of(live);
-  const bool is_namespace = kind == kube::kNamespaces.kind;
-  const bool is_definition = kind == "CustomResourceDefinition";
+  const bool is_namespace = resource.api_version == "v1" && resource.kind == kube::kNamespaces.kind;
+  const bool is_definition = IsDefinition(resource);
   // Listing every Secret of the cluster would cost too much, so there only claims are looked for.
   const Listing& listing = is_namespace     ? List(kWorthNaming, key.name)
                            : is_definition  ? List(ServedBy(live), "")
                            : key.ns.empty() ? List({kClaims}, "")
                                             : List(kWorthNaming, key.ns);
   v1::Dependents found;
-  *found.mutable_error() = rpc::ToProto(listing.error);
+  error_ = listing.error;
   for (const Json& object : listing.objects) {
     const Json& metadata = At(object, "metadata");
     if (manifest::IsDeleting(object) || deleted_.contains(StringAt(metadata, "uid"))) continue;
@@ -60,8 +67,11 @@ v1::Dependents Surroundings::DependentsOf(const Json& live) {
       Add(object, found);
     }
   }
+  *found.mutable_error() = rpc::ToProto(error_);
   if (!is_namespace) return found;
-  for (const auto& [wanted_kind, wanted] : wanted_) {
+  WantedObjects staying = wanted_;
+  staying.insert(kept_.begin(), kept_.end());
+  for (const auto& [wanted_kind, wanted] : staying) {
     const bool listed = std::ranges::count(kWorthNaming, wanted_kind, &kube::Resource::kind) > 0;
     if (wanted.ns != key.name || listed) continue;
     Add({{"kind", wanted_kind}, {"metadata", {{"namespace", wanted.ns}, {"name", wanted.name}}}},
@@ -74,7 +84,8 @@ void Surroundings::Add(const Json& object, v1::Dependents& dependents) const {
   v1::Dependents::Dependent& dependent = *dependents.add_dependents();
   dependent.set_kind(StringAt(object, "kind"));
   dependent.set_name(StringAt(object, "metadata", "name"));
-  dependent.set_wanted(wanted_.contains({dependent.kind(), kube::Key::Of(object)}));
+  const std::pair id{dependent.kind(), kube::Key::Of(object)};
+  dependent.set_wanted(wanted_.contains(id) || kept_.contains(id));
   dependent.set_never_pruned(StringAt(object, "metadata", "annotations", "lockstep.dev/prune") ==
                              "never");
 }
@@ -92,10 +103,7 @@ const Surroundings::Listing& Surroundings::List(const std::vector<kube::Resource
   for (const kube::Resource& resource : resources) {
     const kube::ListOptions options{.ns = ns, .metadata_only = true};
     const absl::Status status = context_.observer.ForEach(resource, options, keep).status();
-    // A missing right is the lesser error, and must not hide another.
-    if (!status.ok() && (listing.error.ok() || !absl::IsPermissionDenied(status))) {
-      listing.error = WithContext(status, "listing " + resource.plural);
-    }
+    KeepGraver(listing.error, WithContext(status, "listing " + resource.plural));
   }
   return listing;
 }
@@ -117,17 +125,30 @@ bool Surroundings::GoesWith(const std::string& uid, const Json& references, cons
   return reaches_it;
 }
 
-// An owner that cannot be read ends the chain.
-const Json& Surroundings::OwnersOfOwner(const Json& reference, const std::string& ns) {
+// An owner that cannot be read ends the chain, and sets `error_`.
+Json Surroundings::OwnersOfOwner(const Json& reference, const std::string& ns) {
   const auto [entry, fresh] = owners_.try_emplace(StringAt(reference, "uid"));
-  if (!fresh) return entry->second;
-  const auto resource =
-      context_.discovery.Find(StringAt(reference, "apiVersion"), StringAt(reference, "kind"));
-  if (!resource.ok()) return entry->second;
+  absl::StatusOr<Json>& owners = entry->second;
+  if (fresh) {
+    owners = ReadOwner(reference, ns);
+    if (owners.ok()) owners = Json(At(*owners, "metadata", "ownerReferences"));
+  }
+  KeepGraver(error_,
+             WithContext(owners.status(), absl::StrCat("reading ", StringAt(reference, "kind"), "/",
+                                                       StringAt(reference, "name"))));
+  return owners.value_or(Json());
+}
+
+// Null if the owner, or its whole kind, has gone.
+absl::StatusOr<Json> Surroundings::ReadOwner(const Json& reference, const std::string& ns) const {
+  const auto resource = context_.discovery.FindInAnyVersion(StringAt(reference, "apiVersion"),
+                                                            StringAt(reference, "kind"));
+  if (ReasonOf(resource.status()) == kube::kUnknownResource) return Json();
+  RETURN_IF_ERROR(resource.status());
   const kube::Key key{resource->namespaced ? ns : "", StringAt(reference, "name")};
   absl::StatusOr<Json> owner = context_.observer.Find(*resource, key);
-  if (!owner.ok()) owner = context_.client.Find(*resource, key);
-  return entry->second = At(owner.value_or(Json()), "metadata", "ownerReferences");
+  if (absl::IsPermissionDenied(owner.status())) return context_.client.Find(*resource, key);
+  return owner;
 }
 
 absl::StatusOr<v1::Grants> Surroundings::GrantsAround(const Json& live) const {

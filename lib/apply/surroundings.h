@@ -30,6 +30,8 @@ class Surroundings {
 
   // An object with two owners goes when the second does.
   void NoteDeleted(const Json& live) { deleted_.insert(StringAt(live, "metadata", "uid")); }
+  // An object that this run has had to leave must not go with a later one, such as its namespace.
+  void NoteKept(const Result& object) { kept_.emplace(object.resource.kind, object.key); }
 
  private:
   // Objects with nothing but their kind and metadata.
@@ -41,7 +43,8 @@ class Surroundings {
   const Listing& List(const std::vector<kube::Resource>& resources, const std::string& ns);
   // Whether the garbage collector deletes an object with these owner references once `uid` is gone.
   bool GoesWith(const std::string& uid, const Json& references, const std::string& ns, int depth);
-  const Json& OwnersOfOwner(const Json& reference, const std::string& ns);
+  Json OwnersOfOwner(const Json& reference, const std::string& ns);
+  absl::StatusOr<Json> ReadOwner(const Json& reference, const std::string& ns) const;
   void Add(const Json& object, v1::Dependents& dependents) const;
 
   const Context& context_;
@@ -49,8 +52,11 @@ class Surroundings {
   // By the first kind, and the namespace.
   std::map<std::pair<std::string, std::string>, Listing> listings_;
   // The owner references of each owner that was read, by its UID.
-  std::map<std::string, Json> owners_;
+  std::map<std::string, absl::StatusOr<Json>> owners_;
+  // Why the answer that DependentsOf() is working on may be incomplete.
+  absl::Status error_;
   std::set<std::string> deleted_;
+  WantedObjects kept_;
 };
 
 }  // namespace lockstep::apply

@@ -107,7 +107,8 @@ int StageOf(const Json& object) {
   // Kubernetes deletes a token whose account does not exist.
   if (StringAt(object, "type") == "kubernetes.io/service-account-token") return 4;
   const auto found = stages.find(StringAt(object, "kind"));
-  if (found != stages.end()) return found->second;
+  // A custom kind may have one of these names too.
+  if (found != stages.end() && IsBuiltIn(object)) return found->second;
   return manifest::PodTemplate(object) == nullptr ? 4 : 5;
 }
 

@@ -1,5 +1,6 @@
 // What goes with a replaced or pruned object, and what the next step depends on.
 #include <csignal>
+#include <mutex>
 
 #include "absl/strings/match.h"
 #include "tests/e2e/apply_fixture/fixture.h"
@@ -109,6 +110,75 @@ TEST_F(DependentsTest, ANamespaceIsNotPrunedFromUnderWantedObjects) {
   EXPECT_THAT(Put({stays_}, set_).message(2), HasSubstr("everything in it"));
 }
 
+TEST_F(DependentsTest, ANamespaceIsNotDeletedFromUnderAnObjectThatStays) {
+  const Cluster inner(ns() + "-inner");
+  const Manifests all = {
+      Annotated(Named(Yaml("{apiVersion: v1, kind: Namespace}"), inner.ns()), "prune", "allow"),
+      Annotated(Yaml("{apiVersion: v1, kind: ServiceAccount, metadata: {name: a, namespace: " +
+                     inner.ns() + "}}"),
+                "prune", "never")};
+  Put(all, set_);
+  EXPECT_OUTCOMES(Run("delete", all), "blocked blocked");
+  const Applied pruned = Put({stays_}, set_);
+  EXPECT_THAT(pruned.message(1), HasSubstr("would delete ServiceAccount/a"));
+  EXPECT_FALSE(Get("Namespace", inner.ns())["metadata"].contains("deletionTimestamp"));
+}
+
+TEST_F(DependentsTest, AnOwnerThatCannotBeReadIsNotTakenForNone) {
+  Put({stays_, ConfigMap("1")}, set_);
+  const Json link =
+      Create(OwnedBy(Yaml("{apiVersion: v1, kind: ServiceAccount, metadata: {name: link}}"),
+                     {Get("ConfigMap", "config")}));
+  Create(OwnedBy(Claim("a"), {link}));
+  proxy().Intercept([](const ProxiedRequest& request) {
+    return Fault{.status = request.path.ends_with("/serviceaccounts/link") ? 500 : 0};
+  });
+  Args flags = ViaProxy();
+  flags.insert(flags.end(), set_.begin(), set_.end());
+  const Applied run = Put({stays_}, flags);
+  EXPECT_OUTCOMES(run, "unchanged failed");
+  EXPECT_THAT(run.message(1), HasSubstr("reading ServiceAccount/link"));
+}
+
+TEST_F(DependentsTest, ACustomKindCalledNamespaceKeepsWhatItOwns) {
+  const Json definition = Parse(R"(
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: buses.$NS.example.com}
+spec:
+  group: $NS.example.com
+  scope: Namespaced
+  names: {kind: Namespace, plural: buses, singular: bus}
+  versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}])")
+                              .at(0);
+  const Json bus =
+      Parse("{apiVersion: $NS.example.com/v1, kind: Namespace, metadata: {name: bus}}").at(0);
+  EXPECT_OUTCOMES(Put({bus, definition}, set_), "created created");
+  const std::string path =
+      absl::StrCat("/apis/", ns(), ".example.com/v1/namespaces/", ns(), "/buses/bus");
+  Create(OwnedBy(Claim("a"), {Json::parse(Request("GET", path).body)}));
+  EXPECT_THAT(Put({definition}, set_).message(1),
+              HasSubstr("would delete PersistentVolumeClaim/data"));
+  Delete("CustomResourceDefinition", NameOf(definition));
+}
+
+TEST_F(DependentsTest, AVersionThatAnotherRunTakesUpIsNotPruned) {
+  const std::string version = Put({ImmutableSecret("1"), stays_}, set_).name();
+  std::once_flag once;
+  proxy().Intercept([&](const ProxiedRequest& request) {
+    if (request.method == "DELETE") {
+      std::call_once(once,
+                     [&] { Put({ImmutableSecret("1"), MountingSecret(Workload("DaemonSet"))}); });
+    }
+    return Fault();
+  });
+  Args flags = ViaProxy();
+  flags.insert(flags.end(), set_.begin(), set_.end());
+  EXPECT_THAT(Put({stays_}, flags).output.err, HasSubstr("used by DaemonSet/web"));
+  EXPECT_TRUE(Exists("Secret", version));
+  proxy().Intercept(nullptr);
+}
+
 // An account that has its rights from the binding "ci", which it applies itself.
 class OwnRightsTest : public CliTest {
  protected:
@@ -176,6 +246,10 @@ TEST_F(BackupTest, TheNextRunFinishesWithTheLiveValuesOfIgnoredFields) {
   Put({web("old")});
   Kubectl({"scale", "deployment/web", "--replicas=0"}).Checked();
   InterruptReplacement(web("new"));
+  proxy().Intercept([](const ProxiedRequest& request) {
+    return Fault{.status = absl::StrContains(request.path, "backup") ? 500 : 0};
+  });
+  EXPECT_THAT(Put({web("new")}, ViaProxy()).message(), HasSubstr("looking for its backup"));
   EXPECT_OUTCOMES(Put({web("new")}), "created");
   EXPECT_EQ(Get("Deployment", "web")["spec"]["replicas"], 0);
   EXPECT_THAT(Backups(), IsEmpty());

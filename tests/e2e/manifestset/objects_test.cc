@@ -54,6 +54,20 @@ TEST_F(ManifestSetTest, HasOnlyItsAccountsRightsAndOnlyItsNamespace) {
   EXPECT_FALSE(Cluster("default").Exists("ConfigMap", "away"));
 }
 
+TEST_F(ManifestSetTest, LeavesTheBackupsOfOtherNamespacesAlone) {
+  Cluster other(ns() + "-other");
+  Create(Named(Yaml("{apiVersion: v1, kind: Namespace}"), other.ns()));
+  // The first part of a backup that another run is still writing.
+  Json part = Yaml(
+      "{apiVersion: v1, kind: Secret, metadata: {name: part, labels: {lockstep.dev/backup: "
+      "'true'}}}");
+  other.Create(Annotated(Annotated(part, "backup-parts", "2"), "backup-of",
+                         "ConfigMap/" + other.ns() + "/config"));
+  Declare({With(ConfigMap("1"), "metadata: {namespace: " + other.ns() + "}")});
+  AwaitSetReason("OutsideNamespace");
+  EXPECT_TRUE(other.Exists("Secret", "part"));
+}
+
 TEST_F(ManifestSetTest, OneChangeOfAnImmutableObjectIsOneReplacement) {
   for (const char* value : {"1", "2"}) {
     Settle({Fixed(value)}, "allowReplace: true");

@@ -101,7 +101,9 @@ TEST_F(AnsibleTest, OptionsMeanWhatTheyDoInTheKubernetesModule) {
       task({{"definition", Job("job:1")}, {"context", "absent"}}),
       task({{"state", "absent"},
             {"definition", Yaml("{apiVersion: v1, kind: Secret, metadata: {name: config}}")}}),
-      task({{"state", "absent"}, {"definition", ImmutableSecret("1")}}),
+      task({{"state", "absent"},
+            {"definition", ImmutableSecret("1")},
+            {"kubeconfig", "# As text.\n" + ReadText(kubeconfig())}}),
       task({{"definition", {Named(ConfigMap("1"), "member")}}, {"set", "shop"}}),
       task({{"state", "absent"}, {"set", "shop"}, {"wait", true}}),
   });

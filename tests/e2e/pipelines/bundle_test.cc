@@ -159,12 +159,23 @@ using DeleteTest = CliTest;
 TEST_F(DeleteTest, ConfigInUseStaysWithTheSetUntilItIsFree) {
   Put({ConfigMap("1")}, {"--set", "shop"});
   ApplyObject(MountingConfigMap(Workload("DaemonSet")));
-  const Output held = Lockstep({"delete", "--set", "shop"});
-  EXPECT_EQ(held.exit_code, 1);
-  EXPECT_THAT(held.err, HasSubstr("used by DaemonSet/web"));
+  for (const Output& held : {Lockstep({"delete", "--set", "shop", "--dry-run"}),
+                             Lockstep({"delete", "--set", "shop"})}) {
+    EXPECT_EQ(held.exit_code, 1);
+    EXPECT_THAT(held.err, HasSubstr("used by DaemonSet/web"));
+  }
+  EXPECT_OUTCOMES(Run("delete", {ConfigMap("1"), Workload("DaemonSet")}, {"--dry-run"}),
+                  "pruned pruned");
   Delete("DaemonSet", "web");
   EXPECT_EQ(Lockstep({"delete", "--set", "shop"}).Checked(),
             "ConfigMap " + ns() + "/config pruned\n");
+}
+
+TEST_F(DeleteTest, AManifestOfARetiredVersionStillNamesItsObject) {
+  Put({Workload("Deployment")});
+  EXPECT_OUTCOMES(Run("delete", {With(Workload("Deployment"), "apiVersion: apps/v1beta2")}),
+                  "pruned");
+  EXPECT_FALSE(Exists("Deployment", "web"));
 }
 
 TEST_F(DeleteTest, ASetsOwnPolicyDoesNotHoldUpTheRest) {

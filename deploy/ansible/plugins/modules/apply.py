@@ -135,11 +135,15 @@ _ARGUMENTS = {
 
 def kubeconfig_path(module: AnsibleModule) -> str | None:
     kubeconfig = module.params["kubeconfig"]
-    if not isinstance(kubeconfig, dict):
-        return str(Path(kubeconfig).expanduser()) if kubeconfig else None
+    if not kubeconfig:
+        return None
+    text = json.dumps(kubeconfig) if isinstance(kubeconfig, dict) else str(kubeconfig)
+    # Content must stay off the command line, which other users and error messages can show.
+    if "\n" not in text and not text.lstrip().startswith("{"):
+        return str(Path(text).expanduser())
     # Only its owner can read this folder, and Ansible removes it.
     path = Path(module.tmpdir, "kubeconfig")
-    path.write_text(json.dumps(kubeconfig))
+    path.write_text(text)
     return str(path)
 
 
