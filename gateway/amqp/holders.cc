@@ -215,7 +215,7 @@ void AskTogether(const Service& service, std::span<const Question> questions) {
     const std::span<const Question> part = questions.first(limit.Of(questions.size()));
     const absl::StatusOr<v1::FindHoldersResponse> response = Call(service, part);
     if (limit.Shrink(part.size(), response.status())) continue;
-    if (rpc::IsTooLarge(response.status())) limit.Reset();
+    limit.Grow();
     for (int i = 0; const Question& question : part) {
       if (response.ok()) {
         const auto& holders = response->results(i++).holders();

@@ -1,4 +1,4 @@
-// When an AMQPUser needs its next pass.
+// When an AMQPUser needs its next reconcile.
 #pragma once
 
 #include "gateway/amqp/user_work.h"

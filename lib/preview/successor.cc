@@ -74,6 +74,11 @@ void RenderUsers(const Deciders& deciders, const nodes::v1::PlaceNodesResponse& 
         for (int i = 0; const Json::json_pointer& field : fields) {
           draft.successor->user_spec[field] = rendering.outputs(i++);
         }
+        // An empty name would be taken for none, which means the default.
+        if (At(draft.successor->user_spec, "user") == "") {
+          draft.successor->error = WithReason(
+              absl::InvalidArgumentError("amqpUser/user renders as an empty name"), "RenderFailed");
+        }
       });
 }
 

@@ -34,6 +34,9 @@ class BatchLimit {
     return true;
   }
 
+  // Doubles the limit, for lists in which a few large items stand among many small ones.
+  void Grow() { most_ = most_ > SIZE_MAX / 2 ? SIZE_MAX : most_ * 2; }
+
   // For when whatever made calls large has gone.
   void Reset() { most_ = SIZE_MAX; }
 

@@ -151,6 +151,14 @@ TEST_F(Config, ANodesAnnotationIsDataAndCannotChooseAUsername) {
   EXPECT_THAT(broker().Users(), ElementsAre("u-n"));
 }
 
+TEST_F(Config, AUsernameThatRendersAsNothingIsNotTakenForTheDefault) {
+  Start(1);
+  Change("amqpUser: {user: null}");
+  AwaitSetReason("Ready");
+  Change(R"(amqpUser: {user: "{% if node.name == 'other' %}a{% endif %}"})");
+  EXPECT_THAT(AwaitSetReason("RenderFailed"), HasSubstr("amqpUser/user renders as an empty name"));
+}
+
 TEST_F(Config, ARevertReusesTheOldVersionAndHistoryStaysBounded) {
   Start(1);
   const Json first = Get("Secret", ConfigName("node-0"));

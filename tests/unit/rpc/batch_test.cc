@@ -15,7 +15,10 @@ TEST(BatchLimit, HalvesUntilOneItemIsLeft) {
   EXPECT_EQ(limit.Of(5), 1);
   EXPECT_FALSE(limit.Shrink(1, too_large));
   EXPECT_EQ(limit.Of(5), 1);
+  limit.Grow();
+  EXPECT_EQ(limit.Of(5), 2);
   limit.Reset();
+  limit.Grow();
   EXPECT_EQ(limit.Of(5), 5);
 }
 
