@@ -126,11 +126,15 @@ class Consumers {
   }
 
   // Adds those that mention the AMQPUser, or any object in the hold.
-  v1::Hold AddTo(v1::Hold hold, const kube::Key& user) const {
+  v1::Hold AddTo(v1::Hold hold, const HoldQuery& query) const {
+    const kube::Key& user = query.user;
     std::set<size_t> found;
     for (const std::string& term : TermsOf(user, hold)) {
       for (auto [each, end] = index_.equal_range(term); each != end; ++each) {
-        found.insert(each->second);
+        const kube::Consumer& consumer = all_[each->second];
+        const bool is_own_server = consumer.kind == kube::kAmqpServers.kind &&
+                                   kube::Key{ns_, consumer.name} == query.server;
+        if (!is_own_server) found.insert(each->second);
       }
     }
     for (const size_t i : found) AddConsumer(all_[i], user, hold);
@@ -247,7 +251,7 @@ std::vector<absl::StatusOr<Holders>> Ask(const Service& service,
 }  // namespace
 
 HoldQuery HoldOnSecrets(const view::AmqpUser& user, const std::vector<std::string>& secret_names) {
-  HoldQuery query{.user = user.key, .node = NodeOf(user)};
+  HoldQuery query{.user = user.key, .server = user.Server(), .node = NodeOf(user)};
   query.hold.mutable_secret_names()->Assign(secret_names.begin(), secret_names.end());
   return query;
 }
@@ -299,7 +303,7 @@ std::vector<absl::StatusOr<Holders>> LiveHolders(Runtime& runtime, const Service
     const absl::StatusOr<Consumers> consumers = ListConsumers(runtime, scopes[s]);
     for (const size_t i : scopes[s].queries) {
       if (consumers.ok()) {
-        holds[i] = consumers->AddTo(WithConfigs(runtime, queries[i]), queries[i].user);
+        holds[i] = consumers->AddTo(WithConfigs(runtime, queries[i]), queries[i]);
       } else {
         holds[i] = consumers.status();
       }

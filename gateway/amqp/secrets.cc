@@ -6,6 +6,8 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "lib/base/marks.h"
 #include "lib/base/time.h"
@@ -23,7 +25,7 @@ constexpr const char* kRights = "lockstep.dev/rights";
 constexpr const char* kPasswordSource = "lockstep.dev/password-source";
 constexpr const char* kSystemTrust = "lockstep.dev/system-trust";
 // And on a copy.
-constexpr const char* kCopyOf = "lockstep.dev/copy-of";
+using marks::kCopyOf;
 constexpr const char* kChangedAt = "lockstep.dev/changed-at";
 
 // The keys that Lockstep gives a credential. Admission may add others.
@@ -61,15 +63,20 @@ absl::Status NameTaken(std::string_view name, std::string_view advice) {
 
 bool IsCopy(const view::Config& secret) { return !secret.Mark(kCopyOf).empty(); }
 
+Json ChangingAnnotations(const v1::Credential& credential) {
+  Json annotations = {{kRights, credential.rights()}};
+  if (!credential.password_sources().empty()) {
+    annotations[kPasswordSource] = absl::StrJoin(credential.password_sources(), ",");
+  }
+  return annotations;
+}
+
 Json CredentialSecret(const view::AmqpUser& user, const v1::Credential& credential) {
   Json annotations = {{kSerial, absl::StrCat(credential.serial())},
                       {kIssuedAt, FormatTimestamp(rpc::FromProto(credential.issued_at()))},
-                      {kIssuedFor, credential.issued_for()},
-                      {kRights, credential.rights()}};
+                      {kIssuedFor, credential.issued_for()}};
+  annotations.update(ChangingAnnotations(credential));
   if (!credential.rotated_for().empty()) annotations[kRotatedFor] = credential.rotated_for();
-  if (!credential.password_source().empty()) {
-    annotations[kPasswordSource] = credential.password_source();
-  }
   if (credential.system_trust()) annotations[kSystemTrust] = "true";
   Json secret =
       SecretFor(user, credential.secret_name(), std::move(annotations), Encoded(credential.data()));
@@ -183,7 +190,10 @@ void DescribeCredential(const view::Config& secret, v1::Credential& credential) 
   credential.set_issued_for(secret.Mark(kIssuedFor));
   credential.set_rotated_for(secret.Mark(kRotatedFor));
   credential.set_rights(secret.Mark(kRights));
-  credential.set_password_source(secret.Mark(kPasswordSource));
+  for (const std::string_view source :
+       absl::StrSplit(secret.Mark(kPasswordSource), ',', absl::SkipEmpty())) {
+    credential.add_password_sources(source);
+  }
   credential.set_system_trust(secret.Mark(kSystemTrust) == "true");
 }
 
@@ -223,7 +233,7 @@ absl::Status StoreCredential(Runtime& runtime, const view::AmqpUser& user,
 absl::Status RecordRights(Runtime& runtime, const view::Config& secret,
                           const v1::Credential& credential) {
   const Json patch = {
-      {"metadata", {{"uid", secret.uid}, {"annotations", {{kRights, credential.rights()}}}}}};
+      {"metadata", {{"uid", secret.uid}, {"annotations", ChangingAnnotations(credential)}}}};
   return WithContext(runtime.secrets().Patch(secret.key, patch).status(), "recording the rights");
 }
 

@@ -69,7 +69,8 @@ absl::Status CheckAdoptionKeepsLogins(const IdentityUsers& users, const v1::Cred
                                       const v1::Rights& rights) {
   const std::string& username = UsernameOf(credential);
   // Its clients have our password, so taking it back is a repair.
-  if (users.WasPublished(username)) return absl::OkStatus();
+  const bool is_published = username == users.identity().progress().username();
+  if (is_published && users.WasPublished(username)) return absl::OkStatus();
   const Account& account = *users.AccountOf(username);
   RETURN_IF_ERROR(CheckPassword(username, account, PasswordOf(credential)));
   return CheckRights(username, account, rights);

@@ -91,9 +91,8 @@ bool IdentityUsers::HasAdoptedPassword(std::string_view username) const {
   if (!identity_.adopt() || account == nullptr) return false;
   if (username == identity_.progress().username()) return false;
   if (const v1::Credential* stored = history_.OfUser(username)) {
-    // Only the identity's first credential can have been stored before the user appeared.
-    return stored->serial() == 1 && username == identity_.user() &&
-           account->LacksPassword(PasswordOf(*stored));
+    // It was stored before the user appeared, or is left from before the user was retained.
+    return username == identity_.user() && !account->HasPassword(PasswordOf(*stored));
   }
   const v1::Progress::Retiring* entry = RetiringEntry(username);
   return entry == nullptr || entry->secret_names().empty();

@@ -53,7 +53,8 @@ Choice Issue(const IssueInputs& in, Cause cause, const CredentialData& data) {
   credential.mutable_issued_at()->set_seconds(absl::ToUnixSeconds(in.now));
   credential.set_issued_for(in.identity.user());
   credential.set_rotated_for(WantedRotation(in));
-  credential.set_password_source(in.identity.password_source());
+  if (const std::string& source = in.identity.password_source(); !source.empty())
+    credential.add_password_sources(source);
   credential.set_system_trust(in.addresses.tls && in.addresses.ca_pem.empty());
   return {std::move(credential), cause};
 }
@@ -65,7 +66,12 @@ std::optional<Choice> Reuse(const IssueInputs& in, const CredentialData& data) {
     return credential->issued_for() == in.identity.user() && HasData(*credential, data);
   };
   if (published != nullptr && fits(published)) return Choice{*published};
+  // The pods that are older than the current Secret keep a dropped vhost, so that Secret must be
+  // new.
+  const bool drops_vhost = published != nullptr && UsernameOf(*published) == data.at("username") &&
+                           !Grants(in.rights, VhostOf(*published));
   for (const v1::Credential* credential : std::views::reverse(in.history.credentials())) {
+    if (drops_vhost && credential->serial() <= in.identity.progress().last_serial()) break;
     if (fits(credential)) return Choice{*credential};
   }
   return std::nullopt;
@@ -78,9 +84,8 @@ Choice Keep(const IssueInputs& in, const v1::Credential& kept) {
   Choice choice = Issue(in, v1::Plan::CAUSE_ADDRESS_CHANGED, data);
   *choice.credential.mutable_issued_at() = kept.issued_at();
   choice.credential.set_rotated_for(kept.rotated_for());
-  if (!in.identity.has_supplied_password()) {
-    choice.credential.set_password_source(kept.password_source());
-  }
+  if (!kept.password_sources().empty())
+    *choice.credential.mutable_password_sources() = kept.password_sources();
   return choice;
 }
 

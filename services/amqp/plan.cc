@@ -22,6 +22,7 @@ namespace {
 
 // As many as an AMQPUser's status can list.
 constexpr size_t kMostCredentials = 32;
+constexpr int kMostPasswordSources = 16;
 
 // What all identities of one request share.
 struct Fleet {
@@ -41,6 +42,16 @@ bool RecordsRights(const v1::Credential& credential, const v1::Rights& rights,
   if (credential.rights() == encoded) return true;
   const absl::StatusOr<v1::Rights> recorded = DecodeRights(credential.rights());
   return recorded.ok() && google::protobuf::util::MessageDifferencer::Equals(*recorded, rights);
+}
+
+// Adds a Secret to which the reference has moved while the password stayed the same. Returns
+// whether it did. A credential without any source is left alone, so that an upgrade writes nothing.
+bool NotePasswordSource(const std::string& source, v1::Credential& credential) {
+  auto& sources = *credential.mutable_password_sources();
+  if (source.empty() || sources.empty() || std::ranges::count(sources, source) > 0) return false;
+  if (sources.size() >= kMostPasswordSources) sources.erase(sources.begin());
+  credential.add_password_sources(source);
+  return true;
 }
 
 class Planner {
@@ -169,7 +180,10 @@ class Planner {
     const std::string username = UsernameOf(current);
     RETURN_IF_ERROR(ValidateUsername(username));
     ASSIGN_OR_RETURN(const Takeover takeover, Claim(username));
-    if (takeover == Takeover::kAdopt) {
+    // A user that was adopted without its password has our tag, but still has its old clients.
+    const bool was_only_tagged =
+        users_.RetiringEntry(username) != nullptr && users_.HasAdoptedPassword(username);
+    if (takeover == Takeover::kAdopt || was_only_tagged) {
       RETURN_IF_ERROR(CheckAdoptionKeepsLogins(users_, current, rights));
     }
 
@@ -184,6 +198,7 @@ class Planner {
       plan_.set_rights_changed(!is_new);
       current.set_rights(std::move(encoded));
     }
+    if (NotePasswordSource(identity_.password_source(), current)) plan_.set_rights_changed(!is_new);
     if (!is_new) {
       current.clear_data();
       (*current.mutable_data())["username"] = username;
@@ -236,8 +251,10 @@ const std::string* ExpectedPassword(const IdentityUsers& users, const std::strin
   const v1::Identity& identity = users.identity();
   const bool was_ours = users.OwnershipOf(username) == Ownership::kReleased ||
                         (users.IsUnowned(username) && users.WasPublished(username));
+  const bool is_adoptable = users.IsUnowned(username) ||
+                            (users.IsTaggedOurs(username) && users.HasAdoptedPassword(username));
   const bool may_adopt =
-      identity.adopt() && users.IsUnowned(username) && CheckMayAdopt(users.policy(), username).ok();
+      identity.adopt() && is_adoptable && CheckMayAdopt(users.policy(), username).ok();
   const v1::Credential* credential = users.history().OfUser(username);
   if (credential != nullptr && (was_ours || users.IsTaggedOurs(username))) {
     return &PasswordOf(*credential);
@@ -267,7 +284,9 @@ std::vector<HiddenPassword> HiddenPasswords(const v1::PlanCredentialsRequest& re
       const std::string* expected = ExpectedPassword(users, username);
       if (expected == nullptr || !ValidatePassword(*expected).ok()) continue;
       if (!seen.insert(username).second) continue;
-      all.push_back({username, Secret(*expected), !users.IsTaggedOurs(username)});
+      const bool decides_ownership =
+          !users.IsTaggedOurs(username) || users.HasAdoptedPassword(username);
+      all.push_back({username, Secret(*expected), decides_ownership});
     }
   }
   return all;

@@ -20,8 +20,8 @@ std::vector<std::string> UsernamesToRead(const v1::PlanCredentialsRequest& reque
 struct HiddenPassword {
   std::string username;
   Secret expected;
-  // The user lacks the identity's tag, so the answer decides whether it may be taken. Otherwise the
-  // answer only shows whether it needs repair.
+  // The user lacks the identity's tag or is being adopted, so the answer decides whether it may be
+  // taken. Otherwise the answer only shows whether it needs repair.
   bool decides_ownership = false;
 };
 

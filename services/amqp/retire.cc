@@ -117,9 +117,9 @@ class Retirer {
   std::set<std::string> PasswordSourcesOf(const std::string& username) const {
     std::set<std::string> names;
     for (const v1::Credential* credential : history_.credentials()) {
-      if (UsernameOf(*credential) == username) names.insert(credential->password_source());
+      if (UsernameOf(*credential) != username) continue;
+      names.insert(credential->password_sources().begin(), credential->password_sources().end());
     }
-    names.erase("");
     if (lives_) names.erase(identity_.password_source());
     return names;
   }

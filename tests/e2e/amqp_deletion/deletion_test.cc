@@ -38,6 +38,16 @@ TEST_F(DeletionTest, WaitsForPodsAndThenForConnections) {
   EXPECT_THAT(Credentials(), IsEmpty());
 }
 
+TEST_F(DeletionTest, ItsOwnServerDoesNotHoldAUserWhosePasswordIsInTheAdminSecret) {
+  AddRabbit();
+  Patch("Secret", "rabbit-admin", "stringData: {app: its-password}");
+  ApplyUser("app", "{user: app, passwordSecretKeyRef: {name: rabbit-admin, key: app}}");
+  AwaitIssued("app");
+  Delete("AMQPUser", "app");
+  AwaitGone("AMQPUser", "app");
+  EXPECT_THAT(rabbit().Users(), IsEmpty());
+}
+
 TEST_F(DeletionTest, EveryOrderOfAdminSecretServerAndUserEndsOrSaysWhyNot) {
   // Each order gets a server, a Secret and a user of its own, all under its name.
   std::string order = "asu";

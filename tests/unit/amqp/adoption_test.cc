@@ -113,6 +113,69 @@ TEST_F(AdoptionTest, TheSecretThatSuppliedAPasswordHoldsItsUserOnceTheSpecHasLet
   EXPECT_THAT(Plan().retirements(0).password_sources(), ElementsAre("pw"));
 }
 
+TEST_F(AdoptionTest, EachSecretThatHasSuppliedAPasswordHoldsItsUser) {
+  Set(R"(supplied_password: "theirs" password_source: "first")");
+  Settle();
+  Set(R"(password_source: "second")");
+  EXPECT_TRUE(Settle().rights_changed());
+  ExpectAtRest();
+  Set("fate: FATE_DELETED");
+  EXPECT_THAT(Plan().retirements(0).password_sources(), ElementsAre("first", "second"));
+}
+
+TEST_F(AdoptionTest, ASuppliedPasswordIsCheckedAlsoAfterAnAdoptionWithoutOne) {
+  Settle();
+  Set(R"(supplied_password: "mistyped")");
+  EXPECT_EQ(Plan().error().reason(), "PasswordMismatch");
+  const auto hash = std::exchange(accounts_["app"].password, std::nullopt);
+  EXPECT_TRUE(HiddenPasswords(request_, accounts_).at(0).decides_ownership);
+  accounts_["app"].password = hash;
+  Set(R"(supplied_password: "theirs")");
+  EXPECT_EQ(Settle().ensure().username(), "app");
+  ExpectAtRest();
+}
+
+// The identity was deleted with Retain, its user's new owner changed the password, and the identity
+// was made again.
+class ReadoptionTest : public AdoptionTest {
+ protected:
+  ReadoptionTest() {
+    Set(R"(supplied_password: "theirs")");
+    Settle();
+    Set(R"(supplied_password: "stale")");
+    Settle();
+    progress().Clear();
+    AddForeignUser("app", "changed");
+  }
+};
+
+TEST_F(ReadoptionTest, ARefusalOutlastsItsOwnReport) {
+  EXPECT_EQ(Plan().error().reason(), "PasswordMismatch");
+  progress().add_retiring()->set_username(Plan().retirements(0).username());
+  EXPECT_EQ(Plan().error().reason(), "PasswordMismatch");
+  EXPECT_FALSE(Plan().has_ensure() || Plan().retirements(0).has_restore());
+}
+
+TEST_F(ReadoptionTest, WithoutAPasswordTheRetainedOneIsNotWrittenBack) {
+  identity().clear_supplied_password();
+  EXPECT_THAT(Settle().ensure().username(), StartsWith("app-"));
+  for (const bool hidden : {false, true}) {
+    if (hidden) accounts_["app"].password.reset();
+    EXPECT_EQ(Plan().retirements(0).step(), v1::Retirement::STEP_WAIT) << hidden;
+    EXPECT_FALSE(Plan().retirements(0).has_restore()) << hidden;
+  }
+}
+
+TEST_F(PlanTest, ARevertThatDropsAVhostGetsANewSecret) {
+  Set(R"(supplied_password: "pw" rights {vhosts {name: "a"}})");
+  const std::string first = Settle().current().secret_name();
+  for (const char* vhost : {"b", "a"}) {
+    identity().mutable_rights()->mutable_vhosts(0)->set_name(vhost);
+    EXPECT_NE(Settle().current().secret_name(), first);
+    ExpectAtRest();
+  }
+}
+
 TEST_F(PlanTest, AHiddenHashIsNoDriftUntilThePasswordIsKnownToDiffer) {
   Settle();
   EXPECT_THAT(HiddenPasswords(request_, accounts_), IsEmpty());

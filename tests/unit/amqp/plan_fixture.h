@@ -32,6 +32,7 @@ class PlanTest : public ::testing::Test {
     for (v1::Credential& stored : *identity().mutable_credentials()) {
       if (stored.secret_name() == plan.current().secret_name()) {
         stored.set_rights(plan.current().rights());
+        *stored.mutable_password_sources() = plan.current().password_sources();
       }
     }
   }
