@@ -23,9 +23,10 @@ absl::Status ConfigUsers::Read() {
       users_.try_emplace(reference, consumer.Label());
     }
   };
-  RETURN_IF_ERROR(kube::ForEachWorkload(client_, {.ns = set_.ns}, note));
-  const std::string not_children = absl::StrCat(marks::kSet, "!=", set_.name);
-  return kube::ForEachPod(client_, {.ns = set_.ns, .label_selector = not_children}, note);
+  const kube::ListOptions not_children{
+      .ns = set_.ns, .label_selector = absl::StrCat(marks::kSet, "!=", set_.name)};
+  RETURN_IF_ERROR(kube::ForEachWorkload(client_, not_children, note));
+  return kube::ForEachPod(client_, not_children, note);
 }
 
 }  // namespace lockstep::gateway::daemonset

@@ -75,7 +75,10 @@ absl::Status DryRun(const kube::Client& client, const view::ConfiguredDaemonSet&
   pod["metadata"]["name"] = SuffixedName(kube::Key::Of(pod).name, "next", 63);
   const absl::StatusOr<Json> admitted = client.Create(kube::kPods, pod, {.dry_run = true});
   // The old pod's share of the quota is about to be free, which the API server cannot know.
-  if (ReasonOf(admitted.status()) == kube::kQuotaExceeded) return absl::OkStatus();
+  if (ReasonOf(admitted.status()) == kube::kQuotaExceeded) {
+    request.set_quota_refusal(admitted.status().message());
+    return absl::OkStatus();
+  }
   if (absl::IsAlreadyExists(admitted.status())) return absl::OkStatus();
   RETURN_IF_ERROR(admitted.status());
   request.set_admitted_pod(DumpJson(*admitted));

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "lib/base/json.h"
 #include "lib/base/status.h"
 #include "lib/rpc/convert.h"
@@ -95,14 +96,31 @@ absl::Status CheckNode(const Json& pod, const v1::CheckPodRequest& request) {
   return absl::OkStatus();
 }
 
-absl::Status CheckQuota(const Json& quota, const Json& pod, const Json& old_pod, int turns_ahead) {
+// From "exceeded quota: NAME, requested: limits.cpu=2,requests.cpu=1, used: ...".
+Resources RequestedOf(const Json& quota, std::string_view refusal) {
+  const std::string lead =
+      absl::StrCat("exceeded quota: ", StringAt(quota, "metadata", "name"), ", requested: ");
+  const size_t start = refusal.find(lead);
+  if (start == std::string_view::npos) return {};
+  refusal.remove_prefix(start + lead.size());
+  StringMap amounts;
+  for (const std::string_view amount : absl::StrSplit(refusal.substr(0, refusal.find(", ")), ',')) {
+    amounts.insert(std::pair<std::string, std::string>(absl::StrSplit(amount, '=')));
+  }
+  return ParseResources(amounts);
+}
+
+absl::Status CheckQuota(const Json& quota, const Json& pod, const Json& old_pod,
+                        const v1::CheckPodRequest& request) {
   if (!QuotaCovers(quota, pod)) return absl::OkStatus();
   const Resources used = ParseResources(At(quota, "status", "used"));
-  const Resources needed = QuotaUsageOf(pod);
+  Resources needed = RequestedOf(quota, request.quota_refusal());
+  needed.merge(QuotaUsageOf(pod));
   const Resources freed = QuotaCovers(quota, old_pod) ? QuotaUsageOf(old_pod) : Resources();
   for (const auto& [resource, hard] : ParseResources(At(quota, "status", "hard"))) {
     const double need = AmountOf(needed, resource);
-    const double reserved = Exceeds(need, AmountOf(freed, resource)) ? need * turns_ahead : 0;
+    const double reserved =
+        Exceeds(need, AmountOf(freed, resource)) ? need * request.turns_ahead() : 0;
     const double room = hard - AmountOf(used, resource) + AmountOf(freed, resource) - reserved;
     if (need == 0 || !Exceeds(need, room)) continue;
     return Obstacle(
@@ -134,7 +152,7 @@ absl::StatusOr<v1::CheckPodResponse> CheckPod(const v1::CheckPodRequest& request
   obstacle.Update(CheckNode(sized, request));
   for (const std::string& text : request.quotas()) {
     ASSIGN_OR_RETURN(const Json quota, ParseJson(text), WithContext(_, "quotas"));
-    obstacle.Update(CheckQuota(quota, sized, old_pod, request.turns_ahead()));
+    obstacle.Update(CheckQuota(quota, sized, old_pod, request));
   }
   v1::CheckPodResponse response;
   if (!obstacle.ok()) *response.mutable_obstacle() = rpc::ToProto(obstacle);

@@ -122,6 +122,11 @@ void RestoreLostPod(NodePlan& plan) {
   // A drain for an update was for the pod that has gone.
   if (plan.node.drain().purpose() != kRemoval) DropDrain(plan);
   plan.Do(v1::ACTION_RESTORE_POD);
+  // If admission no longer accepts the pod as it was, only a change can bring it back.
+  const v1::Failure& failure = plan.node.failure();
+  const absl::Status error = rpc::FromProto(failure.error());
+  const bool is_refusal = absl::IsPermissionDenied(error) || absl::IsInvalidArgument(error);
+  if (failure.action() == v1::ACTION_RESTORE_POD && is_refusal) plan.report.set_broken(true);
 }
 
 }  // namespace lockstep::nodes

@@ -15,6 +15,8 @@ using rpc::FromProto;
 using v1::Problem;
 using v1::Report;
 
+constexpr absl::Duration kRecheckRefusal = absl::Seconds(30);
+
 std::string UpdatePurpose(const NodePlan& plan) { return "Update/" + plan.pod.uid(); }
 
 bool DiffersFromSuccessor(const NodePlan& plan, const std::string& pod_hash) {
@@ -85,10 +87,23 @@ bool ProofFailed(const NodePlan& plan) {
 // successor yet, and the saved pod is still the better choice if the check fails.
 void BuildInTurn(NodePlan& plan) {
   const std::string& hash = plan.successor.pod_hash();
-  if (ProofFailed(plan)) return Block(plan, plan.node.failure().error());
+  if (ProofFailed(plan)) {
+    v1::NodeMemory& memory = *plan.step.mutable_memory();
+    memory.set_refused_pod_hash(hash);
+    *memory.mutable_refusal_end_time() = rpc::ToProto(plan.now + kRecheckRefusal);
+    return Block(plan, plan.node.failure().error());
+  }
   const bool is_proven = hash == plan.node.memory().proven_pod_hash();
   if (!plan.node.has_pod() && !hash.empty() && !is_proven) plan.Do(ACTION_PROVE_POD);
   Build(plan);
+}
+
+// Without a pause, such a node would take turn after turn, since it has no pod to lose.
+bool BothPodsWereJustRefused(NodePlan& plan) {
+  const v1::NodeMemory& memory = plan.node.memory();
+  return plan.node.failure().action() == ACTION_RESTORE_POD &&
+         memory.refused_pod_hash() == plan.successor.pod_hash() &&
+         !plan.HasCome(FromProto(memory.refusal_end_time()));
 }
 
 // Losing a pod is not a turn, except under OnDelete. A node that lacks a change therefore gets its
@@ -100,6 +115,7 @@ void ReplaceLostPod(NodePlan& plan) {
       plan.successor.wants_user() && (!plan.user.ready() || plan.successor.pod_hash().empty());
   const bool deletion_is_turn = plan.policy.on_delete && !plan.policy.paused;
   if (deletion_is_turn && (outdated || !plan.user.has_trouble())) return Build(plan);
+  if (BothPodsWereJustRefused(plan)) return Block(plan, plan.node.failure().error());
   const bool turn_goes_on = HasTurn(plan) && !plan.user.stalled();
   if ((outdated || turn_goes_on) && AskForTurn(plan)) return BuildInTurn(plan);
   if (!outdated && !user_unproven) return Build(plan);
@@ -125,7 +141,7 @@ void Update(NodePlan& plan) {
   // The user changes first and cannot be changed back, so the pod is checked before that too.
   const bool replaces_user = UserMustGo(plan) && plan.successor.wants_user();
   const bool replaces_pod = replaces_user || DiffersFromSuccessor(plan, plan.pod.hash());
-  if (UserOutdated(plan) && replaces_pod) Prove(plan);
+  if (UserOutdated(plan) && (replaces_pod || RotationDue(plan))) Prove(plan);
   // A user that must go cannot have a successor until this pod has let go of it.
   if (!replaces_user) {
     if (!UserSettled(plan)) return;

@@ -20,7 +20,7 @@ bool DrainedForRemoval(NodePlan& plan) {
 // The drain Job goes last, since it is the record that the drain is done.
 void TearDown(NodePlan& plan, v1::Action delete_pod) {
   const v1::Instance& node = plan.node;
-  plan.step.set_forget_pod(!plan.PodRuns());
+  plan.step.set_forget_pod(!plan.PodRuns() || delete_pod == ACTION_FORCE_DELETE_POD);
   std::optional<v1::Action> next;
   if (node.has_pod()) {
     if (!plan.pod.terminating() || delete_pod == ACTION_FORCE_DELETE_POD) next = delete_pod;

@@ -154,8 +154,8 @@ TEST_F(Config, ANodesAnnotationIsDataAndCannotChooseAUsername) {
 TEST_F(Config, AUsernameThatRendersAsNothingIsNotTakenForTheDefault) {
   Start(1);
   Change("amqpUser: {user: null}");
-  AwaitSetReason("Ready");
-  Change(R"(amqpUser: {user: "{% if node.name == 'other' %}a{% endif %}"})");
+  AwaitSet();
+  Change(R"(amqpUser: {user: '{% if node.name == "other" %}a{% endif %}'})");
   EXPECT_THAT(AwaitSetReason("RenderFailed"), HasSubstr("amqpUser/user renders as an empty name"));
 }
 

@@ -75,6 +75,32 @@ TEST_F(Successor, WaitsForRoomOnTheNodeAndInTheQuota) {
   EXPECT_EQ(AwaitSet()["status"]["updated"], 2);
 }
 
+TEST_F(Successor, CountsWhatALimitRangeAddsAgainstTheQuota) {
+  Apply(
+      "{apiVersion: v1, kind: ResourceQuota, metadata: {name: cpu}, spec: {hard: {requests.cpu: "
+      "1}}}");
+  Apply(
+      "{apiVersion: v1, kind: LimitRange, metadata: {name: cpu}, "
+      "spec: {limits: [{type: Container, defaultRequest: {cpu: 500m}}]}}");
+  Start(2);
+  const StringMap before = PodUids();
+  Change("template: {spec: {containers: [{name: agent, image: i}, {name: second, image: i}]}}");
+  EXPECT_THAT(AwaitSetReason("QuotaExceeded"), HasSubstr("ResourceQuota cpu"));
+  EXPECT_THAT(Restarted(before), IsEmpty());
+}
+
+TEST_F(Successor, ANodeThatFailsItsCheckHoldsUpNoRotation) {
+  Apply("{apiVersion: v1, kind: Secret, metadata: {name: extra}, stringData: {key: x}}");
+  Start(2, R"({rollout: {canary: {nodes: 1}}, overrides: [{nodeNames: [node-0], containers:
+      [{name: agent, env: [{name: A, valueFrom: {secretKeyRef: {name: extra, key: key}}}]}]}]})");
+  Delete("Secret", "extra");
+  RestartGateway();
+  Annotate(kSetKind, kSet, "lockstep.dev/rotate", "now");
+  AwaitConfig({"node-1"}, "rabbit://u-node-1-");
+  AwaitSetReason("SecretNotFound");
+  AwaitConfig({"node-0"}, "rabbit://u-node-0:");
+}
+
 TEST_F(Successor, ANewNodesPodSaysWhatTheSchedulerOrTheKubeletDoes) {
   AddServer();
   AddNodes(1, kCompute);
