@@ -75,7 +75,8 @@ void RenderUsers(const Deciders& deciders, const nodes::v1::PlaceNodesResponse& 
           draft.successor->user_spec[field] = rendering.outputs(i++);
         }
         // An empty name would be taken for none, which means the default.
-        if (At(draft.successor->user_spec, "user") == "") {
+        const Json& user = At(draft.successor->user_spec, "user");
+        if (user.is_string() && AsString(user).empty()) {
           draft.successor->error = WithReason(
               absl::InvalidArgumentError("amqpUser/user renders as an empty name"), "RenderFailed");
         }

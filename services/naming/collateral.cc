@@ -110,7 +110,7 @@ absl::StatusOr<std::string> WeighDependents(const Json& live, const v1::Dependen
         kByHand));
   }
 
-  const absl::Status unlisted = WithContext(rpc::FromProto(found.error()), "finding what it owns");
+  absl::Status unlisted = WithContext(rpc::FromProto(found.error()), "finding what it owns");
   if (!unlisted.ok()) {
     if (!absl::IsPermissionDenied(unlisted)) return unlisted;
     // What Kubernetes' own controllers make is known without a list.

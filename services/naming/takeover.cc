@@ -288,7 +288,7 @@ Json Takeover::PatchWithout(const std::vector<size_t>& dropped) const {
   return patch;
 }
 
-Json Takeover::Handover(std::vector<Place> dropped) const {
+Json Takeover::Handover(const std::vector<Place>& dropped) const {
   Json entries = At(inherited_, "metadata", "managedFields");
   if (!entries.is_array()) entries = Json::array();
   for (const Place& place : dropped) {

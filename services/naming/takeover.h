@@ -72,7 +72,7 @@ class Takeover {
   class Merger;
 
   Json PatchWithout(const std::vector<size_t>& dropped) const;
-  Json Handover(std::vector<Place> dropped) const;
+  Json Handover(const std::vector<Place>& dropped) const;
   std::vector<size_t> SuspectsFor(std::string_view blamed) const;
 
   const Json& live_;

@@ -144,6 +144,7 @@ class Edits {
 
   std::vector<Json> All(Json Edit::* side) const {
     std::vector<Json> manifests;
+    manifests.reserve(by_name.size());
     for (const auto& [name, edit] : by_name) manifests.push_back(edit.*side);
     return manifests;
   }
