@@ -91,6 +91,8 @@ absl::Status SavedPodStore::Write(const Observer& observer, const view::Configur
   if (cached != nullptr && cached->Owner(kube::kConfiguredDaemonSets) != set.key) {
     return NameTaken(kube::kSecrets, key);
   }
+  const bool is_orphaned = cached != nullptr && cached->controller_uid.empty();
+  if (is_orphaned && set.deleting) return absl::OkStatus();
   absl::StatusOr<std::shared_ptr<const view::Config>> written;
   if (cached != nullptr && !page.resource_version.empty()) {
     // A Secret that the garbage collector has orphaned must not get its owner back.
