@@ -257,7 +257,7 @@ Takeover::Finding Takeover::Search(
     if (!trial.has_error()) {
       std::vector<Place> places = overwritten_;
       for (const size_t i : dropped) places.push_back(extras_[i]);
-      return {.answer = &trial, .handover = Handover(std::move(places))};
+      return {.answer = &trial, .handover = Handover(places)};
     }
     if (!BlamesFields(trial)) return {.answer = &trial};
     if (best == nullptr || trial.fields_size() < best->fields_size()) {
