@@ -13,7 +13,6 @@ namespace {
 using nodes::v1::CheckPodRequest;
 
 const kube::Resource kClaims{"v1", "PersistentVolumeClaim", "persistentvolumeclaims"};
-const kube::Resource kQuotas{"v1", "ResourceQuota", "resourcequotas"};
 
 nodes::v1::Dependency& AddDependency(const kube::Resource& resource, const std::string& name,
                                      CheckPodRequest& request) {
@@ -59,7 +58,8 @@ absl::Status AddDependencies(const kube::Client& client, const std::string& ns,
 
 absl::Status AddQuotas(const kube::Client& client, const kube::Key& old_pod,
                        CheckPodRequest& request) {
-  ASSIGN_OR_RETURN(const std::vector<Json> quotas, client.List(kQuotas, {.ns = old_pod.ns}));
+  ASSIGN_OR_RETURN(const std::vector<Json> quotas,
+                   client.List(kube::kResourceQuotas, {.ns = old_pod.ns}));
   if (quotas.empty()) return absl::OkStatus();
   for (const Json& quota : quotas) request.add_quotas(DumpJson(quota));
   ASSIGN_OR_RETURN(const Json pod, client.Find(kube::kPods, old_pod));
