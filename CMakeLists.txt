@@ -23,7 +23,7 @@ lockstep_library(amqp_service services/amqp amqp_proto http rpc ${LIBPCRE2})
 lockstep_program(lockstep-amqp services/amqp amqp_service)
 
 lockstep_proto(naming common_proto)
-lockstep_library(naming services/naming naming_proto manifest rpc)
+lockstep_library(naming services/naming naming_proto manifest rpc re2::re2)
 lockstep_program(lockstep-naming services/naming naming)
 lockstep_library(apply lib/apply kube naming_proto rpc)
 lockstep_library(cli cli apply naming nodes preview)

@@ -14,6 +14,7 @@
 #include "absl/strings/str_split.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
+#include "re2/re2.h"
 
 namespace lockstep::naming {
 namespace {
@@ -236,6 +237,7 @@ constexpr Function kFunctions[] = {
     {"b64enc", "*", [](Arguments a) -> Result { return Json(absl::Base64Escape(ToText(*a[0]))); }},
     {"b64dec", "s", FromBase64},
     {"urlEncode", "*", [](Arguments a) -> Result { return Json(UrlEncode(ToText(*a[0]))); }},
+    {"regexEscape", "*", [](Arguments a) -> Result { return Json(RE2::QuoteMeta(ToText(*a[0]))); }},
 
     {"upper", "s", [](Arguments a) -> Result { return Json(absl::AsciiStrToUpper(Text(a[0]))); }},
     {"lower", "s", [](Arguments a) -> Result { return Json(absl::AsciiStrToLower(Text(a[0]))); }},

@@ -50,6 +50,7 @@ TEST(RenderTest, ExpressionsAndStatements) {
       {R"({{ default(values.x, 1) }}{{ values.none | default(2) }}{{ default(at(node.labels, "x"), 3) }})",
        "123"},
       {"{{ quote(pw) }} {{ shellQuote(pw) }}", R"("hunter2 '\"/&" 'hunter2 '\''"/&')"},
+      {R"({{ regexEscape("n-1.a_b|.*") }})", R"(n\-1\.a_b\|\.\*)"},
       {"{{ pw | urlEncode }}", "hunter2%20%27%22%2F%26"},
       {R"({{ b64enc("é") }} {{ b64dec("w6k=") }})", "w6k= é"},
       {R"({{ toJson(values.list) }} {{ fromJson("{\"a\": 1}").a }})", R"(["b","a"] 1)"},
