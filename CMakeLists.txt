@@ -9,6 +9,9 @@ lockstep_library(base lib/base absl::strings absl::str_format absl::time absl::c
                  absl::synchronization absl::flat_hash_map absl::flat_hash_set absl::btree
                  absl::random_random OpenSSL::Crypto simdjson::simdjson spdlog::spdlog
                  utf8_range::utf8_validity)
+lockstep_library(jinja lib/jinja absl::strings absl::str_format absl::flat_hash_map
+                 absl::flat_hash_set OpenSSL::Crypto re2::re2 utf8_range::utf8_validity
+                 ${LIBPCRE2} ${LIBYAML})
 lockstep_library(http lib/http base CURL::libcurl)
 lockstep_library(process lib/process base prometheus-cpp::core)
 lockstep_library(rpc lib/rpc process common_proto gRPC::grpc++ gRPC::grpc++_reflection
@@ -23,14 +26,14 @@ lockstep_library(amqp_service services/amqp amqp_proto http rpc ${LIBPCRE2})
 lockstep_program(lockstep-amqp services/amqp amqp_service)
 
 lockstep_proto(naming common_proto)
-lockstep_library(naming services/naming naming_proto manifest rpc re2::re2)
+lockstep_library(naming services/naming naming_proto jinja manifest rpc)
 lockstep_program(lockstep-naming services/naming naming)
 lockstep_library(apply lib/apply kube naming_proto rpc)
 lockstep_library(cli cli apply naming nodes preview)
 lockstep_program(lockstep cli cli)
 
 lockstep_proto(nodes common_proto)
-lockstep_library(nodes services/nodes api nodes_proto manifest rpc)
+lockstep_library(nodes services/nodes api jinja nodes_proto manifest rpc)
 lockstep_program(lockstep-nodes services/nodes nodes)
 lockstep_library(preview lib/preview naming_proto nodes_proto rpc view)
 
@@ -44,12 +47,14 @@ lockstep_library(issuer deploy/issuer base)
 lockstep_program(lockstep-issuer deploy/issuer issuer kube)
 
 lockstep_tool(lockstep-load tests/bench/load rpc amqp_proto naming_proto nodes_proto)
+lockstep_tool(lockstep-render-timer tests/bench/render_timer naming)
 
 enable_testing()
 lockstep_unit_test(amqp amqp_service)
 lockstep_unit_test(api api manifest)
 lockstep_unit_test(base base)
 lockstep_unit_test(golden naming nodes preview)
+lockstep_unit_test(jinja jinja base)
 lockstep_unit_test(kube kube)
 lockstep_unit_test(nodes nodes preview)
 lockstep_unit_test(manifest kube)

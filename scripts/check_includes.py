@@ -14,10 +14,11 @@ FOR_SERVICES = ("lib/api/", "lib/base/", "lib/http/", "lib/manifest/", "lib/proc
 ALLOWED: dict[str, tuple[str, ...]] = {
     "lib/base/": (),
     "lib/api/": ("lib/base/",),
+    "lib/jinja/": (),
     "lib/": ("lib/",),
     "services/amqp/": FOR_SERVICES,
-    "services/naming/": FOR_SERVICES,
-    "services/nodes/": FOR_SERVICES,
+    "services/naming/": (*FOR_SERVICES, "lib/jinja/"),
+    "services/nodes/": (*FOR_SERVICES, "lib/jinja/"),
     "gateway/core/": ("lib/",),
     "gateway/amqp/": ("lib/", "gateway/core/"),
     "gateway/daemonset/": ("lib/", "gateway/core/"),

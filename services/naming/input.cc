@@ -42,13 +42,13 @@ absl::Status CheckAnnotations(const Json& manifest) {
   RETURN_IF_ERROR(CheckChoice(manifest, kReplace, {"allow", "never"}));
   RETURN_IF_ERROR(CheckChoice(manifest, kPrune, {"allow", "never"}));
   RETURN_IF_ERROR(CheckChoice(manifest, kAdopt, {"true", "false"}));
-  RETURN_IF_ERROR(CheckChoice(manifest, kTemplate, {"true", "false"}));
+  RETURN_IF_ERROR(CheckChoice(manifest, kTemplate, {"true", "jinja2", "false"}));
   RETURN_IF_ERROR(IgnoredFields(manifest).status());
   if (IsConfig(manifest)) return absl::OkStatus();
   if (IsVersioned(manifest) && GroupKind(manifest) != "Job.batch") {
     return InvalidManifest("only a Secret, ConfigMap or Job can be versioned");
   }
-  if (Annotation(manifest, kTemplate) == "true") {
+  if (IsTemplate(manifest)) {
     return InvalidManifest("only a Secret or ConfigMap can be a template");
   }
   return absl::OkStatus();

@@ -25,7 +25,7 @@ using Identity = std::tuple<std::string, std::string, std::string>;
 bool IsSecretKey(std::string_view key) { return std::ranges::count(marks::kSecretKeys, key) > 0; }
 
 // Adds to `context` the credentials that `source` names, and notes them in `holds`.
-absl::Status Provide(const Template& source, bool secret, const v1::PrepareRequest& request,
+absl::Status Provide(const jinja::Template& source, bool secret, const v1::PrepareRequest& request,
                      Json& context, Json& holds) {
   const std::set<std::string> variables = source.Variables();
   for (const auto& [alias, credential] : request.credentials()) {
@@ -51,6 +51,11 @@ absl::Status Provide(const Template& source, bool secret, const v1::PrepareReque
 
 absl::Status RenderValues(Json& config, const v1::PrepareRequest& request) {
   const bool secret = GroupKind(config) == "Secret";
+  jinja::Environment environment(TemplateSettings(Annotation(config, kTemplate) == "jinja2"
+                                                      ? v1::TEMPLATE_SYNTAX_JINJA2
+                                                      : v1::TEMPLATE_SYNTAX_UNSPECIFIED,
+                                                  absl::StrCat("set ", kTemplate, ": jinja2")));
+  TemplateErrors errors;
   Json holds;
   int64_t budget = kRenderBudget;
   for (auto [key, text] : AsStringMap(At(config, "data"))) {
@@ -58,17 +63,21 @@ absl::Status RenderValues(Json& config, const v1::PrepareRequest& request) {
     if (secret) text = *DecodeBase64(text);
     // Binary values, such as a keytab beside the config file, are no templates.
     if (!IsUtf8(text)) continue;
-    const absl::StatusOr<Template> source = Template::Parse(key, text);
-    if (!source.ok()) return WithReason(source.status(), "RenderFailed");
+    if (budget < 0 || errors.full()) break;
+    const absl::StatusOr<jinja::Template> source = environment.Parse(key, text);
+    errors.Add(source.status());
+    if (!source.ok()) continue;
     Json context = Json::object();
     RETURN_IF_ERROR(Provide(*source, secret, request, context, holds));
-    const absl::StatusOr<std::string> output = source->Render(context, budget);
-    if (!output.ok()) return WithReason(output.status(), "RenderFailed");
+    const absl::StatusOr<std::string> output =
+        source->Render(std::array{&std::as_const(context)}, budget);
+    errors.Add(output.status());
+    if (!output.ok()) continue;
     RETURN_IF_ERROR(rpc::Hold(output->size()));
     config["data"][key] = secret ? absl::Base64Escape(*output) : *output;
   }
   if (!holds.is_null()) config["metadata"]["annotations"][marks::kHolds] = DumpJson(holds);
-  return absl::OkStatus();
+  return errors.ToStatus("RenderFailed");
 }
 
 absl::StatusOr<Json> PrepareOne(std::string_view text, const v1::PrepareRequest& request) {
@@ -84,7 +93,7 @@ absl::StatusOr<Json> PrepareOne(std::string_view text, const v1::PrepareRequest&
   }
   // Kubernetes fills these rules in, so an empty list would be fought over for ever.
   if (object.contains("aggregationRule") && At(object, "rules").empty()) object.erase("rules");
-  if (Annotation(object, kTemplate) == "true") RETURN_IF_ERROR(RenderValues(object, request));
+  if (IsTemplate(object)) RETURN_IF_ERROR(RenderValues(object, request));
   return object;
 }
 

@@ -2,310 +2,241 @@
 
 #include <algorithm>
 #include <cmath>
-#include <functional>
 
-#include "absl/numeric/int128.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "lib/base/status.h"
+#include "lib/base/json.h"
 #include "lib/base/text.h"
+#include "lib/jinja/json.h"
+#include "lib/jinja/literal.h"
+#include "lib/jinja/operators.h"
+#include "lib/jinja/print.h"
+#include "lib/jinja/text.h"
 #include "re2/re2.h"
 
 namespace lockstep::naming {
 namespace {
 
-using Result = absl::StatusOr<Json>;
+using jinja::Call;
+using jinja::Fail;
+using jinja::Function;
+using jinja::Type;
+using jinja::Value;
 
-constexpr int64_t kMaxItems = 100'000;
+// Typed parameters are named for their types. Empty if `value` fits, and otherwise what would.
+std::string_view Misfit(std::string_view parameter, Value value) {
+  if (parameter == "text") return value.is_string() ? "" : "a string";
+  if (parameter == "integer") return value.is(Type::kInt) ? "" : "an integer";
+  if (parameter == "number") return value.is_number() && !value.is(Type::kBool) ? "" : "a number";
+  if (parameter == "list") return value.is_sequence() ? "" : "a list";
+  if (parameter == "map") return value.is_dict() ? "" : "a map";
+  if (parameter == "numeral") return value.is_string() ? "" : Misfit("number", value);
+  return "";
+}
 
-absl::Status Refuse(std::string_view why) { return absl::InvalidArgumentError(why); }
-absl::Status TooLarge() { return Refuse("the result is too large"); }
-
-const std::string& Text(const Json* value) { return AsString(*value); }
-int64_t Integer(const Json* value) { return value->get<int64_t>(); }
-double Real(const Json* value) { return value->get<double>(); }
-
-// Empty if `value` fits the parameter, and otherwise what was expected.
-std::string_view Misfit(char parameter, const Json& value) {
-  switch (parameter) {
-    case 's':
-      return value.is_string() ? "" : "a string";
-    case 'i':
-      return value.is_number_integer() ? "" : "an integer";
-    case 'n':
-      return value.is_number() ? "" : "a number";
-    case 'l':
-      return value.is_array() ? "" : "a list";
-    case 'm':
-      return value.is_object() ? "" : "a map";
-    default:
-      return "";
+// Checks the types first. What does not fit goes to Jinja2's filter of the same name, if the call
+// was written as a filter: `true | lower` works, and `lower(true)` does not.
+template <auto kBody>
+Value Typed(Call& call) {
+  for (size_t i = 0;
+       const std::string_view parameter : absl::StrSplit(call.function.parameters, ' ')) {
+    const Value argument = call[i++];
+    const std::string_view wanted = Misfit(parameter, argument);
+    if (wanted.empty()) continue;
+    const Function* filter = jinja::FindBuiltIn(jinja::Role::kFilter, call.function.name);
+    if (filter == nullptr || !call.piped) jinja::Mistyped(wanted, argument);
+    return jinja::CheckAndInvoke(call.runtime, *filter, call.arguments);
   }
+  return kBody(call);
 }
 
-Result Finite(double value) {
-  if (!std::isfinite(value)) return Refuse("the result is not a finite number");
-  return Json(value);
+Value Default(Call& call) {
+  const bool is_absent = call[0].is_none() || jinja::IsMissing(call[0]) || jinja::IsBlank(call[0]);
+  return call[is_absent ? 1 : 0];
 }
 
-Result Whole(double value) {
-  if (!(std::abs(value) < 0x1p63)) return TooLarge();
-  return Json(static_cast<int64_t>(value));
-}
+Value Member(Call& call) { return jinja::Attribute(call.runtime, call[0], call.Text(1)); }
 
-template <typename Operation>
-Result Arithmetic(Arguments a) {
-  if (!a[0]->is_number_integer() || !a[1]->is_number_integer()) {
-    return Finite(Operation()(Real(a[0]), Real(a[1])));
+Value Exists(Call& call) {
+  const std::vector<std::string_view> path = jinja::Split(call.Text(0), ".");
+  Value value = call.runtime.variable(path[0]);
+  for (const std::string_view key : std::span(path).subspan(1)) {
+    value = jinja::Attribute(call.runtime, value, key);
   }
-  const absl::int128 exact = Operation()(absl::int128(Integer(a[0])), absl::int128(Integer(a[1])));
-  if (exact != static_cast<int64_t>(exact)) return TooLarge();
-  return Json(static_cast<int64_t>(exact));
+  if (jinja::IsMissing(value)) return false;
+  return value.is_undefined() ? value : true;
 }
 
-Result Add(Arguments a) {
-  if (a[0]->is_string() && a[1]->is_string()) return Json(Text(a[0]) + Text(a[1]));
-  if (a[0]->is_number() && a[1]->is_number()) return Arithmetic<std::plus<>>(a);
-  return Refuse("needs two numbers or two strings; convert one with int() or string()");
+Value ToFloat(Call& call) {
+  if (call[0].is_number()) return call.Number(0);
+  double number = 0;
+  if (!absl::SimpleAtod(call.String(0), &number)) Fail("the value is not a number");
+  return jinja::Finite(number);
 }
 
-Result Power(Arguments a) {
-  const double power = std::pow(Real(a[0]), Real(a[1]));
-  const bool whole = a[0]->is_number_integer() && a[1]->is_number_integer() && Real(a[1]) >= 0;
-  return whole ? Whole(power) : Finite(power);
+Value ToInt(Call& call) {
+  if (call[0].is_int()) return call[0];
+  int64_t number = 0;
+  if (call[0].is_string() && absl::SimpleAtoi(call.String(0), &number)) return number;
+  return jinja::Truncate(ToFloat(call).number());
 }
 
-Result Modulo(Arguments a) {
-  if (Integer(a[1]) == 0) return Refuse("division by zero");
-  return Json(static_cast<int64_t>(absl::int128(Integer(a[0])) % Integer(a[1])));
+Value Round(Call& call) {
+  if (call.Int(1) == 0) return jinja::Truncate(std::round(call.Number(0)));
+  const double scale = std::pow(10.0, call.Number(1));
+  return jinja::Finite(std::round(call.Number(0) * scale) / scale);
 }
 
-template <typename Comparison>
-Result Compare(Arguments a) {
-  if ((a[0]->is_string() && a[1]->is_string()) || (a[0]->is_number() && a[1]->is_number())) {
-    return Json(Comparison()(*a[0], *a[1]));
+// In JSON's order, which also has a place for maps and for mixed types.
+Value Sort(Call& call) {
+  std::vector<std::pair<Json, Value>> keyed;
+  for (const Value item : call.Items(0)) {
+    const Value text = call.Keep(jinja::ToJson(call.runtime, item, jinja::kCompactJson));
+    absl::StatusOr<Json> key = ParseJson(text.string());
+    if (!key.ok()) Fail(key.status().message());
+    keyed.emplace_back(*std::move(key), item);
   }
-  return Refuse("needs two numbers or two strings; convert one with int()");
+  std::ranges::stable_sort(keyed, [](const auto& a, const auto& b) { return a.first < b.first; });
+  std::vector<Value> sorted(keyed.size());
+  std::ranges::transform(keyed, sorted.begin(), [](const auto& each) { return each.second; });
+  return call.MakeList(std::move(sorted));
 }
 
-Result Contains(Arguments a) {
-  if (a[1]->is_array()) return Json(std::find(a[1]->begin(), a[1]->end(), *a[0]) != a[1]->end());
-  if (a[0]->is_string() && a[1]->is_object()) return Json(a[1]->contains(Text(a[0])));
-  if (a[0]->is_string() && a[1]->is_string()) {
-    return Json(absl::StrContains(Text(a[1]), Text(a[0])));
-  }
-  return Refuse("looks for an item in a list, a key in a map, or a string in a string");
+template <bool kLast, bool kSorted>
+Value End(Call& call) {
+  const std::vector<Value>& items = (kSorted ? Sort(call) : call[0]).items();
+  if (!items.empty()) return kLast ? items.back() : items.front();
+  return call.runtime.Missing(absl::StrCat(call.function.name, ": the list is empty"));
 }
 
-Result ToFloat(Arguments a) {
-  double value = 0;
-  if (a[0]->is_number()) return Json(Real(a[0]));
-  if (!absl::SimpleAtod(Text(a[0]), &value)) return Refuse("the value is not a number");
-  return Finite(value);
+Value Range(Call& call) {
+  const Function& range = *jinja::FindBuiltIn(jinja::Role::kGlobal, "range");
+  return jinja::Invoke(call.runtime, range, call.arguments, call.piped);
 }
 
-Result ToInt(Arguments a) {
-  int64_t value = 0;
-  if (a[0]->is_number_integer()) return *a[0];
-  if (absl::SimpleAtoi(Text(a[0]), &value)) return Json(value);
-  ASSIGN_OR_RETURN(const Json real, ToFloat(a));
-  return Whole(Real(&real));
-}
-
-Result Round(Arguments a) {
-  if (Integer(a[1]) == 0) return Whole(std::round(Real(a[0])));
-  const double scale = std::pow(10.0, Real(a[1]));
-  return Finite(std::round(Real(a[0]) * scale) / scale);
-}
-
-Result Range(Arguments a) {
-  if (Integer(a[0]) > kMaxItems) return TooLarge();
-  Json numbers = Json::array();
-  for (int64_t i = 0; i < Integer(a[0]); ++i) numbers.push_back(i);
-  return numbers;
-}
-
-Result Sort(Arguments a) {
-  auto items = a[0]->get<Json::array_t>();
-  std::stable_sort(items.begin(), items.end());
-  return Json(std::move(items));
-}
-
-template <bool kLast>
-Result End(Arguments a) {
-  if (a[0]->empty()) return absl::NotFoundError("the list is empty");
-  return kLast ? a[0]->back() : a[0]->front();
-}
-
-template <bool kLargest>
-Result Extreme(Arguments a) {
-  ASSIGN_OR_RETURN(const Json sorted, Sort(a));
-  return End<kLargest>({&sorted});
-}
-
-Result Join(Arguments a) {
+Value Join(Call& call) {
   std::string joined;
-  std::string_view separator;
-  for (const Json& item : *a[0]) {
-    absl::StrAppend(&joined, separator, ToText(item));
-    if (joined.size() > kMaxOutputBytes) return TooLarge();
-    separator = Text(a[1]);
+  for (std::string_view separator; const Value item : call.Items(0)) {
+    jinja::Append(joined, std::exchange(separator, call.String(1)));
+    jinja::Append(joined, jinja::ToText(call.runtime, item));
   }
-  return Json(std::move(joined));
+  return call.Keep(std::move(joined));
 }
 
-Result Split(Arguments a) {
-  if (Text(a[1]).empty()) return Refuse("the text to look for is empty");
-  Json parts = Json::array();
-  for (const std::string_view part : absl::StrSplit(Text(a[0]), Text(a[1]))) {
-    if (parts.size() == kMaxItems) return TooLarge();
-    parts.push_back(part);
-  }
-  return parts;
+Value Split(Call& call) { return call.MakeStrings(jinja::Split(call.String(0), call.String(1))); }
+
+Value Replace(Call& call) {
+  if (call.String(1).empty()) Fail("the text to look for is empty");
+  return call.Keep(jinja::Replace(call.String(0), call.String(1), call.String(2)));
 }
 
-Result Replace(Arguments a) {
-  ASSIGN_OR_RETURN(const Json parts, Split(a));
-  return Join({&parts, a[2]});
+Value Indent(Call& call) {
+  if (call.Int(1) < 0 || call.Int(1) > 1000) Fail("the width must be 0 to 1000");
+  return call.Keep(jinja::Replace(call.String(0), "\n", "\n" + std::string(call.Int(1), ' ')));
 }
 
-Result Indent(Arguments a) {
-  if (Integer(a[1]) < 0 || Integer(a[1]) > 1000) return Refuse("the width must be 0 to 1000");
-  const Json newline = "\n";
-  const Json indented = "\n" + std::string(Integer(a[1]), ' ');
-  return Replace({a[0], &newline, &indented});
-}
+Value Upper(Call& call) { return call.Keep(absl::AsciiStrToUpper(call.String(0))); }
+Value Lower(Call& call) { return call.Keep(absl::AsciiStrToLower(call.String(0))); }
+Value Trim(Call& call) { return Value::View(absl::StripAsciiWhitespace(call.String(0))); }
 
-Result Capitalize(Arguments a) {
-  std::string text = absl::AsciiStrToLower(Text(a[0]));
+Value Capitalize(Call& call) {
+  std::string text = absl::AsciiStrToLower(call.String(0));
   if (!text.empty()) text[0] = absl::ascii_toupper(text[0]);
-  return Json(std::move(text));
+  return call.Keep(std::move(text));
 }
 
-Result FromBase64(Arguments a) {
-  const std::optional<std::string> bytes = DecodeBase64(Text(a[0]));
-  if (!bytes) return Refuse("the value is not base64");
-  if (!IsUtf8(*bytes)) return Refuse("the result is not text");
-  return Json(*bytes);
+Value Length(Call& call) {
+  return call[0].is_string() ? call.String(0).size() : jinja::Length(call[0]);
 }
 
-Result FromJson(Arguments a) {
-  if (Text(a[0]).size() > kMaxOutputBytes) return TooLarge();
-  return ParseJson(Text(a[0]));
+Value ToJson(Call& call) {
+  return call.Keep(jinja::ToJson(call.runtime, call[0], jinja::kCompactJson));
 }
 
-Result ShellQuote(Arguments a) {
-  return Json(absl::StrCat("'", absl::StrReplaceAll(ToText(*a[0]), {{"'", R"('\'')"}}), "'"));
+Value ShellQuote(Call& call) {
+  return call.Keep(absl::StrCat("'", jinja::Replace(call.Text(0), "'", R"('\'')"), "'"));
 }
 
-Result Length(Arguments a) {
-  if (a[0]->is_string()) return Json(Text(a[0]).size());
-  if (a[0]->is_structured()) return Json(a[0]->size());
-  return Refuse("needs a string, a list or a map");
+Value FromBase64(Call& call) {
+  std::optional<std::string> bytes = DecodeBase64(call.String(0));
+  if (!bytes) Fail("the value is not base64");
+  if (!IsUtf8(*bytes)) Fail("the result is not text");
+  return call.Keep(*std::move(bytes));
 }
 
-template <bool (Json::*kTest)() const noexcept>
-Result Is(Arguments a) {
-  return Json((a[0]->*kTest)());
+Value ExistsIn(Call& call) { return jinja::Contains(call.runtime, call[0], call[1]); }
+
+template <int kRemainder>
+Value HasParity(Call& call) {
+  return (call.Int(0) & 1) == kRemainder;
 }
 
-constexpr Function kFunctions[] = {
-    {"+", "**", Add},
-    {"-", "nn", Arithmetic<std::minus<>>},
-    {"*", "nn", Arithmetic<std::multiplies<>>},
-    {"/", "nn", [](Arguments a) { return Finite(Real(a[0]) / Real(a[1])); }},
-    {"^", "nn", Power},
-    {"%", "ii", Modulo},
-    {"==", "**", [](Arguments a) -> Result { return Json(*a[0] == *a[1]); }},
-    {"!=", "**", [](Arguments a) -> Result { return Json(*a[0] != *a[1]); }},
-    {"<", "**", Compare<std::less<>>},
-    {"<=", "**", Compare<std::less_equal<>>},
-    {">", "**", Compare<std::greater<>>},
-    {">=", "**", Compare<std::greater_equal<>>},
-    {"in", "**", Contains},
-    {"not", "*", [](Arguments a) -> Result { return Json(!IsTruthy(*a[0])); }},
+Value DivisibleBy(Call& call) {
+  return call.Int(1) == -1 || (call.Int(1) != 0 && call.Int(0) % call.Int(1) == 0);
+}
 
-    {"quote", "*", [](Arguments a) -> Result { return Json(DumpJson(ToText(*a[0]))); }},
-    {"shellQuote", "*", ShellQuote},
-    {"toJson", "*", [](Arguments a) -> Result { return Json(DumpJson(*a[0])); }},
-    {"fromJson", "s", FromJson},
-    {"b64enc", "*", [](Arguments a) -> Result { return Json(absl::Base64Escape(ToText(*a[0]))); }},
-    {"b64dec", "s", FromBase64},
-    {"urlEncode", "*", [](Arguments a) -> Result { return Json(UrlEncode(ToText(*a[0]))); }},
-    {"regexEscape", "*", [](Arguments a) -> Result { return Json(RE2::QuoteMeta(ToText(*a[0]))); }},
+template <Type... kTypes>
+Value Is(Call& call) {
+  return (call[0].is(kTypes) || ...);
+}
 
-    {"upper", "s", [](Arguments a) -> Result { return Json(absl::AsciiStrToUpper(Text(a[0]))); }},
-    {"lower", "s", [](Arguments a) -> Result { return Json(absl::AsciiStrToLower(Text(a[0]))); }},
-    {"trim", "s",
-     [](Arguments a) -> Result { return Json(absl::StripAsciiWhitespace(Text(a[0]))); }},
-    {"capitalize", "s", Capitalize},
-    {"replace", "sss", Replace},
-    {"indent", "si", Indent},
-    {"split", "ss", Split},
-    {"join", "ls", Join},
+constexpr Function kRegexEscape = {"regexEscape", "value",
+                                   [](Call& c) { return c.Keep(RE2::QuoteMeta(c.Text(0))); }};
 
-    {"length", "*", Length},
-    {"first", "l", End<false>},
-    {"last", "l", End<true>},
-    {"min", "l", Extreme<false>},
-    {"max", "l", Extreme<true>},
-    {"sort", "l", Sort},
-    {"range", "i", Range},
-    {"existsIn", "ms", [](Arguments a) { return Contains({a[1], a[0]}); }},
+constexpr Function kDefaultSyntax[] = {
+    {"default", "value fallback", Default, Function::kCatchesFailures},
+    {"at", "value key", Member},
+    {"exists", "path", Exists},
+    {"existsIn", "map text", Typed<ExistsIn>},
 
-    {"string", "*", [](Arguments a) -> Result { return Json(ToText(*a[0])); }},
-    {"int", "*", ToInt},
-    {"float", "*", ToFloat},
-    {"round", "ni", Round},
-    {"even", "i", [](Arguments a) -> Result { return Json(Integer(a[0]) % 2 == 0); }},
-    {"odd", "i", [](Arguments a) -> Result { return Json(Integer(a[0]) % 2 != 0); }},
-    {"divisibleBy", "ii", [](Arguments a) -> Result { return Json(Modulo(a).value_or(1) == 0); }},
-    {"isArray", "*", Is<&Json::is_array>},
-    {"isBoolean", "*", Is<&Json::is_boolean>},
-    {"isFloat", "*", Is<&Json::is_number_float>},
-    {"isInteger", "*", Is<&Json::is_number_integer>},
-    {"isNumber", "*", Is<&Json::is_number>},
-    {"isObject", "*", Is<&Json::is_object>},
-    {"isString", "*", Is<&Json::is_string>},
+    {"quote", "value", [](Call& c) { return c.Keep(DumpJson(c.Text(0))); }},
+    {"shellQuote", "value", ShellQuote},
+    {"toJson", "value", ToJson},
+    {"fromJson", "text", [](Call& c) { return jinja::FromJson(c.runtime, c.String(0)); }},
+    {"b64enc", "value", [](Call& c) { return c.Keep(absl::Base64Escape(c.Text(0))); }},
+    {"b64dec", "text", FromBase64},
+    {"urlEncode", "value", [](Call& c) { return c.Keep(UrlEncode(c.Text(0))); }},
+    kRegexEscape,
+
+    {"upper", "text", Typed<Upper>},
+    {"lower", "text", Typed<Lower>},
+    {"trim", "text", Typed<Trim>},
+    {"capitalize", "text", Typed<Capitalize>},
+    {"replace", "text text text", Typed<Replace>},
+    {"indent", "text integer", Typed<Indent>},
+    {"split", "text text", Typed<Split>},
+    {"join", "list text", Typed<Join>},
+
+    {"range", "integer", Typed<Range>},
+    {"length", "value", Length},
+    {"first", "list", Typed<End<false, false>>},
+    {"last", "list", Typed<End<true, false>>},
+    {"min", "list", Typed<End<false, true>>},
+    {"max", "list", Typed<End<true, true>>},
+    {"sort", "list", Typed<Sort>},
+
+    {"string", "value", [](Call& c) { return Value::View(c.Text(0)); }},
+    {"int", "numeral", Typed<ToInt>},
+    {"float", "numeral", Typed<ToFloat>},
+    {"round", "number integer", Typed<Round>},
+    {"even", "integer", Typed<HasParity<0>>},
+    {"odd", "integer", Typed<HasParity<1>>},
+    {"divisibleBy", "integer integer", Typed<DivisibleBy>},
+    {"isArray", "value", Is<Type::kList, Type::kTuple>},
+    {"isBoolean", "value", Is<Type::kBool>},
+    {"isFloat", "value", Is<Type::kFloat>},
+    {"isInteger", "value", Is<Type::kInt>},
+    {"isNumber", "value", Is<Type::kInt, Type::kFloat>},
+    {"isObject", "value", Is<Type::kDict>},
+    {"isString", "value", Is<Type::kString>},
 };
 
 }  // namespace
 
-absl::StatusOr<Json> Function::Call(Arguments arguments) const {
-  for (size_t i = 0; i < parameters.size(); ++i) {
-    if (const std::string_view wanted = Misfit(parameters[i], *arguments[i]); !wanted.empty()) {
-      return Refuse(absl::StrCat(name, ": argument ", i + 1, " must be ", wanted, ", but has type ",
-                                 arguments[i]->type_name()));
-    }
-  }
-  Result result = body(arguments);
-  if (result.ok() && AsString(*result).size() > kMaxOutputBytes) result = TooLarge();
-  if (!result.ok()) return WithContext(result.status(), name);
-  return result;
-}
+std::span<const Function> FunctionsOfDefaultSyntax() { return kDefaultSyntax; }
 
-absl::Span<const Function> Functions() { return kFunctions; }
-
-const Function* FindFunction(std::string_view name, size_t arity) {
-  const auto* found = std::ranges::find_if(kFunctions, [&](const Function& function) {
-    return function.name == name && function.parameters.size() == arity;
-  });
-  return found == std::end(kFunctions) ? nullptr : found;
-}
-
-bool IsTruthy(const Json& value) {
-  if (value.is_boolean()) return value.get<bool>();
-  if (value.is_number()) return value != 0;
-  return !IsBlank(value);
-}
-
-std::string ToText(const Json& value) {
-  return value.is_string() || value.is_null() ? AsString(value) : DumpJson(value);
-}
+std::span<const Function> FunctionsOfJinja2Syntax() { return {&kRegexEscape, 1}; }
 
 }  // namespace lockstep::naming

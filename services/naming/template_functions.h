@@ -1,39 +1,16 @@
-// The operators and functions of templates, as functions of their evaluated arguments.
+// The functions that Lockstep adds to those of Jinja2 and Ansible. docs/templates.md lists them.
 #pragma once
 
-#include <cstddef>
-#include <string_view>
+#include <span>
 
-#include "absl/status/statusor.h"
-#include "absl/types/span.h"
-#include "lib/base/json.h"
+#include "lib/jinja/function.h"
 
 namespace lockstep::naming {
 
-// The most that a template may produce, or hold in one string. It is also the size of a Secret.
-inline constexpr size_t kMaxOutputBytes = 1 << 20;
+// Stored configs were made with these, so what they give must never change. Some have the name of
+// one of Jinja2's filters, and hide it wherever their own parameters fit.
+std::span<const jinja::Function> FunctionsOfDefaultSyntax();
 
-using Arguments = absl::Span<const Json* const>;
-
-struct Function {
-  std::string_view name;
-  // A letter for each parameter: s(tring), i(nteger), n(umber), l(ist), m(ap), or * for anything.
-  std::string_view parameters;
-  absl::StatusOr<Json> (*body)(Arguments arguments);
-
-  // Checks the types first. Errors never quote an argument.
-  absl::StatusOr<Json> Call(Arguments arguments) const;
-};
-
-absl::Span<const Function> Functions();
-
-// Null if there is none. Operators go by their symbols.
-const Function* FindFunction(std::string_view name, size_t arity);
-
-// False for false, null, zero, and an empty string, list or map.
-bool IsTruthy(const Json& value);
-
-// A string as it is, null as nothing, and anything else as JSON.
-std::string ToText(const Json& value);
+std::span<const jinja::Function> FunctionsOfJinja2Syntax();
 
 }  // namespace lockstep::naming

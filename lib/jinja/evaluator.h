@@ -1,0 +1,119 @@
+// One render of one template. A statement that fails is reported and left out, so one render finds
+// all errors. Each group of methods below is in its own file, evaluate_*.cc.
+#pragma once
+
+#include <deque>
+#include <map>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "lib/jinja/function.h"
+#include "lib/jinja/loop.h"
+#include "lib/jinja/syntax.h"
+#include "lib/jinja/template.h"
+
+namespace jinja {
+
+struct Scope {
+  enum class Kind { kOwn, kLoop, kIncluded };
+
+  Scope* parent = nullptr;
+  Kind kind = Kind::kOwn;
+  // Nothing for a name that is this scope's but has not been set yet: see scopes.h.
+  absl::flat_hash_map<std::string_view, std::optional<Value>> names;
+};
+
+struct Macro {
+  const Node* definition;
+  Scope* scope;
+};
+
+class Evaluator {
+ public:
+  Evaluator(const Template& program, std::span<const nlohmann::json* const> variables,
+            int64_t& budget);
+
+  // The output means nothing if there are problems.
+  std::string Render();
+  const std::vector<Problem>& problems() const { return problems_; }
+
+ private:
+  using Kind = Node::Kind;
+
+  struct Output {
+    std::string text;
+    size_t writes = 0;
+    // Where only one value is written, Ansible gives that value and not its text.
+    Value first;
+  };
+
+  // Gives a member another value for as long as it lives.
+  template <typename T>
+  class Switch {
+   public:
+    Switch(T& member, T value) : member_(member), saved_(std::exchange(member, value)) {}
+    ~Switch() { member_ = saved_; }
+
+   private:
+    T& member_;
+    T saved_;
+  };
+
+  // Statements.
+  void RunBlock(const Node& block);
+  void RunIn(Scope& scope, const Node& block);
+  void Run(const Node& statement);
+  void Write(Value value);
+  void For(const Node& loop);
+  Value ItemsOf(const Node& loop);
+  void With(const Node& with);
+  void Include(const Node& include);
+  Value Capture(Scope& scope, const Node& block);
+  Value Module(const Node& module);
+  const Source* FindPartial(const Node& statement);
+
+  // Variables.
+  Scope& NewScope(Scope* parent, Scope::Kind kind = Scope::Kind::kOwn);
+  Scope& Snapshot();
+  Scope& HomeOf(std::string_view name);
+  void Assign(const Node& target, Value value, Scope* scope = nullptr);
+  Value Variable(std::string_view name);
+
+  // Expressions.
+  Value Evaluate(const Node& expression);
+  bool Test(const Node& condition);
+  Value Display(const Node& display);
+  Value Member(const Node& member);
+  void RefuseUnspacedArithmetic(const Failure& missing);
+  Value Compare(const Node& chain);
+  Arguments ArgumentsOf(const Node& call);
+  Value CallByName(const Node& call);
+  Value CallMethod(const Node& call);
+  Value CallMacro(Value callee, const Arguments& arguments);
+
+  // Errors.
+  void Report(const Failure& failure);
+  void SpoilWhatItSets(const Node& statement);
+  std::string DescribeMissing(const Failure& failure, const Node& site) const;
+  bool IsInTemplate(std::string_view text) const;
+
+  const Template& program_;
+  const std::span<const nlohmann::json* const> variables_;
+  Runtime runtime_;
+  // Values can outlive the statements that made them, so these last until the render ends.
+  std::deque<Scope> scopes_;
+  std::deque<Loop> loops_;
+  std::deque<Macro> macros_;
+  // The partials that were imported without context, which run only once.
+  std::map<const Source*, Value> modules_;
+
+  Scope* scope_ = nullptr;
+  Output* output_ = nullptr;
+  std::vector<Problem> problems_;
+  // Counts each time, where `problems_` has each place once.
+  size_t failures_ = 0;
+};
+
+}  // namespace jinja

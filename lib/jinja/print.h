@@ -1,0 +1,26 @@
+// Values as text.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "lib/jinja/runtime.h"
+
+namespace jinja {
+
+// Python's str(). The plain dialect gives a string as it is, none as nothing, and the rest as JSON.
+// The result lasts until the render ends.
+std::string_view ToText(Runtime& runtime, Value value);
+
+// What `{{ value }}` writes. It differs from ToText() in that Ansible writes nothing for none, and
+// writes a tuple as a list.
+std::string_view ToOutput(Runtime& runtime, Value value);
+
+// Python's repr().
+std::string Repr(Runtime& runtime, Value value, bool sort_keys = false);
+std::string FloatRepr(double number);
+
+// The entries of `dict`, in the order of their keys if `sorted`.
+std::vector<Dict::Entry> EntriesOf(Runtime& runtime, Dict& dict, bool sorted);
+
+}  // namespace jinja
