@@ -25,9 +25,9 @@ if(LOCKSTEP_SANITIZE STREQUAL thread)
     target_link_options(tsan_mutex INTERFACE -Wl,--wrap=${mutex}${method})
   endforeach()
   set(annotations tsan_mutex)
-  # Four files, rather than all of their libraries.
+  # Three files, rather than all of their libraries.
   lockstep_unit_test(threads kube nodes_proto tsan_mutex)
-  target_sources(unit_threads PRIVATE services/nodes/inventory.cc services/nodes/selector.cc
+  target_sources(unit_threads PRIVATE services/nodes/inventory.cc
                  lib/rpc/load.cc tests/e2e/harness/socket.cc)
 else()
   lockstep_unit_test(threads kube nodes harness)

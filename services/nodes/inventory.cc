@@ -5,8 +5,8 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
+#include "lib/manifest/selector.h"
 #include "lib/rpc/load.h"
-#include "services/nodes/selector.h"
 
 namespace lockstep::nodes {
 namespace {
@@ -91,7 +91,8 @@ absl::StatusOr<v1::GetNodeResponse> Inventory::Get(const v1::GetNodeRequest& req
 }
 
 absl::StatusOr<v1::ListNodesResponse> Inventory::List(const v1::ListNodesRequest& request) const {
-  ASSIGN_OR_RETURN(const Selector selector, ParseSelector(request.label_selector()));
+  ASSIGN_OR_RETURN(const manifest::Selector selector,
+                   manifest::ParseSelector(request.label_selector()));
   std::string after;
   if (!absl::WebSafeBase64Unescape(request.page_token(), &after) || request.page_size() < 0) {
     return absl::InvalidArgumentError("the page token is malformed, or the page size negative");

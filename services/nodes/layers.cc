@@ -87,12 +87,7 @@ absl::StatusOr<Layers::Layer> Layers::ParseOverride(const set_api::Override& ent
               .node_names = {entry.node_names.begin(), entry.node_names.end()},
               .containers = entry.containers};
   layer.digest = ShortHash(DumpJson(layer.values) + DumpJson(api::ToJson(layer.containers)));
-  // These have the form of a pod's own selectors, and share their parser.
-  const set_api::Selector& selector = api::OrEmpty(entry.selector);
-  ASSIGN_OR_RETURN(layer.selector, SelectorFromLabels(selector.match_labels));
-  ASSIGN_OR_RETURN(const Selector expressions,
-                   SelectorFromExpressions(api::ToJson(selector.match_expressions)));
-  layer.selector.insert(layer.selector.end(), expressions.begin(), expressions.end());
+  ASSIGN_OR_RETURN(layer.selector, manifest::SelectorFrom(api::ToJson(entry.selector)));
   if (layer.selector.empty() && layer.node_names.empty()) {
     return absl::InvalidArgumentError("it needs a selector or nodeNames that is not empty");
   }

@@ -7,10 +7,10 @@
 
 #include "absl/status/statusor.h"
 #include "lib/base/json.h"
+#include "lib/manifest/selector.h"
 #include "lockstep/nodes/v1/node.pb.h"
 #include "lockstep/nodes/v1/placement.pb.h"
 #include "services/nodes/policy.h"
-#include "services/nodes/selector.h"
 
 namespace lockstep::nodes {
 
@@ -44,7 +44,7 @@ class Layers {
     Json values;
     bool secret = false;
     // Only overrides have the rest. A node must pass both tests; an empty one passes all.
-    Selector selector;
+    manifest::Selector selector;
     std::set<std::string> node_names;
     api::List<set_api::Container> containers;
     std::string digest;

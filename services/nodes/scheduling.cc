@@ -67,7 +67,8 @@ std::string SelectorDigest(const Json& pod_spec) {
 absl::StatusOr<Constraints> Constraints::Of(const Json& pod_spec) {
   Constraints constraints;
   constraints.node_name_ = StringAt(pod_spec, "nodeName");
-  ASSIGN_OR_RETURN(constraints.node_selector_, SelectorFromLabels(At(pod_spec, "nodeSelector")),
+  ASSIGN_OR_RETURN(constraints.node_selector_,
+                   manifest::SelectorFromLabels(At(pod_spec, "nodeSelector")),
                    WithContext(_, "nodeSelector"));
   // Pinning replaces the required terms, so the API server never gets to report a typo in them.
   if (const Json& required = At(pod_spec, "affinity", "nodeAffinity", kRequired);
@@ -102,10 +103,10 @@ absl::StatusOr<Constraints::Term> Constraints::ParseTerm(const Json& term) {
     }
   }
   Term parsed;
-  ASSIGN_OR_RETURN(parsed.labels, SelectorFromExpressions(At(term, "matchExpressions")));
-  ASSIGN_OR_RETURN(parsed.name, SelectorFromExpressions(At(term, "matchFields")));
-  for (const Requirement& field : parsed.name) {
-    using enum Requirement::Operator;
+  ASSIGN_OR_RETURN(parsed.labels, manifest::SelectorFromExpressions(At(term, "matchExpressions")));
+  ASSIGN_OR_RETURN(parsed.name, manifest::SelectorFromExpressions(At(term, "matchFields")));
+  for (const manifest::Requirement& field : parsed.name) {
+    using enum manifest::Requirement::Operator;
     if (field.key != kNameField || (field.op != kIn && field.op != kNotIn)) {
       return absl::InvalidArgumentError("matchFields takes only metadata.name, with In or NotIn");
     }
@@ -132,7 +133,7 @@ std::string Constraints::Mismatch(const v1::Node& node) const {
   if (!node_name_.empty() && node_name_ != node.name()) {
     return absl::StrCat("the template's nodeName is ", node_name_);
   }
-  if (const Requirement* unmet = FirstUnmet(node_selector_, node.labels())) {
+  if (const manifest::Requirement* unmet = FirstUnmet(node_selector_, node.labels())) {
     return absl::StrCat("the nodeSelector needs ", unmet->ToString());
   }
   std::vector<std::string> needs;
@@ -145,8 +146,9 @@ std::string Constraints::Mismatch(const v1::Node& node) const {
 
 std::string Constraints::Mismatch(const Term& term, const v1::Node& node) {
   if (term.labels.empty() && term.name.empty()) return "a term that is not empty";
-  if (const Requirement* unmet = FirstUnmet(term.labels, node.labels())) return unmet->ToString();
-  for (const Requirement& field : term.name) {
+  if (const manifest::Requirement* unmet = FirstUnmet(term.labels, node.labels()))
+    return unmet->ToString();
+  for (const manifest::Requirement& field : term.name) {
     if (!field.Admits(&node.name())) return field.ToString();
   }
   return "";

@@ -7,9 +7,9 @@
 
 #include "absl/status/statusor.h"
 #include "lib/base/json.h"
+#include "lib/manifest/selector.h"
 #include "lockstep/nodes/v1/node.pb.h"
 #include "lockstep/nodes/v1/placement.pb.h"
-#include "services/nodes/selector.h"
 
 namespace lockstep::nodes {
 
@@ -33,8 +33,8 @@ class Constraints {
 
  private:
   struct Term {
-    Selector labels;
-    Selector name;
+    manifest::Selector labels;
+    manifest::Selector name;
   };
   struct Toleration {
     bool Covers(const v1::Taint& taint) const;
@@ -52,7 +52,7 @@ class Constraints {
   bool Tolerates(const v1::Taint& taint) const;
 
   std::string node_name_;
-  Selector node_selector_;
+  manifest::Selector node_selector_;
   // Any one must match.
   std::vector<Term> required_terms_;
   std::vector<Toleration> tolerations_;

@@ -15,11 +15,11 @@
 #include "lib/kube/watch.h"
 #include "lib/manifest/digest.h"
 #include "lib/manifest/references.h"
+#include "lib/manifest/selector.h"
 #include "lib/manifest/yaml.h"
 #include "lib/rpc/weight.h"
 #include "lockstep/amqp/v1/identities.pb.h"
 #include "services/amqp/handshake.h"
-#include "services/nodes/selector.h"
 #include "tests/fuzz/target.h"
 
 namespace lockstep::fuzz {
@@ -93,18 +93,18 @@ void Yaml(std::string_view input) {
   }
 }
 
-std::string Spell(const nodes::Selector& selector) {
-  return absl::StrJoin(selector, ",", [](std::string* text, const nodes::Requirement& part) {
+std::string Spell(const manifest::Selector& selector) {
+  return absl::StrJoin(selector, ",", [](std::string* text, const manifest::Requirement& part) {
     *text += part.ToString();
   });
 }
 
 void Selector(std::string_view input) {
-  const absl::StatusOr<nodes::Selector> selector = nodes::ParseSelector(input);
+  const absl::StatusOr<manifest::Selector> selector = manifest::ParseSelector(input);
   if (!selector.ok()) return;
-  nodes::Labels labels;
+  StringMap labels;
   labels.insert({{"a", "b"}, {"l", "2"}});
-  const absl::StatusOr<nodes::Selector> again = nodes::ParseSelector(Spell(*selector));
+  const absl::StatusOr<manifest::Selector> again = manifest::ParseSelector(Spell(*selector));
   Require(again.ok() && Spell(*again) == Spell(*selector), "a selector survives being written");
   Require((FirstUnmet(*selector, labels) == nullptr) == (FirstUnmet(*again, labels) == nullptr),
           "and still means the same");

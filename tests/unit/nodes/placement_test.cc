@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
+#include "lib/manifest/selector.h"
 #include "lib/preview/node.h"
 #include "services/nodes/inventory.h"
 #include "services/nodes/place.h"
-#include "services/nodes/selector.h"
 #include "services/nodes/templates.h"
 #include "tests/support/manual_clock.h"
 #include "tests/support/status.h"
@@ -49,11 +49,11 @@ TEST(Selector, ReadsKubectlsSpelling) {
       {"!gpu,rack", true}, {"cores<16", false},      {"rack>1", false},
       {"rack=", false}};
   for (const auto& [text, matches] : cases) {
-    ASSERT_OK_AND_ASSIGN(const Selector selector, ParseSelector(text));
+    ASSERT_OK_AND_ASSIGN(const manifest::Selector selector, manifest::ParseSelector(text));
     EXPECT_EQ(FirstUnmet(selector, MakeNode()->labels()) == nullptr, matches) << text;
   }
   for (const char* bad : {"a,", ",a", "a b", "a in b", "a in (b", "a=b=c", "!", "a>b", "a;b"}) {
-    EXPECT_FALSE(ParseSelector(bad).ok()) << bad;
+    EXPECT_FALSE(manifest::ParseSelector(bad).ok()) << bad;
   }
 }
 

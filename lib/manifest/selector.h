@@ -7,12 +7,9 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "google/protobuf/map.h"
 #include "lib/base/json.h"
 
-namespace lockstep::nodes {
-
-using Labels = google::protobuf::Map<std::string, std::string>;
+namespace lockstep::manifest {
 
 struct Requirement {
   enum class Operator { kIn, kNotIn, kExists, kDoesNotExist, kGt, kLt };
@@ -30,8 +27,15 @@ struct Requirement {
 // All must hold. An empty selector matches everything.
 using Selector = std::vector<Requirement>;
 
-// Null if the labels match.
-const Requirement* FirstUnmet(const Selector& selector, const Labels& labels);
+// Null if the labels match. `Labels` is any map of strings.
+template <typename Labels>
+const Requirement* FirstUnmet(const Selector& selector, const Labels& labels) {
+  for (const Requirement& requirement : selector) {
+    const auto label = labels.find(requirement.key);
+    if (!requirement.Admits(label == labels.end() ? nullptr : &label->second)) return &requirement;
+  }
+  return nullptr;
+}
 
 // "a=b,c!=d,e in (f,g),h notin (i),j,!k,l>1".
 absl::StatusOr<Selector> ParseSelector(std::string_view text);
@@ -42,4 +46,7 @@ absl::StatusOr<Selector> SelectorFromLabels(const Json& labels);
 // A list of {key, operator, values}.
 absl::StatusOr<Selector> SelectorFromExpressions(const Json& expressions);
 
-}  // namespace lockstep::nodes
+// A LabelSelector, which has both of those, as matchLabels and matchExpressions.
+absl::StatusOr<Selector> SelectorFrom(const Json& label_selector);
+
+}  // namespace lockstep::manifest

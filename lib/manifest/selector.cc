@@ -1,4 +1,4 @@
-#include "services/nodes/selector.h"
+#include "lib/manifest/selector.h"
 
 #include <algorithm>
 #include <map>
@@ -12,7 +12,7 @@
 #include "lib/base/status.h"
 #include "lib/base/text.h"
 
-namespace lockstep::nodes {
+namespace lockstep::manifest {
 namespace {
 
 using enum Requirement::Operator;
@@ -128,14 +128,6 @@ std::string Requirement::ToString() const {
   return absl::StrCat(key, op == kIn ? " in (" : " notin (", absl::StrJoin(values, ","), ")");
 }
 
-const Requirement* FirstUnmet(const Selector& selector, const Labels& labels) {
-  for (const Requirement& requirement : selector) {
-    const auto label = labels.find(requirement.key);
-    if (!requirement.Admits(label == labels.end() ? nullptr : &label->second)) return &requirement;
-  }
-  return nullptr;
-}
-
 absl::StatusOr<Selector> ParseSelector(std::string_view text) {
   Selector selector;
   for (Scanner scanner(text); !scanner.AtEnd();) {
@@ -184,4 +176,12 @@ absl::StatusOr<Selector> SelectorFromExpressions(const Json& expressions) {
   return selector;
 }
 
-}  // namespace lockstep::nodes
+absl::StatusOr<Selector> SelectorFrom(const Json& label_selector) {
+  ASSIGN_OR_RETURN(Selector selector, SelectorFromLabels(At(label_selector, "matchLabels")));
+  ASSIGN_OR_RETURN(const Selector expressions,
+                   SelectorFromExpressions(At(label_selector, "matchExpressions")));
+  selector.insert(selector.end(), expressions.begin(), expressions.end());
+  return selector;
+}
+
+}  // namespace lockstep::manifest
