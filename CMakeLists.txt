@@ -64,7 +64,7 @@ lockstep_e2e_test(kube kube)
 
 lockstep_test_library(amqp_fixture tests/e2e/amqp_fixture harness)
 add_dependencies(amqp_fixture lockstep-amqp lockstep-gateway)
-foreach(suite amqp_brokers amqp_deletion amqp_ownership amqp_rotation amqp_users)
+foreach(suite amqp_brokers amqp_deletion amqp_moves amqp_ownership amqp_rotation amqp_users)
   lockstep_e2e_test(${suite} amqp_fixture)
 endforeach()
 add_dependencies(e2e_amqp_rotation lockstep-naming lockstep-nodes)

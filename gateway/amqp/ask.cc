@@ -33,9 +33,8 @@ class Inquiry {
   void DescribeUsers() {
     std::map<std::string, bool> terminating;
     for (UserWork& work : batch_) {
-      work.secrets = OwnSecrets::Of(runtime_, work.user->key);
       v1::Identity& identity = *request_.add_identities();
-      DescribeUser(runtime_, *work.user, work.secrets, identity);
+      DescribeUser(runtime_, work, identity);
       identity.mutable_progress()->MergeFrom(work.memory.progress);
       if (!server_error_.ok()) *identity.mutable_input_error() = rpc::ToProto(server_error_);
       if (identity.fate() != v1::Identity::FATE_DELETED) continue;

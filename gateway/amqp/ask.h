@@ -13,7 +13,7 @@ namespace lockstep::gateway::identities {
 // For a call that works on the broker for a whole batch.
 inline constexpr absl::Duration kBatchTimeout = absl::Seconds(90);
 
-// One plan for each user, whose `secrets` it sets. It also sets the `error` of one whose plan
+// One plan for each user. It sets the `error` of one whose plan
 // assumes something that could not be confirmed. It writes nothing.
 absl::StatusOr<v1::PlanCredentialsResponse> AskForPlans(Runtime& runtime, const Service& service,
                                                         const Target& target, bool read_all,

@@ -67,21 +67,29 @@ class Controller {
   }
 
   void WakeUser(const view::AmqpUser& user, int count = 0) {
-    const kube::Key server = user.Server();
     const absl::MutexLock lock(mu_);
-    ServerReconciler& reconciler = ReconcilerOf(server);
-    reconciler.CountUsers(count);
-    reconciler.MarkUser(user.key);
-    queue_->Add(server);
+    for (const kube::Key& server : user.Servers()) {
+      ServerReconciler& reconciler = ReconcilerOf(server);
+      reconciler.CountUsers(count);
+      reconciler.MarkUser(user.key);
+      queue_->Add(server);
+    }
   }
 
   void OnUser(const view::AmqpUser* before, const view::AmqpUser* after) {
-    if (before != nullptr && after != nullptr && before->uid == after->uid) {
-      if (view::NeedsReconcile(before, after)) WakeUser(*after);
+    const bool is_same_user = before != nullptr && after != nullptr && before->uid == after->uid;
+    if (is_same_user && before->Servers() == after->Servers()) {
+      // The servers of a user in mid-move learn of each other's progress from its status.
+      const bool has_progressed = before->ready != after->ready ||
+                                  before->status != after->status ||
+                                  before->IsObserved() != after->IsObserved();
+      if (view::NeedsReconcile(before, after) || (after->Servers().size() > 1 && has_progressed)) {
+        WakeUser(*after);
+      }
       return;
     }
-    if (before != nullptr) WakeUser(*before, -1);
     if (after != nullptr) WakeUser(*after, +1);
+    if (before != nullptr) WakeUser(*before, -1);
   }
 
   bool IsRetiringAnything(const view::AmqpUser& user) const {

@@ -70,7 +70,7 @@ class Executor {
     FindHolders();
     Ensure();
     Remove();
-    AwaitNextSecondForCopies();
+    AwaitNextSecond();
     ForEach([this](UserWork& work) { Finish(work); });
   }
 
@@ -157,8 +157,12 @@ class Executor {
     names.insert(names.end(), retirement.password_sources().begin(),
                  retirement.password_sources().end());
     if (!retirement.user_stays()) {
-      return HoldOnUser(user, work.secrets, retirement.username(), names,
-                        user.RetiringEntry(retirement.username()).since);
+      HoldQuery query = HoldOnUser(user, work.secrets, retirement.username(), names,
+                                   user.RetiringEntry(work.server, retirement.username()).since);
+      if (retirement.has_namesake_period()) {
+        *query.hold.mutable_namesake_period() = retirement.namesake_period();
+      }
+      return query;
     }
     if (!retirement.has_removal()) return HoldOnSecrets(user, names);
     // A vhost goes with these Secrets, so pods that have their content in another way count too.
@@ -237,8 +241,14 @@ class Executor {
   }
 
   // Pods record their creation in whole seconds. Changing a copy just as a second begins keeps the
-  // pods from before it apart from those that a reloader starts at once after it.
-  void AwaitNextSecondForCopies() const {
+  // pods from before it apart from those that a reloader starts at once after it. The same goes for
+  // a move that keeps the username, after which only their age tells the two users' pods apart.
+  void AwaitNextSecond() const {
+    const auto moves_under_one_name = [](const UserWork* work) {
+      const api::amqp_user::Status& status = work->user->status;
+      return work->error.ok() && work->plan.has_current() && !status.moving_from.empty() &&
+             status.username == work->plan.current().data().at("username");
+    };
     const auto changes_a_copy = [](const UserWork* work) {
       return work->error.ok() && work->plan.has_current() &&
              std::ranges::any_of(work->secrets.copies, [&](const SecretPtr& copy) {
@@ -246,7 +256,10 @@ class Executor {
                       UsernameIn(*copy) != work->plan.current().data().at("username");
              });
     };
-    if (std::ranges::none_of(batch_, changes_a_copy)) return;
+    if (std::ranges::none_of(batch_, changes_a_copy) &&
+        std::ranges::none_of(batch_, moves_under_one_name)) {
+      return;
+    }
     const absl::Time now = absl::Now();
     SleepFor(absl::FromUnixSeconds(absl::ToUnixSeconds(now) + 1) - now, service_.target().stop);
   }
@@ -274,6 +287,11 @@ class Executor {
 
   absl::Status Conclude(UserWork& work) {
     const view::AmqpUser& user = *work.user;
+    if (!work.BelongsHere()) {
+      DeleteRetiredSecrets(work);
+      return ReportLeaving(runtime_, work);
+    }
+    RETURN_IF_ERROR(CheckNotMovedOn(runtime_, user));
     if (work.plan.has_current() && work.error.ok()) {
       work.error = SyncCopy(runtime_, user, work.plan.current().secret_name());
     }
@@ -285,7 +303,9 @@ class Executor {
     DeleteRetiredSecrets(work);
 
     const bool revoked = user.IsRevoked();
-    if ((revoked || user.deleting) && std::ranges::all_of(work.leaving, &Leaving::gone)) {
+    const bool has_no_broker_user =
+        std::ranges::all_of(work.leaving, &Leaving::gone) && user.Servers().size() == 1;
+    if ((revoked || user.deleting) && has_no_broker_user) {
       if (revoked || !user.IsRetained()) work.error.Update(DeleteRemainingSecrets(user));
       if (user.deleting && work.error.ok()) return RemoveFinalizer(runtime_.amqp_users(), user);
     }

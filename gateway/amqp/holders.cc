@@ -43,6 +43,14 @@ v1::Hold WithConfigs(Runtime& runtime, const HoldQuery& query) {
       const bool is_a_version =
           !rendered->Mark(marks::kVersionOf).empty() || !rendered->Mark(marks::kNode).empty();
       config.set_changes_in_place(!is_a_version);
+      *config.mutable_create_time() = rpc::ToProto(rendered->created);
+      // Saved pods hold by name alone, which a namesake shares. A set keeps a node's config for as
+      // long as it would bring a pod back with it, so the config stands in for that pod.
+      if (hold.has_namesake_period() && rendered->Owner(kube::kConfiguredDaemonSets)) {
+        v1::Consumer& consumer = *hold.add_consumers();
+        consumer.set_name(cache->resource().kind + "/" + rendered->key.name);
+        *consumer.add_references() = config.reference();
+      }
     }
   }
   return hold;
@@ -132,8 +140,9 @@ class Consumers {
     for (const std::string& term : TermsOf(user, hold)) {
       for (auto [each, end] = index_.equal_range(term); each != end; ++each) {
         const kube::Consumer& consumer = all_[each->second];
-        const bool is_own_server = consumer.kind == kube::kAmqpServers.kind &&
-                                   kube::Key{ns_, consumer.name} == query.server;
+        const bool is_own_server =
+            consumer.kind == kube::kAmqpServers.kind &&
+            std::ranges::count(query.servers, kube::Key{ns_, consumer.name}) > 0;
         if (!is_own_server) found.insert(each->second);
       }
     }
@@ -191,7 +200,7 @@ absl::StatusOr<Consumers> ListConsumers(Runtime& runtime, const Scope& scope) {
 // The Secrets from which a set would bring back a pod that has this user.
 Holders SavedPodsHolding(Runtime& runtime, const HoldQuery& query) {
   const bool user_stays = query.hold.username().empty() || query.hold.has_outdate_time();
-  if (user_stays) return {};
+  if (user_stays || query.hold.has_namesake_period()) return {};
   Holders holders;
   const view::SavedHold saved{query.user, query.hold.username()};
   for (const auto& secret : runtime.secrets().Find(saved.Term())) {
@@ -251,7 +260,7 @@ std::vector<absl::StatusOr<Holders>> Ask(const Service& service,
 }  // namespace
 
 HoldQuery HoldOnSecrets(const view::AmqpUser& user, const std::vector<std::string>& secret_names) {
-  HoldQuery query{.user = user.key, .server = user.Server(), .node = NodeOf(user)};
+  HoldQuery query{.user = user.key, .servers = user.Servers(), .node = NodeOf(user)};
   query.hold.mutable_secret_names()->Assign(secret_names.begin(), secret_names.end());
   return query;
 }
@@ -267,6 +276,7 @@ HoldQuery HoldOnUser(const view::AmqpUser& user, const OwnSecrets& secrets,
     v1::Hold::Copy& copy = *hold.add_copies();
     copy.set_secret_name(secret->key.name);
     copy.set_username(UsernameIn(*secret));
+    copy.set_source(secret->Mark(marks::kCopyOf));
     if (const auto changed = ChangedAt(*secret)) {
       *copy.mutable_change_time() = rpc::ToProto(*changed);
     }

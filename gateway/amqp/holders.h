@@ -16,8 +16,8 @@ namespace lockstep::gateway::identities {
 
 struct HoldQuery {
   kube::Key user;
-  // Its own AMQPServer, which logs in as the administrator, whatever Secrets the two share.
-  kube::Key server;
+  // Its own AMQPServers, which log in as administrators, whatever Secrets they share with it.
+  std::vector<kube::Key> servers;
   // Set for a set's child, which only pods on this node can hold.
   std::string node;
   // Without its configs and consumers.

@@ -32,18 +32,53 @@ void DescribeRights(const api::amqp_user::Spec& spec, v1::Rights& rights) {
   if (limits.channels) rights.set_max_channels(static_cast<int32_t>(*limits.channels));
 }
 
-void DescribeProgress(const view::AmqpUser& user, v1::Progress& progress) {
+void DescribeProgress(const UserWork& work, v1::Progress& progress) {
+  const view::AmqpUser& user = *work.user;
   const api::amqp_user::Status& status = user.status;
-  progress.set_secret_name(status.secret_name);
-  progress.set_username(status.username);
+  if (user.PublishedOn() == work.server) {
+    progress.set_secret_name(status.secret_name);
+    progress.set_username(status.username);
+  }
   progress.set_proven(user.ready);
   progress.set_last_serial(static_cast<int32_t>(status.last_serial.value_or(0)));
   for (const api::amqp_user::Retiring& entry : status.retiring) {
+    if (!work.IsHere(entry)) continue;
     v1::Progress::Retiring& retiring = *progress.add_retiring();
     retiring.set_username(entry.username);
     retiring.mutable_secret_names()->Assign(entry.secret_names.begin(), entry.secret_names.end());
     retiring.set_only_connected(AreAllConnections(entry.held_by));
     if (entry.since) *retiring.mutable_since() = rpc::ToProto(*entry.since);
+  }
+}
+
+v1::Move::UserElsewhere& FindOrAdd(const kube::Key& server, const std::string& username,
+                                   v1::Move& move) {
+  for (v1::Move::UserElsewhere& user : *move.mutable_users_elsewhere()) {
+    if (user.broker() == server.ToString() && user.username() == username) return user;
+  }
+  v1::Move::UserElsewhere& user = *move.add_users_elsewhere();
+  user.set_broker(server.ToString());
+  user.set_username(username);
+  return user;
+}
+
+void DescribeMove(const UserWork& work, v1::Move& move) {
+  const view::AmqpUser& user = *work.user;
+  move.set_broker(work.server.ToString());
+  if (!work.BelongsHere()) {
+    move.set_role(work.HasArrived() ? v1::Move::ROLE_REPLACED : v1::Move::ROLE_STANDING_IN);
+  }
+  if (!user.status.username.empty() && user.PublishedOn() != work.server) {
+    FindOrAdd(user.PublishedOn(), user.status.username, move).set_published(true);
+  }
+  for (const api::amqp_user::Retiring& entry : user.status.retiring) {
+    if (!work.IsHere(entry)) FindOrAdd(user.ServerNamed(entry.server), entry.username, move);
+  }
+  for (const SecretPtr& secret : work.secrets.credentials) {
+    if (work.IsHere(*secret)) continue;
+    auto& elsewhere = FindOrAdd(user.ServerNamed(ServerMark(*secret)), UsernameIn(*secret), move);
+    elsewhere.add_secret_names(secret->key.name);
+    elsewhere.set_last_serial(std::max(elsewhere.last_serial(), SerialOf(*secret)));
   }
 }
 
@@ -80,17 +115,20 @@ absl::Status AddInputs(Runtime& runtime, const view::AmqpUser& user, v1::Identit
   return CheckCopyName(runtime, user);
 }
 
-std::string RivalFor(Runtime& runtime, const view::AmqpUser& user, const std::string& username) {
+std::string RivalFor(Runtime& runtime, const UserWork& work, const std::string& username) {
   for (const auto& other : runtime.amqp_users().Find(view::Publishes(username))) {
-    if (other->key != user.key && other->Server() == user.Server()) return other->key.ToString();
+    if (other->key != work.user->key && other->PublishedOn() == work.server) {
+      return other->key.ToString();
+    }
   }
   return "";
 }
 
 }  // namespace
 
-void DescribeUser(Runtime& runtime, const view::AmqpUser& user, const OwnSecrets& secrets,
-                  v1::Identity& identity) {
+void DescribeUser(Runtime& runtime, const UserWork& work, v1::Identity& identity) {
+  const view::AmqpUser& user = *work.user;
+  const OwnSecrets& secrets = work.secrets;
   const api::amqp_user::Spec& spec = user.spec;
   identity.set_namespace_(user.key.ns);
   identity.set_name(user.key.name);
@@ -104,13 +142,14 @@ void DescribeUser(Runtime& runtime, const view::AmqpUser& user, const OwnSecrets
     *identity.mutable_input_error() = rpc::ToProto(status);
   }
   for (const SecretPtr& secret : secrets.credentials) {
-    DescribeCredential(*secret, *identity.add_credentials());
+    if (work.IsHere(*secret)) DescribeCredential(*secret, *identity.add_credentials());
   }
   for (const SecretPtr& secret : secrets.copies) identity.add_copies(secret->key.name);
   identity.set_wanted_copy(spec.copy_to_secret);
-  DescribeProgress(user, *identity.mutable_progress());
+  DescribeProgress(work, *identity.mutable_progress());
+  if (user.Servers().size() > 1) DescribeMove(work, *identity.mutable_move());
   if (identity.progress().username() != identity.user()) {
-    identity.set_claimed_by(RivalFor(runtime, user, identity.user()));
+    identity.set_claimed_by(RivalFor(runtime, work, identity.user()));
   }
 }
 

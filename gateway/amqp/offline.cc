@@ -25,12 +25,12 @@ std::set<std::string> UsernamesOf(const view::AmqpUser& user, const OwnSecrets& 
   return names;
 }
 
-// Deletes the Secrets that nothing holds, and returns what holds the others.
-absl::StatusOr<Holders> DeleteUnheldSecrets(Runtime& runtime, const Service& service,
-                                            const view::AmqpUser& user) {
-  if (user.IsRetained()) return Holders();
+// Deletes those of the user's `secrets` that nothing holds, and returns what holds the others.
+absl::StatusOr<Holders> DeleteUnheld(Runtime& runtime, const Service& service,
+                                     const view::AmqpUser& user,
+                                     const std::vector<SecretPtr>& secrets) {
+  if (user.deleting && user.IsRetained()) return Holders();
   const OwnSecrets own = OwnSecrets::Of(runtime, user.key);
-  const std::vector<SecretPtr> secrets = own.All();
   std::vector<HoldQuery> queries;
   queries.reserve(secrets.size());
   for (const SecretPtr& secret : secrets) {
@@ -69,8 +69,66 @@ absl::Status GiveUp(Runtime& runtime, const Service& service, const view::AmqpUs
                     std::string_view why) {
   const std::set<std::string> usernames = UsernamesOf(user, OwnSecrets::Of(runtime, user.key));
   // Nothing may hold this up. What cannot be deleted is named in the Event.
-  DeleteUnheldSecrets(runtime, service, user).IgnoreError();
+  DeleteUnheld(runtime, service, user, OwnSecrets::Of(runtime, user.key).All()).IgnoreError();
   return Release(runtime, user, usernames, why);
+}
+
+absl::StatusOr<bool> IsGone(Runtime& runtime, const kube::Key& server, const absl::Status& outage) {
+  if (ReasonOf(outage) != kServerNotFound) return false;
+  ASSIGN_OR_RETURN(const Json live, runtime.client().Find(kube::kAmqpServers, server));
+  return live.is_null();
+}
+
+bool IsPastNamespacePatience(Runtime& runtime, UserWork& work) {
+  const absl::Duration waited = absl::Now() - work.user->deleted.value_or(absl::UnixEpoch());
+  if (waited >= kNamespacePatience) return runtime.IsTerminating(work.user->key.ns).value_or(false);
+  work.again = kNamespacePatience - waited;
+  return false;
+}
+
+// Deletes the credentials for a former server that is gone. Their broker users stay behind.
+absl::Status ForgetFormerServer(Runtime& runtime, const Service& service, UserWork& work) {
+  const view::AmqpUser& user = *work.user;
+  std::vector<SecretPtr> secrets = work.secrets.credentials;
+  std::erase_if(secrets, [&](const SecretPtr& secret) { return !work.IsHere(*secret); });
+  std::set<std::string> usernames = {work.PublishedHere()};
+  for (const auto& entry : user.status.retiring) {
+    if (work.IsHere(entry)) usernames.insert(entry.username);
+  }
+  usernames.erase("");
+  if (user.IsRevoked()) {
+    for (const SecretPtr& secret : secrets) RETURN_IF_ERROR(runtime.secrets().Delete(*secret));
+  } else {
+    ASSIGN_OR_RETURN(const Holders holders, DeleteUnheld(runtime, service, user, secrets));
+    if (!holders.empty()) return absl::UnavailableError("held by " + ListSome(holders, 3));
+  }
+  RETURN_IF_ERROR(WriteEntries(runtime, work, {}, /*keeps_published=*/false));
+  EmitEvent(runtime.client(), user, Severity::kWarning, "Abandoned",
+            absl::StrCat("AMQPServer ", work.server.ToString(),
+                         " is gone, which leaves behind broker user ",
+                         ListSome({usernames.begin(), usernames.end()}, 10)));
+  return absl::OkStatus();
+}
+
+// For a server that the user is moving away from. Its outage shows only in its own entries.
+absl::Status Leave(Runtime& runtime, const Service& service, const absl::Status& outage,
+                   bool certain, UserWork& work) {
+  const view::AmqpUser& user = *work.user;
+  if (user.deleting && IsPastNamespacePatience(runtime, work)) {
+    return GiveUp(runtime, service, user,
+                  "its namespace is being deleted and the broker cannot be used");
+  }
+  absl::Status problem = outage;
+  if (work.HasArrived() || user.deleting || user.IsRevoked()) {
+    ASSIGN_OR_RETURN(const bool server_is_gone, IsGone(runtime, work.server, outage));
+    if (server_is_gone) problem = ForgetFormerServer(runtime, service, work);
+    if (problem.ok() || absl::IsAborted(problem)) return problem;
+  }
+  if (!certain) return absl::OkStatus();
+  api::List<api::amqp_user::Retiring> entries = user.status.retiring;
+  std::erase_if(entries, [&](const auto& entry) { return !work.IsHere(entry); });
+  for (auto& entry : entries) entry.message = Abbreviate(problem.message(), 512);
+  return WriteEntries(runtime, work, entries, /*keeps_published=*/true);
 }
 
 absl::Status Delete(Runtime& runtime, const Service& service, const absl::Status& outage,
@@ -78,19 +136,17 @@ absl::Status Delete(Runtime& runtime, const Service& service, const absl::Status
   const view::AmqpUser& user = *work.user;
   const std::set<std::string> usernames = UsernamesOf(user, OwnSecrets::Of(runtime, user.key));
   if (usernames.empty()) return GiveUp(runtime, service, user, "it never had a broker user");
-  if (ReasonOf(outage) == kServerNotFound) {
-    ASSIGN_OR_RETURN(const Json server, runtime.client().Find(kube::kAmqpServers, user.Server()));
-    if (server.is_null()) {
-      ASSIGN_OR_RETURN(const Holders holders, DeleteUnheldSecrets(runtime, service, user));
+  if (user.Servers().size() == 1) {
+    ASSIGN_OR_RETURN(const bool server_is_gone, IsGone(runtime, work.server, outage));
+    if (server_is_gone) {
+      ASSIGN_OR_RETURN(const Holders holders,
+                       DeleteUnheld(runtime, service, user, work.secrets.All()));
       if (holders.empty()) return Release(runtime, user, usernames, "its AMQPServer is gone");
       work.next = UserWork::Next::kBackOff;
       return ReportHealth(runtime, user, HeldHealth(holders));
     }
   }
-  const absl::Duration waited = absl::Now() - user.deleted.value_or(absl::UnixEpoch());
-  if (waited < kNamespacePatience) {
-    work.again = kNamespacePatience - waited;
-  } else if (runtime.IsTerminating(user.key.ns).value_or(false)) {
+  if (IsPastNamespacePatience(runtime, work)) {
     return GiveUp(runtime, service, user,
                   "its namespace is being deleted and the broker cannot be used");
   }
@@ -111,6 +167,11 @@ void RunOffline(Runtime& runtime, const Service& service, const absl::Status& ou
     UserWork& work = batch[i];
     const view::AmqpUser& user = *work.user;
     work.memory.ForgetIdleness();
+    if (!work.BelongsHere()) {
+      const absl::Status status = Leave(runtime, service, outage, certain, work);
+      if (!status.ok()) work.next = UserWork::Next::kBackOff;
+      return;
+    }
     const bool unchanged = user.IsObserved();
     const bool revoked = view::ReadHealth(user.conditions).reason == "Revoked";
     if (!user.deleting && unchanged && (revoked || (user.ready && !certain))) return;

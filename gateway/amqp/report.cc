@@ -17,7 +17,6 @@ using enum view::Health::State;
 using api::amqp_user::Retiring;
 using UserStatus = api::amqp_user::Status;
 
-constexpr size_t kMostRetiring = 32;
 constexpr size_t kMostHolders = 8;
 
 // A status keeps no more, so a finer time would always seem to differ from it.
@@ -58,7 +57,11 @@ Holders HeldBy(const UserWork& work, const Leaving& leaving, const Retiring& pre
   return list;
 }
 
-// `published` is the username that stays. With `succeeded`, it has been proven.
+// Rounded up, so that a deadline is never cut short.
+absl::Time RetiringSince() { return WholeSeconds(absl::Now() + absl::Seconds(1)); }
+
+// The entries for this server. `published` is the username that stays, if any. With `succeeded`,
+// their successor has been proven.
 api::List<Retiring> RetiringList(const UserWork& work, const std::string& published,
                                  bool succeeded) {
   api::List<Retiring> list;
@@ -66,18 +69,42 @@ api::List<Retiring> RetiringList(const UserWork& work, const std::string& publis
     const std::string& username = leaving.plan.username();
     if (leaving.gone || leaving.plan.user_stays() || list.size() == kMostRetiring) continue;
     if (username == published && !work.user->deleting) continue;
-    const Retiring& previous = work.user->RetiringEntry(username);
+    const Retiring& previous = work.user->RetiringEntry(work.server, username);
     const auto& secrets = leaving.plan.secret_names();
     Retiring entry{.username = username,
                    .secret_names = api::List<std::string>(secrets.begin(), secrets.end()),
                    .since = previous.since,
                    .held_by = api::List<std::string>(HeldBy(work, leaving, previous)),
                    .message = leaving.plan.note()};
-    // Rounded up, so that a deadline is never cut short.
-    if (!entry.since && succeeded) entry.since = WholeSeconds(absl::Now() + absl::Seconds(1));
+    if (!entry.since && succeeded) entry.since = RetiringSince();
     if (!leaving.problem.ok()) entry.message = Abbreviate(leaving.problem.message(), 512);
     list.push_back(std::move(entry));
   }
+  return list;
+}
+
+// The entries for other servers as they are now, since their reconciles write them too. Publishing
+// a credential here adds the user that it replaces there.
+api::List<Retiring> RetiringElsewhere(Runtime& runtime, const UserWork& work, bool publishes) {
+  const auto latest = runtime.amqp_users().Get(work.user->key);
+  const UserStatus& status = (latest != nullptr ? latest : work.user)->status;
+  api::List<Retiring> list = status.retiring;
+  std::erase_if(list, [&](const Retiring& entry) { return work.IsHere(entry); });
+  if (!publishes) return list;
+  if (!status.moving_from.empty()) {
+    list.push_back({.username = status.username,
+                    .server = status.moving_from,
+                    .secret_names = {status.secret_name}});
+  }
+  for (Retiring& entry : list) entry.since = entry.since.value_or(RetiringSince());
+  return list;
+}
+
+// Every server's reconcile must arrive at the same order, or they would never stop writing.
+api::List<Retiring> Merged(api::List<Retiring> list, const api::List<Retiring>& more) {
+  list.insert(list.end(), more.begin(), more.end());
+  std::ranges::stable_sort(list, std::greater(), &Retiring::server);
+  list.resize(std::min(list.size(), kMostRetiring));
   return list;
 }
 
@@ -94,6 +121,7 @@ view::Health DeletionHealth(const UserWork& work, const api::List<Retiring>& ret
     holders.insert(holders.end(), entry.held_by.begin(), entry.held_by.end());
   }
   if (!holders.empty()) return HeldHealth(holders);
+  if (work.user->Servers().size() > 1) return FormerServerHealth(*work.user);
   return {kProgressing, "Deleting", "making sure that no client is connected"};
 }
 
@@ -128,6 +156,7 @@ void Publish(const v1::Plan& plan, UserStatus& status) {
   status.username = current.data().at("username");
   status.secret_name = current.secret_name();
   status.issued_at = WholeSeconds(rpc::FromProto(current.issued_at()));
+  status.moving_from.clear();
   status.rotated_for = current.rotated_for();
   status.last_serial = plan.last_serial();
 }
@@ -150,6 +179,8 @@ std::string_view Why(v1::Plan::Cause cause) {
       return ", since the hosts, CA or vhost changed";
     case v1::Plan::CAUSE_ADOPTED:
       return ", since the adopted user's password is not known";
+    case v1::Plan::CAUSE_MOVED:
+      return ", since spec.serverRef changed";
     default:
       return "";
   }
@@ -172,7 +203,8 @@ void EmitEvents(Runtime& runtime, const UserWork& work, const UserStatus& status
   }
   for (const Leaving& leaving : work.leaving) {
     if (!leaving.user_gone || !leaving.plan.has_removal()) continue;
-    const std::string deleted = "deleted user " + leaving.plan.username();
+    std::string deleted = "deleted user " + leaving.plan.username();
+    if (!work.BelongsHere()) absl::StrAppend(&deleted, " on AMQPServer ", work.server.ToString());
     if (leaving.plan.user_stays()) {
       emit(false, "Retired",
            absl::StrCat("took vhost ", leaving.plan.removal().vhost(), " from user ",
@@ -188,6 +220,13 @@ void EmitEvents(Runtime& runtime, const UserWork& work, const UserStatus& status
 
 }  // namespace
 
+absl::Status CheckNotMovedOn(Runtime& runtime, const view::AmqpUser& user) {
+  const auto latest = runtime.amqp_users().Get(user.key);
+  const bool has_moved_on = latest != nullptr && (latest->Server() != user.Server() ||
+                                                  latest->PublishedOn() != user.PublishedOn());
+  return has_moved_on ? absl::AbortedError("it has changed servers") : absl::OkStatus();
+}
+
 absl::Status ReportProgress(Runtime& runtime, const UserWork& work) {
   const view::AmqpUser& user = *work.user;
   UserStatus status = user.status;
@@ -196,15 +235,27 @@ absl::Status ReportProgress(Runtime& runtime, const UserWork& work) {
 
   const bool revoked = user.IsRevoked();
   const absl::Status unrevoked = revoked ? FirstProblem(work) : absl::OkStatus();
-  if (revoked && unrevoked.ok()) status = {.last_serial = work.plan.last_serial()};
+  const bool has_former_server = user.Servers().size() > 1;
+  if (revoked && unrevoked.ok() && !has_former_server) {
+    status = {.last_serial = work.plan.last_serial()};
+  }
+  if (revoked && has_former_server) status.last_serial = work.plan.last_serial();
 
-  status.retiring = RetiringList(work, status.username, publishes);
+  const std::string published = status.moving_from.empty() ? status.username : "";
+  api::List<Retiring> own = RetiringList(work, published, publishes);
+  if (!status.moving_from.empty()) {
+    // An entry without a server would be taken for one beside the published credential.
+    for (Retiring& entry : own) entry.server = work.server.ToString();
+  }
+  status.retiring = Merged(std::move(own), RetiringElsewhere(runtime, work, publishes));
 
   view::Health health;
   if (user.deleting) {
     health = DeletionHealth(work, status.retiring);
   } else if (!unrevoked.ok()) {
     health = view::Health::Of(WithContext(unrevoked, "not revoked yet"));
+  } else if (revoked && has_former_server) {
+    health = FormerServerHealth(user);
   } else if (revoked) {
     health = {kStalled, "Revoked",
               "its broker users are deleted; unset spec.revoked for a new one"};
@@ -216,9 +267,56 @@ absl::Status ReportProgress(Runtime& runtime, const UserWork& work) {
   return absl::OkStatus();
 }
 
+absl::Status ReportLeaving(Runtime& runtime, const UserWork& work) {
+  const std::string published = work.PublishedHere();
+  const bool published_is_gone = std::ranges::any_of(work.leaving, [&](const Leaving& leaving) {
+    return leaving.gone && !leaving.plan.user_stays() && leaving.plan.username() == published;
+  });
+  EmitEvents(runtime, work, work.user->status);
+  return WriteEntries(runtime, work, RetiringList(work, published, work.HasArrived()),
+                      !published_is_gone);
+}
+
+absl::Status WriteEntries(Runtime& runtime, const UserWork& work,
+                          const api::List<Retiring>& entries, bool keeps_published) {
+  UserStatus status = work.user->status;
+  if (!keeps_published && work.user->PublishedOn() == work.server) {
+    status.username = status.secret_name = status.moving_from = "";
+  }
+  std::erase_if(status.retiring, [&](const Retiring& entry) { return work.IsHere(entry); });
+  api::List<Retiring> own = entries;
+  for (Retiring& entry : own) entry.server = work.server.ToString();
+  status.retiring = Merged(std::move(own), status.retiring);
+  return WriteBrokerUsers(runtime, work.user, status).status();
+}
+
+absl::StatusOr<std::shared_ptr<const view::AmqpUser>> WriteBrokerUsers(
+    Runtime& runtime, std::shared_ptr<const view::AmqpUser> user, const UserStatus& status) {
+  if (status == user->status) return user;
+  const Json wanted = ToJson(status);
+  Json patch = {{"metadata", {{"resourceVersion", user->resource_version}}}};
+  for (const char* field : {"username", "secretName", "movingFrom", "retiring"}) {
+    patch["status"][field] = At(wanted, field);
+  }
+  return runtime.amqp_users().Patch(user->key, patch, {.subresource = "status"});
+}
+
 absl::Status ReportHealth(Runtime& runtime, const view::AmqpUser& user,
                           const view::Health& health) {
-  return WriteStatus(runtime.client(), runtime.amqp_users(), user, user.status, health);
+  RETURN_IF_ERROR(CheckNotMovedOn(runtime, user));
+  const auto latest = runtime.amqp_users().Get(user.key);
+  const UserStatus& status = latest != nullptr ? latest->status : user.status;
+  return WriteStatus(runtime.client(), runtime.amqp_users(), user, status, health);
+}
+
+view::Health FormerServerHealth(const view::AmqpUser& user) {
+  return {
+      kProgressing, "OnFormerServer",
+      absl::StrCat(user.deleting ? "deletion" : "revocation",
+                   " waits for its broker users on AMQPServer ", user.Servers().back().ToString(),
+                   "; if that broker is gone for good, delete the AMQPServer and give it the "
+                   "annotation ",
+                   marks::kAbandon, "=true")};
 }
 
 view::Health HeldHealth(const Holders& holders) {

@@ -13,7 +13,8 @@ constexpr absl::Duration kSamplePeriod = absl::Milliseconds(400);
 
 // Whether this reconcile changed what the user publishes, or made it Ready again.
 bool HasAdvanced(const UserWork& work) {
-  return work.error.ok() && !work.plan.has_error() && work.plan.has_ensure() &&
+  return work.error.ok() && !work.plan.has_error() && work.plan.has_current() &&
+         work.plan.has_ensure() &&
          (!work.user->ready || !work.IsPublished() || work.plan.rights_changed());
 }
 

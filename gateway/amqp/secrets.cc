@@ -24,6 +24,7 @@ constexpr const char* kRotatedFor = "lockstep.dev/rotated-for";
 constexpr const char* kRights = "lockstep.dev/rights";
 constexpr const char* kPasswordSource = "lockstep.dev/password-source";
 constexpr const char* kSystemTrust = "lockstep.dev/system-trust";
+constexpr const char* kServer = "lockstep.dev/server";
 // And on a copy.
 using marks::kCopyOf;
 constexpr const char* kChangedAt = "lockstep.dev/changed-at";
@@ -74,7 +75,8 @@ Json ChangingAnnotations(const v1::Credential& credential) {
 Json CredentialSecret(const view::AmqpUser& user, const v1::Credential& credential) {
   Json annotations = {{kSerial, absl::StrCat(credential.serial())},
                       {kIssuedAt, FormatTimestamp(rpc::FromProto(credential.issued_at()))},
-                      {kIssuedFor, credential.issued_for()}};
+                      {kIssuedFor, credential.issued_for()},
+                      {kServer, user.Server().ToString()}};
   annotations.update(ChangingAnnotations(credential));
   if (!credential.rotated_for().empty()) annotations[kRotatedFor] = credential.rotated_for();
   if (credential.system_trust()) annotations[kSystemTrust] = "true";
@@ -174,15 +176,20 @@ std::string UsernameIn(const view::Config& secret) {
   return std::string(secret.credential.Get("username"));
 }
 
+int SerialOf(const view::Config& credential) {
+  int serial = 0;
+  return absl::SimpleAtoi(credential.Mark(kSerial), &serial) ? serial : 0;
+}
+
+std::string_view ServerMark(const view::Config& credential) { return credential.Mark(kServer); }
+
 std::optional<absl::Time> ChangedAt(const view::Config& copy) {
   return ParseTimestamp(copy.Mark(kChangedAt));
 }
 
 void DescribeCredential(const view::Config& secret, v1::Credential& credential) {
   credential.set_secret_name(secret.key.name);
-  if (int serial = 0; absl::SimpleAtoi(secret.Mark(kSerial), &serial)) {
-    credential.set_serial(serial);
-  }
+  credential.set_serial(SerialOf(secret));
   const StringMap data = secret.credential.Unpack();
   credential.mutable_data()->insert(data.begin(), data.end());
   *credential.mutable_issued_at() =
@@ -235,6 +242,13 @@ absl::Status RecordRights(Runtime& runtime, const view::Config& secret,
   const Json patch = {
       {"metadata", {{"uid", secret.uid}, {"annotations", ChangingAnnotations(credential)}}}};
   return WithContext(runtime.secrets().Patch(secret.key, patch).status(), "recording the rights");
+}
+
+absl::StatusOr<SecretPtr> RecordServer(Runtime& runtime, const view::Config& credential,
+                                       const kube::Key& server) {
+  const Json patch = {
+      {"metadata", {{"uid", credential.uid}, {"annotations", {{kServer, server.ToString()}}}}}};
+  return runtime.secrets().Patch(credential.key, patch);
 }
 
 absl::Status CheckCopyName(Runtime& runtime, const view::AmqpUser& user) {

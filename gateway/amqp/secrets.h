@@ -30,6 +30,10 @@ struct OwnSecrets {
 
 // Empty if it has none.
 std::string UsernameIn(const view::Config& secret);
+// Zero if it has none.
+int SerialOf(const view::Config& credential);
+// The AMQPServer that a credential is for, as "namespace/name". Empty in one from version 1.
+std::string_view ServerMark(const view::Config& credential);
 // When the copy last got another username, in whole seconds.
 std::optional<absl::Time> ChangedAt(const view::Config& copy);
 
@@ -50,6 +54,10 @@ absl::Status StoreCredential(Runtime& runtime, const view::AmqpUser& user,
 
 absl::Status RecordRights(Runtime& runtime, const view::Config& secret,
                           const v1::Credential& credential);
+
+// Gives a credential from version 1 its ServerMark(), and returns it as it then is.
+absl::StatusOr<SecretPtr> RecordServer(Runtime& runtime, const view::Config& credential,
+                                       const kube::Key& server);
 
 // Conflict if someone else's Secret has the name that `user` wants for its copy.
 absl::Status CheckCopyName(Runtime& runtime, const view::AmqpUser& user);

@@ -6,8 +6,10 @@
 #include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "gateway/amqp/ask.h"
+#include "gateway/amqp/move.h"
 #include "gateway/amqp/offline.h"
 #include "gateway/core/report.h"
+#include "lib/base/log.h"
 #include "lib/base/marks.h"
 #include "lib/base/parallel.h"
 #include "lib/base/text.h"
@@ -56,22 +58,34 @@ void SetGauges(const kube::Key& server,
   const absl::Time now = absl::Now();
   absl::Time oldest_credential = now;
   absl::Time oldest_retiring = now;
+  double count = 0;
   double unready = 0;
   double retiring = 0;
   for (const auto& user : users) {
-    if (!user->ready && !user->deleting && !user->IsRevoked()) ++unready;
-    oldest_credential = std::min(oldest_credential, user->status.issued_at.value_or(now));
+    if (user->Server() == server) {
+      ++count;
+      if (!user->ready && !user->deleting && !user->IsRevoked()) ++unready;
+      oldest_credential = std::min(oldest_credential, user->status.issued_at.value_or(now));
+    }
     for (const api::amqp_user::Retiring& entry : user->status.retiring) {
+      if (user->ServerNamed(entry.server) != server) continue;
       ++retiring;
       oldest_retiring = std::min(oldest_retiring, entry.since.value_or(now));
     }
   }
   const metrics::Labels labels = LabelsOf(server);
-  kUsers.Set(labels, static_cast<double>(users.size()));
+  kUsers.Set(labels, count);
   kUnready.Set(labels, unready);
   kCredentialAge.Set(labels, absl::ToDoubleSeconds(now - oldest_credential));
   kRetiring.Set(labels, retiring);
   kRetiringAge.Set(labels, absl::ToDoubleSeconds(now - oldest_retiring));
+}
+
+bool HasWorkOn(const view::AmqpUser& user, const kube::Key& server) {
+  if (user.deleting && !user.HasFinalizer()) return false;
+  // The server that it belongs on abandons it for all.
+  if (user.IsAbandoned()) return user.Server() == server;
+  return std::ranges::count(user.Servers(), server) > 0;
 }
 
 absl::Time Now() { return MonotonicClock().TimeNow(); }
@@ -90,6 +104,18 @@ bool ServerReconciler::IsUnused() const {
 
 std::vector<std::shared_ptr<const view::AmqpUser>> ServerReconciler::Users() const {
   return runtime_.amqp_users().Find(view::RefersTo(kube::kAmqpServers, key_));
+}
+
+std::vector<std::shared_ptr<const view::AmqpUser>> ServerReconciler::RemainingUsers() const {
+  std::vector<std::shared_ptr<const view::AmqpUser>> users = Users();
+  std::erase_if(users, [](const auto& user) { return !user->HasFinalizer(); });
+  if (!users.empty()) return users;
+  // The status of one whose serverRef has only just changed does not name this server yet.
+  users = runtime_.amqp_users().All();
+  std::erase_if(users, [&](const auto& user) {
+    return !user->HasFinalizer() || !Uses(runtime_, servers_, *user, key_);
+  });
+  return users;
 }
 
 absl::StatusOr<absl::Duration> ServerReconciler::Reconcile() {
@@ -197,20 +223,28 @@ void ServerReconciler::RunBatch(const view::AmqpServer* server,
     std::vector<UserWork> batch;
     std::vector<kube::WorkQueue::Ticket*> tickets;
   } abandoned, others;
+  Group all;
   for (kube::WorkQueue::Ticket& ticket : tickets) {
-    UserWork work{.user = runtime_.amqp_users().Get(ticket.key())};
+    UserWork work{.user = runtime_.amqp_users().Get(ticket.key()), .server = key_};
     auto remembered = memories_.extract(ticket.key());
-    // A new user of the same name may have another server.
-    if (work.user == nullptr || work.user->Server() != key_ ||
-        (work.user->deleting && !work.user->HasFinalizer())) {
+    if (work.user == nullptr || !HasWorkOn(*work.user, key_)) {
       ticket.Succeed();
       continue;
     }
     if (remembered && remembered.mapped().uid == work.user->uid)
       work.memory = std::move(remembered.mapped());
-    Group& group = work.user->IsAbandoned() ? abandoned : others;
-    group.batch.push_back(std::move(work));
-    group.tickets.push_back(&ticket);
+    all.batch.push_back(std::move(work));
+    all.tickets.push_back(&ticket);
+  }
+  const std::vector<absl::Status> observed = Observe(all.batch);
+  for (size_t i = 0; i < observed.size(); ++i) {
+    if (!observed[i].ok()) {
+      all.tickets[i]->Fail();
+      continue;
+    }
+    Group& group = all.batch[i].user->IsAbandoned() ? abandoned : others;
+    group.batch.push_back(std::move(all.batch[i]));
+    group.tickets.push_back(all.tickets[i]);
   }
   ParallelFor(abandoned.batch.size(), kWriteWidth,
               [&](size_t i) { Abandon(runtime_, service_, abandoned.batch[i]); });
@@ -238,6 +272,24 @@ void ServerReconciler::RunBatch(const view::AmqpServer* server,
       group->tickets[i]->Fail();
     }
   }
+}
+
+std::vector<absl::Status> ServerReconciler::Observe(std::span<UserWork> batch) {
+  std::vector<size_t> moving;
+  for (size_t i = 0; i < batch.size(); ++i) {
+    UserWork& work = batch[i];
+    work.secrets = OwnSecrets::Of(runtime_, work.user->key);
+    if (MayBeMoving(work)) moving.push_back(i);
+  }
+  std::vector<absl::Status> results(batch.size());
+  ParallelFor(moving.size(), kWriteWidth, [&](size_t n) {
+    UserWork& work = batch[moving[n]];
+    absl::Status& status = results[moving[n]] = RecordMove(runtime_, servers_, work);
+    if (status.ok() || absl::IsAborted(status)) return;
+    log::Warning("cannot record a move",
+                 {{"key", work.user->key.ToString()}, {"error", status.message()}});
+  });
+  return results;
 }
 
 absl::Status ServerReconciler::ReconcileUsers(std::span<UserWork> batch, bool read_all) {
@@ -293,8 +345,10 @@ absl::Status ServerReconciler::ReportServer(const view::AmqpServer& server) {
   if (server.deleting) {
     if (!server.HasFinalizer()) return absl::OkStatus();
     std::vector<std::string> users;
-    for (const auto& user : Users()) {
-      if (user->HasFinalizer()) users.push_back(user->key.ToString());
+    bool all_have_moved = true;
+    for (const auto& user : RemainingUsers()) {
+      users.push_back(user->key.ToString());
+      all_have_moved = all_have_moved && user->Server() != key_;
     }
     if (users.empty() || server.IsAbandoned()) {
       RETURN_IF_ERROR(RemoveFinalizer(servers_, server));
@@ -303,9 +357,13 @@ absl::Status ServerReconciler::ReportServer(const view::AmqpServer& server) {
                 "it was abandoned, which leaves behind the broker users of " + ListSome(users, 10));
       return absl::OkStatus();
     }
-    health = {view::Health::State::kProgressing, "HasUsers",
-              absl::StrCat("deletion waits for the AMQPUsers ", ListSome(users, 3),
-                           "; delete them, or set the annotation ", marks::kAbandon, "=true")};
+    health = {
+        view::Health::State::kProgressing, "HasUsers",
+        absl::StrCat("deletion waits for the AMQPUsers ", ListSome(users, 3),
+                     all_have_moved
+                         ? ", which have moved, to retire their broker users here; see their status"
+                         : "; delete them",
+                     ", or set the annotation ", marks::kAbandon, "=true")};
   }
   // What is not known at the moment stays as it was.
   api::amqp_server::Status status = server.status;

@@ -44,6 +44,8 @@ class ServerReconciler {
   absl::Status CheckBroker();
   void RunBatch(const view::AmqpServer* server, std::vector<kube::WorkQueue::Ticket> tickets,
                 bool read_all);
+  // Sets each user's `secrets`, and returns what keeps each from being reconciled now.
+  std::vector<absl::Status> Observe(std::span<UserWork> batch);
   // One reconcile, or several if that is too large. Returns the users that an outage left
   // unplanned.
   std::span<UserWork> ReconcileInParts(std::span<UserWork> batch, bool read_all);
@@ -52,7 +54,10 @@ class ServerReconciler {
   void NoteRepairs(const view::AmqpServer& server, const std::vector<UserWork>& batch) const;
   void NoteOutage(absl::Status outage);
   absl::Status ReportServer(const view::AmqpServer& server);
+  // With those that are moving away from it.
   std::vector<std::shared_ptr<const view::AmqpUser>> Users() const;
+  // Those that its deletion waits for.
+  std::vector<std::shared_ptr<const view::AmqpUser>> RemainingUsers() const;
 
   Runtime& runtime_;
   kube::Cache<view::AmqpServer>& servers_;

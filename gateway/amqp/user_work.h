@@ -69,9 +69,29 @@ struct UserWork {
   // Whether the plan's credential is the one that the status had when the reconcile began.
   bool IsPublished() const { return plan.current().secret_name() == user->status.secret_name; }
 
+  // Whether the user belongs on `server`. Otherwise it is moving away from there.
+  bool BelongsHere() const { return user->Server() == server; }
+  bool IsHere(const view::Config& credential) const {
+    return user->ServerNamed(ServerMark(credential)) == server;
+  }
+  bool IsHere(const api::amqp_user::Retiring& entry) const {
+    return user->ServerNamed(entry.server) == server;
+  }
+  // Empty if the published user is on another server.
+  std::string PublishedHere() const {
+    return user->PublishedOn() == server ? user->status.username : "";
+  }
+  // Whether it has a proven credential on the server that it belongs on.
+  bool HasArrived() const {
+    return user->ready && user->IsObserved() && user->status.moving_from.empty();
+  }
+
   std::shared_ptr<const view::AmqpUser> user;
+  // The AMQPServer that is being reconciled.
+  kube::Key server;
   Memory memory;
 
+  // For all its servers.
   OwnSecrets secrets;
   v1::Plan plan;
   std::vector<Leaving> leaving;

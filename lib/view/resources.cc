@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_split.h"
 #include "lib/base/marks.h"
 #include "lib/base/time.h"
 
@@ -37,7 +38,7 @@ std::vector<std::string> AmqpServer::IndexTerms() const {
 
 std::vector<std::string> AmqpUser::IndexTerms() const {
   std::vector<std::string> terms = Marked::IndexTerms();
-  terms.push_back(RefersTo(kube::kAmqpServers, Server()));
+  for (const kube::Key& server : Servers()) terms.push_back(RefersTo(kube::kAmqpServers, server));
   if (const auto& password = spec.password_secret_key_ref) {
     terms.push_back(RefersTo(kube::kSecrets, {key.ns, password->name}));
   }
@@ -50,10 +51,30 @@ kube::Key AmqpUser::Server() const {
   return {server.namespace_.empty() ? key.ns : server.namespace_, server.name};
 }
 
-const api::amqp_user::Retiring& AmqpUser::RetiringEntry(std::string_view username) const {
+kube::Key AmqpUser::ServerNamed(std::string_view name) const {
+  if (name.empty()) return Server();
+  const std::pair<std::string, std::string> parts = absl::StrSplit(name, absl::MaxSplits('/', 1));
+  return {parts.first, parts.second};
+}
+
+std::vector<kube::Key> AmqpUser::Servers() const {
+  std::vector<kube::Key> servers = {Server()};
+  const auto add = [&](std::string_view name) {
+    if (name.empty()) return;
+    kube::Key server = ServerNamed(name);
+    if (std::ranges::count(servers, server) == 0) servers.push_back(std::move(server));
+  };
+  add(status.moving_from);
+  for (const api::amqp_user::Retiring& entry : status.retiring) add(entry.server);
+  return servers;
+}
+
+const api::amqp_user::Retiring& AmqpUser::RetiringEntry(const kube::Key& server,
+                                                        std::string_view username) const {
   static const api::amqp_user::Retiring none;
-  const auto found =
-      std::ranges::find(status.retiring, username, &api::amqp_user::Retiring::username);
+  const auto found = std::ranges::find_if(status.retiring, [&](const auto& entry) {
+    return entry.username == username && ServerNamed(entry.server) == server;
+  });
   return found == status.retiring.end() ? none : *found;
 }
 

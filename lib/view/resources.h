@@ -61,11 +61,19 @@ struct AmqpUser : Typed<api::amqp_user::Spec, api::amqp_user::Status> {
   using Typed::Typed;
   std::vector<std::string> IndexTerms() const override;
 
+  // The AMQPServer that it belongs on.
   kube::Key Server() const;
+  // The same, or one that it is moving away from. An empty `name` stands for Server().
+  kube::Key ServerNamed(std::string_view name) const;
+  // That of the credential in its status.
+  kube::Key PublishedOn() const { return ServerNamed(status.moving_from); }
+  // Server(), and then each other on which its status shows a broker user.
+  std::vector<kube::Key> Servers() const;
   bool IsRevoked() const { return spec.revoked.value_or(false); }
   bool IsRetained() const { return spec.deletion_policy == api::amqp_user::kRetain; }
-  // This username's entry in status.retiring, which is empty if there is none.
-  const api::amqp_user::Retiring& RetiringEntry(std::string_view username) const;
+  // This broker user's entry in status.retiring, which is empty if there is none.
+  const api::amqp_user::Retiring& RetiringEntry(const kube::Key& server,
+                                                std::string_view username) const;
 };
 
 struct ConfiguredDaemonSet

@@ -76,6 +76,10 @@ std::string ReleasedTag(const v1::Owner& owner) {
   return absl::StrCat(kTagPrefix, "released:", InstallationPart(owner), NamePart(owner));
 }
 
+std::string KeeperTag(std::string_view keeper) {
+  return absl::StrCat(kKeeperTagPrefix, ShortHash(keeper, 12));
+}
+
 Ownership OwnershipOf(const Account& account, const v1::Owner& owner) {
   const auto has_tag_under = [&](std::string_view prefix) {
     return std::ranges::any_of(account.tags, [&](auto& tag) { return tag.starts_with(prefix); });

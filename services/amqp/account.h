@@ -17,6 +17,7 @@
 namespace lockstep::amqp {
 
 inline constexpr std::string_view kTagPrefix = "lockstep:";
+inline constexpr std::string_view kKeeperTagPrefix = "lockstep:keeper:";
 
 struct PasswordHash {
   // base64(salt + H(salt + password)).
@@ -65,6 +66,8 @@ const Account* FindAccount(const Accounts& accounts, std::string_view username);
 // Brokers store these, so they must never change.
 std::string OwnerTag(const v1::Owner& owner);
 std::string ReleasedTag(const v1::Owner& owner);
+// For User.keeper.
+std::string KeeperTag(std::string_view keeper);
 
 enum class Ownership {
   kOurs,

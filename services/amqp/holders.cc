@@ -20,18 +20,10 @@ class Ways {
     for (const std::string& name : hold.secret_names()) secrets_.emplace(kSecret, name);
     if (hold.has_outdate_time()) outdated_at_ = rpc::FromProto(hold.outdate_time());
     if (username_.empty()) return;
-    const absl::Time replaced = TimeOrNever(hold.has_replace_time(), hold.replace_time());
-    for (const v1::Hold::Config& config : hold.configs()) {
-      const Key key = KeyOf(config.reference());
-      if (config.username() == username_) carriers_.insert(key);
-      // The time is rounded up, and a pod that is restarted at once must not count.
-      if (config.changes_in_place()) carried_until_[key] = replaced - absl::Seconds(1);
-    }
-    for (const v1::Hold::Copy& copy : hold.copies()) {
-      const Key key{kSecret, copy.secret_name()};
-      if (copy.username() == username_) carriers_.insert(key);
-      carried_until_[key] =
-          std::min(replaced, TimeOrNever(copy.has_change_time(), copy.change_time()));
+    if (hold.has_namesake_period()) {
+      AddCarriersByTime(hold);
+    } else {
+      AddCarriersByName(hold);
     }
   }
 
@@ -42,7 +34,9 @@ class Ways {
     if (std::ranges::any_of(consumer.references(), is_secret)) return true;
     const absl::Time started = TimeOrNever(consumer.has_create_time(), consumer.create_time());
     if (outdated_at_.has_value() && started >= *outdated_at_) return false;
-    if (!username_.empty() && consumer.username() == username_) return true;
+    if (!username_.empty() && consumer.username() == username_ && NameMeansItAt(started)) {
+      return true;
+    }
     return std::ranges::any_of(consumer.references(), [&](const v1::Reference& reference) {
       const auto copy = carried_until_.find(KeyOf(reference));
       return carriers_.contains(KeyOf(reference)) ||
@@ -60,9 +54,52 @@ class Ways {
     return is_set ? rpc::FromProto(time) : absl::InfiniteFuture();
   }
 
+  void AddCarriersByName(const v1::Hold& hold) {
+    const absl::Time replaced = TimeOrNever(hold.has_replace_time(), hold.replace_time());
+    for (const v1::Hold::Config& config : hold.configs()) {
+      const Key key = KeyOf(config.reference());
+      if (config.username() == username_) carriers_.insert(key);
+      // The time is rounded up, and a pod that is restarted at once must not count.
+      if (config.changes_in_place()) carried_until_[key] = replaced - absl::Seconds(1);
+    }
+    for (const v1::Hold::Copy& copy : hold.copies()) {
+      const Key key{kSecret, copy.secret_name()};
+      if (copy.username() == username_) carriers_.insert(key);
+      carried_until_[key] =
+          std::min(replaced, TimeOrNever(copy.has_change_time(), copy.change_time()));
+    }
+  }
+
+  void AddCarriersByTime(const v1::Hold& hold) {
+    const v1::Period& period = hold.namesake_period();
+    named_from_ = rpc::FromProto(period.start_time());
+    named_until_ = TimeOrNever(period.has_end_time(), period.end_time());
+    for (const v1::Hold::Config& config : hold.configs()) {
+      const Key key = KeyOf(config.reference());
+      if (config.changes_in_place()) {
+        carried_until_[key] = named_until_;
+      } else if (config.username() == username_ &&
+                 NameMeansItAt(rpc::FromProto(config.create_time()))) {
+        carriers_.insert(key);
+      }
+    }
+    for (const v1::Hold::Copy& copy : hold.copies()) {
+      const Key key{kSecret, copy.secret_name()};
+      if (secrets_.contains({kSecret, copy.source()})) carriers_.insert(key);
+      carried_until_[key] = named_until_;
+    }
+  }
+
+  bool NameMeansItAt(absl::Time time) const {
+    return time >= named_from_ && (time < named_until_ || named_until_ == absl::InfiniteFuture());
+  }
+
   const std::string_view username_;
   std::set<Key> secrets_;
   std::optional<absl::Time> outdated_at_;
+  // When the username stood for this user, and not for its namesake on another broker.
+  absl::Time named_from_ = absl::InfinitePast();
+  absl::Time named_until_ = absl::InfiniteFuture();
   // The copies and configs that have the user in them now.
   std::set<Key> carriers_;
   // A pod that started before its copy or config changed may have read the credential from it.

@@ -98,6 +98,14 @@ bool IdentityUsers::HasAdoptedPassword(std::string_view username) const {
   return entry == nullptr || entry->secret_names().empty();
 }
 
+bool IdentityUsers::HasAnotherKeeper(std::string_view username) const {
+  const Account* account = AccountOf(username);
+  if (account == nullptr) return false;
+  return std::ranges::any_of(identity_.move().users_elsewhere(), [&](const auto& user) {
+    return user.username() == username && account->tags.contains(KeeperTag(user.broker()));
+  });
+}
+
 bool IdentityUsers::CanReclaim(std::string_view username) const {
   const v1::Credential* credential = history_.OfUser(username);
   if (credential == nullptr) return false;
@@ -156,7 +164,7 @@ std::vector<std::string> IdentityUsers::Drift(const v1::User& user) const {
 
 std::optional<v1::User> IdentityUsers::Restore(std::string_view username) const {
   const v1::Credential* credential = history_.OfUser(username);
-  if (credential == nullptr) return std::nullopt;
+  if (credential == nullptr || HasAnotherKeeper(username)) return std::nullopt;
   const absl::StatusOr<v1::Rights> rights = DecodeRights(credential->rights());
   const bool adopt = CanReclaim(username);
   if (!rights.ok() || !CheckWritable(username, adopt).ok() ||

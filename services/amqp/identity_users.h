@@ -41,6 +41,8 @@ class IdentityUsers {
   bool WasPublished(std::string_view username) const;
   // Whether it was adopted, or is about to be, with a password that none of our credentials has.
   bool HasAdoptedPassword(std::string_view username) const;
+  // Whether another of the identity's brokers has turned out to be this one, and looks after it.
+  bool HasAnotherKeeper(std::string_view username) const;
   // A user that lost our tag, by hand or by being retained, is still ours if it has our password.
   bool CanReclaim(std::string_view username) const;
   absl::Status CheckWritable(std::string_view username, bool adopt) const;

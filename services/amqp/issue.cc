@@ -89,7 +89,14 @@ Choice Keep(const IssueInputs& in, const v1::Credential& kept) {
   return choice;
 }
 
+bool HasUsersElsewhere(const IssueInputs& in) {
+  return !in.identity.move().users_elsewhere().empty();
+}
+
 Cause WhyNoneYet(const IssueInputs& in) {
+  if (HasUsersElsewhere(in) && in.identity.progress().username().empty()) {
+    return v1::Plan::CAUSE_MOVED;
+  }
   if (in.succeeds_plain_name) return v1::Plan::CAUSE_ADOPTED;
   const v1::Progress& progress = in.identity.progress();
   const bool published_is_lost =
@@ -119,6 +126,7 @@ std::optional<Cause> WhyReplace(const IssueInputs& in, const v1::Credential& lat
     return v1::Plan::CAUSE_ADOPTED;
   }
   // Falling back on a predecessor would revive a password that was rotated out.
+  if (in.history.IsPublishedElsewhere() && !is_successor) return v1::Plan::CAUSE_MOVED;
   if (!progress.secret_name().empty() && in.history.published() == nullptr && !is_published &&
       !is_successor) {
     return v1::Plan::CAUSE_CREDENTIAL_LOST;
@@ -144,7 +152,8 @@ Choice ChooseGenerated(const IssueInputs& in) {
   // A user has one password, so a name that anyone may still hold cannot be given a new one.
   const bool name_is_taken =
       in.owns_plain_name || in.succeeds_plain_name || in.history.usernames().contains(user);
-  const bool name_is_free = latest == nullptr && !name_is_taken;
+  // Holders name only the user, so after a move the name must say which broker they hold.
+  const bool name_is_free = latest == nullptr && !name_is_taken && !HasUsersElsewhere(in);
   const std::string username =
       name_is_free ? user : absl::StrCat(user, "-", NextSuffix(in).substr(0, kUserSuffixLength));
   return Issue(in, *cause, Render(in, username, in.new_password()));
@@ -182,6 +191,19 @@ History::History(const v1::Identity& identity) : identity_(identity) {
   };
   if (!progress.username().empty()) remember(progress.username());
   for (const v1::Progress::Retiring& retiring : progress.retiring()) remember(retiring.username());
+  for (const v1::Move::UserElsewhere& user : identity.move().users_elsewhere()) {
+    if (user.last_serial() < kMaxSerial) last_serial_ = std::max(last_serial_, user.last_serial());
+  }
+}
+
+bool History::IsAlsoElsewhere(std::string_view username) const {
+  return std::ranges::any_of(identity_.move().users_elsewhere(),
+                             [&](const auto& user) { return user.username() == username; });
+}
+
+bool History::IsPublishedElsewhere() const {
+  return std::ranges::any_of(identity_.move().users_elsewhere(),
+                             &v1::Move::UserElsewhere::published);
 }
 
 const v1::Credential* History::OfUser(std::string_view username) const {

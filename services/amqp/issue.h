@@ -13,7 +13,8 @@
 
 namespace lockstep::amqp {
 
-// The usable credentials of an identity, oldest first. They point into the identity.
+// The usable credentials that an identity has for the broker, oldest first. They point into the
+// identity.
 class History {
  public:
   explicit History(const v1::Identity& identity);
@@ -28,6 +29,10 @@ class History {
 
   // Every broker user that credentials or progress speak of.
   const std::set<std::string>& usernames() const { return usernames_; }
+  // Whether the identity has a user of this name on another broker.
+  bool IsAlsoElsewhere(std::string_view username) const;
+  // Whether the credential that was published last is for another broker.
+  bool IsPublishedElsewhere() const;
   // Never goes down, so that no Secret's name is used twice.
   int last_serial() const { return last_serial_; }
 

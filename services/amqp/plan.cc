@@ -66,9 +66,9 @@ class Planner {
   void Run() {
     plan_.set_last_serial(history_.last_serial());
     if (identity_.fate() == v1::Identity::FATE_UNSPECIFIED) {
-      if (const absl::Status status = PlanCurrent(); !status.ok()) {
-        *plan_.mutable_error() = rpc::ToProto(status);
-      }
+      // A broker that is being left issues nothing, but may have to make room for one that does.
+      const absl::Status status = BelongsHere() ? PlanCurrent() : CheckRoomForAnother();
+      if (!status.ok()) *plan_.mutable_error() = rpc::ToProto(status);
       if (!plan_.has_current()) KeepPublishedUserWorking();
     }
     PlanRetirements(users_, TaggedUsernames(), fleet_.now, plan_);
@@ -76,7 +76,11 @@ class Planner {
   }
 
  private:
+  bool BelongsHere() const { return identity_.move().role() == v1::Move::ROLE_UNSPECIFIED; }
+
+  // The destination may be this very broker under another name, so only it goes by the tag.
   std::span<const std::string> TaggedUsernames() const {
+    if (!BelongsHere()) return {};
     const auto tagged = fleet_.usernames_by_tag.find(OwnerTag(users_.owner()));
     if (tagged == fleet_.usernames_by_tag.end()) return {};
     return tagged->second;
@@ -154,9 +158,9 @@ class Planner {
   // Whatever keeps asking for new credentials, such as a controller that deletes each Secret, their
   // number stays bounded.
   absl::Status CheckRoomForAnother() const {
-    const bool is_full = history_.credentials().size() >= kMostCredentials ||
-                         history_.usernames().size() >= kMostCredentials;
-    if (!is_full) return absl::OkStatus();
+    const size_t here = std::max(history_.credentials().size(), history_.usernames().size());
+    const size_t elsewhere = identity_.move().users_elsewhere().size();
+    if (here + elsewhere < kMostCredentials) return absl::OkStatus();
     return Refused(kTooManyCredentials, "no credential is issued while ", kMostCredentials,
                    " earlier ones remain; release what holds them, or stop what deletes them");
   }
@@ -189,6 +193,7 @@ class Planner {
 
     v1::User user = users_.UserFor(current, rights, takeover != Takeover::kNone);
     if (succeeds_adopted_user) user.set_predecessor(identity_.user());
+    if (history_.IsAlsoElsewhere(username)) user.set_keeper(identity_.move().broker());
     for (std::string& what : users_.Drift(user)) plan_.add_drift(std::move(what));
     if (!plan_.drift().empty() || !identity_.progress().proven() ||
         current.secret_name() != identity_.progress().secret_name()) {

@@ -23,7 +23,8 @@ class Retirer {
         // Only retirements can end this error, so it must not stop them.
         makes_room_(plan.error().reason() == kTooManyCredentials),
         // Nothing goes until its successor is published, and the broker has been seen to match it.
-        may_remove_(!lives_ || ((plan.has_current() || makes_room_) && !plan.has_ensure())),
+        may_remove_(!lives_ || identity_.move().role() == v1::Move::ROLE_REPLACED ||
+                    ((plan.has_current() || makes_room_) && !plan.has_ensure())),
         staying_(plan.has_current() ? UsernameOf(plan.current())
                                     : identity_.progress().username()) {}
 
@@ -45,7 +46,10 @@ class Retirer {
   // Oldest first.
   std::vector<std::string> AllUsernames(std::span<const std::string> tagged) const {
     std::set<std::string> names = history_.usernames();
-    names.insert(tagged.begin(), tagged.end());
+    // A tag alone does not say whether a user that is known elsewhere is a copy, or that very user.
+    for (const std::string& username : tagged) {
+      if (!history_.IsAlsoElsewhere(username)) names.insert(username);
+    }
     if (!plan_.ensure().predecessor().empty()) names.insert(plan_.ensure().predecessor());
     std::vector<std::string> sorted(names.begin(), names.end());
     std::ranges::stable_sort(sorted, {}, [&](const std::string& username) {
@@ -120,8 +124,31 @@ class Retirer {
       if (UsernameOf(*credential) != username) continue;
       names.insert(credential->password_sources().begin(), credential->password_sources().end());
     }
-    if (lives_) names.erase(identity_.password_source());
+    if (lives_) {
+      names.erase(identity_.password_source());
+      return names;
+    }
+    // Should the two brokers be one, whatever holds its namesake holds this user.
+    for (const v1::Move::UserElsewhere& user : identity_.move().users_elsewhere()) {
+      if (user.username() != username) continue;
+      names.insert(user.secret_names().begin(), user.secret_names().end());
+    }
     return names;
+  }
+
+  // From its first credential for this broker until its successor was published.
+  v1::Period PeriodOf(const std::string& username) const {
+    v1::Period period;
+    const auto& credentials = history_.credentials();
+    const auto first = std::ranges::find_if(
+        credentials, [&](const auto* credential) { return UsernameOf(*credential) == username; });
+    if (first != credentials.end()) *period.mutable_start_time() = (*first)->issued_at();
+    const v1::Progress::Retiring* entry = users_.RetiringEntry(username);
+    if (entry != nullptr && entry->has_since()) {
+      // That time is rounded up, and what is made at once for the successor must not count.
+      *period.mutable_end_time() = rpc::ToProto(rpc::FromProto(entry->since()) - absl::Seconds(1));
+    }
+    return period;
   }
 
   bool IsOverdue(const std::string& username) {
@@ -160,7 +187,10 @@ class Retirer {
     if (!at_once && !is_kept_for_unseen_clients) {
       if (auto user = users_.Restore(username)) *retirement.mutable_restore() = *std::move(user);
     }
-    AddRemoval(at_once, retirement);
+    if (lives_ && history_.IsAlsoElsewhere(username)) {
+      *retirement.mutable_namesake_period() = PeriodOf(username);
+    }
+    if (revokes || !users_.HasAnotherKeeper(username)) AddRemoval(at_once, retirement);
   }
 
   // Whether a credential of ours may still log in as a user that does not have our tag, as after a

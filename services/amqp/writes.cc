@@ -14,11 +14,22 @@ std::string Path(std::string_view collection, const Segments&... segments) {
   return absl::StrCat(collection, ("/" + UrlEncode(segments))...);
 }
 
+// A keeper's tag stays until another keeper replaces it.
+std::optional<std::string> WantedKeeperTag(const v1::User& user, const Account* actual) {
+  if (!user.keeper().empty()) return KeeperTag(user.keeper());
+  if (actual == nullptr) return std::nullopt;
+  for (const std::string& tag : actual->tags) {
+    if (tag.starts_with(kKeeperTagPrefix)) return tag;
+  }
+  return std::nullopt;
+}
+
 // Without its password.
-Account Wanted(const v1::User& user) {
+Account Wanted(const v1::User& user, const Account* actual) {
   const v1::Rights& rights = user.rights();
   Account account{.tags = {rights.tags().begin(), rights.tags().end()}};
   account.tags.insert(OwnerTag(user.owner()));
+  if (auto tag = WantedKeeperTag(user, actual)) account.tags.insert(*std::move(tag));
   if (rights.has_max_connections()) account.limits["max-connections"] = rights.max_connections();
   if (rights.has_max_channels()) account.limits["max-channels"] = rights.max_channels();
   for (const v1::Vhost& vhost : rights.vhosts()) {
@@ -136,7 +147,7 @@ Account ClearNamelessTopics(const std::string& username, Account actual,
 
 std::vector<Write> WritesToMatch(const v1::User& user, const Account* actual,
                                  std::string_view salt) {
-  const Account wanted = Wanted(user);
+  const Account wanted = Wanted(user, actual);
   std::vector<Write> writes;
   if (actual == nullptr) {
     writes.push_back(CreateUser(user, wanted, salt));

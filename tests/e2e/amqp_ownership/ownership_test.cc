@@ -135,7 +135,6 @@ TEST_F(OwnershipTest, TheSchemaRefusesWhatCanNeverWork) {
     return Refusal(absl::StrCat(
         "{apiVersion: lockstep.dev/v1, kind: AMQPUser, metadata: {name: app}, spec: ", spec, "}"));
   };
-  EXPECT_THAT(refusal("{serverRef: {name: other}}"), HasSubstr("cannot be changed"));
   EXPECT_THAT(refusal("{serverRef: {name: rabbit}, rotation: {every: 30d}}"),
               ::testing::AllOf(HasSubstr("rotation.every"), HasSubstr("such as 720h")));
   EXPECT_THAT(refusal("{serverRef: {name: rabbit}, rotation: {}, passwordSecretKeyRef: {name: p}}"),

@@ -38,6 +38,25 @@ TEST(Holders, ACredentialWhoseUserStaysIsHeldOnlyThroughItsSecret) {
   EXPECT_THAT(HoldersOf(kEveryWay), ElementsAre("by-secret"));
 }
 
+TEST(Holders, AUserWithANamesakeIsHeldOnlyByWhatDatesFromItsOwnPeriod) {
+  EXPECT_THAT(HoldersOf(R"(
+      username: "u" secret_names: "old"
+      namesake_period {start_time {seconds: 10} end_time {seconds: 20}}
+      copies {secret_name: "copy" username: "u" source: "new"}
+      copies {secret_name: "earlier-copy" username: "u" source: "old"}
+      configs {reference {kind: "Secret" name: "v1"} username: "u" create_time {seconds: 19}}
+      configs {reference {kind: "Secret" name: "v2"} username: "u" create_time {seconds: 20}}
+      consumers {name: "by-secret" references {kind: "Secret" name: "old"}}
+      consumers {name: "by-v1" references {kind: "Secret" name: "v1"}}
+      consumers {name: "by-v2" username: "u" references {kind: "Secret" name: "v2"}}
+      consumers {name: "by-earlier-copy" references {kind: "Secret" name: "earlier-copy"}}
+      consumers {name: "read-copy" references {kind: "Secret" name: "copy"} create_time {seconds: 19}}
+      consumers {name: "restarted" references {kind: "Secret" name: "copy"} create_time {seconds: 20}}
+      consumers {name: "too-early" username: "u" create_time {seconds: 9}}
+      consumers {name: "within" username: "u" create_time {seconds: 10}})"),
+              ElementsAre("by-earlier-copy", "by-secret", "by-v1", "read-copy", "within"));
+}
+
 TEST(Holders, ADroppedVhostIsHeldThroughItsSecretsOrByPodsFromBeforeTheirSuccessor) {
   EXPECT_THAT(HoldersOf(R"(
       username: "u" secret_names: "old" outdate_time {seconds: 20}

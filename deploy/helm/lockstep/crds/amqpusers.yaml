@@ -50,12 +50,11 @@ spec:
               message: a supplied password cannot be rotated; change it in its Secret
             properties:
               serverRef:
-                description: The AMQPServer. It cannot be changed.
+                description: >-
+                  The AMQPServer. A change is a rotation onto the other broker, and the old broker's
+                  user stays while anything holds it.
                 type: object
                 required: [name]
-                x-kubernetes-validations:
-                - rule: self == oldSelf
-                  message: serverRef cannot be changed; make a new AMQPUser for the other server
                 properties:
                   name:
                     description: Its name.
@@ -242,6 +241,11 @@ spec:
               secretName:
                 description: The immutable Secret with its credential.
                 type: string
+              movingFrom:
+                description: >-
+                  The AMQPServer that this credential is for, as NAMESPACE/NAME, until one for a changed
+                  serverRef is published.
+                type: string
               issuedAt:
                 description: When its password came into use.
                 type: string
@@ -263,6 +267,9 @@ spec:
                   properties:
                     username:
                       description: The broker user.
+                      type: string
+                    server:
+                      description: Its AMQPServer, as NAMESPACE/NAME. That of serverRef if unset.
                       type: string
                     secretNames:
                       description: The Secrets that have or had its credential.
