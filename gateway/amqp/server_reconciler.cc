@@ -134,6 +134,7 @@ absl::StatusOr<absl::Duration> ServerReconciler::Reconcile() {
       return kFirstRetry / 10;
     }
     if (status.ok()) status = CheckServer(server.get());
+    if (status.ok()) CheckVhosts(*server);
     outage_ = absl::OkStatus();
     busy_until_ = absl::InfinitePast();
     for (const auto& user : Users()) dirty_.Add(user->key);
@@ -151,7 +152,10 @@ absl::StatusOr<absl::Duration> ServerReconciler::Reconcile() {
 
   if (checks && outage_.ok()) {
     failures_ = 0;
-    next_check_ = Now() + target_->check_interval;
+    const bool retries_vhosts =
+        Health().state == view::Health::State::kRetrying && !vhosts_.error.ok();
+    next_check_ = Now() + (retries_vhosts ? std::min(target_->check_interval, kLongestRetry)
+                                          : target_->check_interval);
   }
   if (server == nullptr) {
     RemoveGauges(key_);
@@ -205,6 +209,14 @@ absl::Status ServerReconciler::CheckBroker() {
                    service_.Call(&v1::Identities::Stub::CheckBroker, request));
   version_ = response.version();
   return absl::OkStatus();
+}
+
+void ServerReconciler::CheckVhosts(const view::AmqpServer& server) {
+  vhosts_ = EnsureVhosts(service_, target_->request.broker());
+  // Changes for a new spec are no repair.
+  if (vhosts_.changes.empty() || !server.IsObserved()) return;
+  EmitEvent(runtime_.client(), server, Severity::kWarning, "Repaired",
+            "restored what was missing or changed on the broker: " + ListSome(vhosts_.changes, 3));
 }
 
 void ServerReconciler::NoteOutage(absl::Status outage) {
@@ -336,12 +348,22 @@ void ServerReconciler::NoteRepairs(const view::AmqpServer& server,
                          ListSome(repairs, 3)));
 }
 
+view::Health ServerReconciler::Health() const {
+  if (!outage_.ok()) return view::Health::Of(outage_);
+  if (!target_->spec_error.ok()) return view::Health::Of(target_->spec_error);
+  if (!vhosts_.error.ok()) return view::Health::Of(vhosts_.error);
+  view::Health health{view::Health::State::kReady, "Ready", "the broker answers"};
+  if (!vhosts_.lacking_queue_type.empty()) {
+    absl::StrAppend(&health.message, "; RabbitMQ ", version_,
+                    " has no defaultQueueType, so the default is classic on vhost ",
+                    ListSome(vhosts_.lacking_queue_type, 3));
+  }
+  return health;
+}
+
 absl::Status ServerReconciler::ReportServer(const view::AmqpServer& server) {
   if (server.generation != checked_generation_ && outage_.ok()) return absl::OkStatus();
-  const absl::Status& problem = outage_.ok() ? target_->spec_error : outage_;
-  view::Health health =
-      problem.ok() ? view::Health{view::Health::State::kReady, "Ready", "the broker answers"}
-                   : view::Health::Of(problem);
+  view::Health health = Health();
   if (server.deleting) {
     if (!server.HasFinalizer()) return absl::OkStatus();
     std::vector<std::string> users;

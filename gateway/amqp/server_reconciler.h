@@ -15,6 +15,7 @@
 #include "gateway/amqp/execute.h"
 #include "gateway/amqp/target.h"
 #include "gateway/amqp/user_work.h"
+#include "gateway/amqp/vhosts.h"
 #include "gateway/core/runtime.h"
 #include "lib/kube/work_queue.h"
 
@@ -42,6 +43,7 @@ class ServerReconciler {
   absl::StatusOr<std::string> OwnerId(const view::AmqpServer& server);
   absl::Status CheckServer(const view::AmqpServer* server);
   absl::Status CheckBroker();
+  void CheckVhosts(const view::AmqpServer& server);
   void RunBatch(const view::AmqpServer* server, std::vector<kube::WorkQueue::Ticket> tickets,
                 bool read_all);
   // Sets each user's `secrets`, and returns what keeps each from being reconciled now.
@@ -53,6 +55,7 @@ class ServerReconciler {
   absl::Status ReconcileUsers(std::span<UserWork> batch, bool read_all);
   void NoteRepairs(const view::AmqpServer& server, const std::vector<UserWork>& batch) const;
   void NoteOutage(absl::Status outage);
+  view::Health Health() const;
   absl::Status ReportServer(const view::AmqpServer& server);
   // With those that are moving away from it.
   std::vector<std::shared_ptr<const view::AmqpUser>> Users() const;
@@ -74,6 +77,7 @@ class ServerReconciler {
   // The last that could be resolved, for this generation of the server.
   std::optional<Target> target_;
   int64_t checked_generation_ = 0;
+  VhostsOutcome vhosts_;
   // Why the broker cannot be used, and how many tries in a row have said so.
   absl::Status outage_;
   int failures_ = 0;

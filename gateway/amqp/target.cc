@@ -57,6 +57,16 @@ absl::StatusOr<v1::Listeners> ResolveListeners(Runtime& runtime, const view::Amq
   return listeners;
 }
 
+v1::VhostSettings SettingsOf(const api::amqp_server::Vhost& vhost) {
+  v1::VhostSettings settings;
+  settings.set_name(vhost.name);
+  settings.set_default_queue_type(vhost.default_queue_type);
+  const api::amqp_server::Limits& limits = api::OrEmpty(vhost.limits);
+  if (limits.connections) settings.set_max_connections(static_cast<int32_t>(*limits.connections));
+  if (limits.queues) settings.set_max_queues(static_cast<int32_t>(*limits.queues));
+  return settings;
+}
+
 v1::Policy PolicyOf(const view::AmqpServer& server) {
   const api::amqp_server::Allow& allow = api::OrEmpty(server.spec.allow);
   v1::Policy policy;
@@ -94,6 +104,9 @@ absl::StatusOr<Target> ResolveTarget(Runtime& runtime, const view::AmqpServer& s
     target.DropListeners(listeners.status());
   } else {
     ASSIGN_OR_RETURN(*broker.mutable_amqp(), std::move(listeners));
+  }
+  for (const api::amqp_server::Vhost& vhost : server.spec.vhosts) {
+    *broker.add_vhosts() = SettingsOf(vhost);
   }
   *target.request.mutable_policy() = PolicyOf(server);
   target.request.set_installation(owner_id);

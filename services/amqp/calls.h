@@ -17,6 +17,9 @@ absl::StatusOr<v1::PlanCredentialsResponse> ReadAndPlan(const v1::PlanCredential
 absl::StatusOr<v1::ListConnectionsResponse> ListConnections(
     const v1::ListConnectionsRequest& request, const Access& access);
 
+absl::StatusOr<v1::EnsureVhostsResponse> EnsureVhosts(const v1::EnsureVhostsRequest& request,
+                                                      const Access& access);
+
 absl::StatusOr<v1::EnsureUsersResponse> EnsureUsers(const v1::EnsureUsersRequest& request,
                                                     const Access& access);
 

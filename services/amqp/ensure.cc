@@ -149,7 +149,15 @@ class Job {
   std::vector<std::string> changes_;
 };
 
-void EnsureVhosts(Management& broker, std::vector<Job>& jobs) {
+v1::VhostSettings SettingsOf(const std::string& vhost, const v1::Broker& config) {
+  const auto listed = std::ranges::find(config.vhosts(), vhost, &v1::VhostSettings::name);
+  if (listed != config.vhosts().end()) return *listed;
+  v1::VhostSettings plain;
+  plain.set_name(vhost);
+  return plain;
+}
+
+void CreateVhosts(Management& broker, const v1::Broker& config, std::vector<Job>& jobs) {
   std::map<std::string, std::vector<Job*>> users_of;
   for (Job& job : jobs) {
     if (!job.ok()) continue;
@@ -160,8 +168,9 @@ void EnsureVhosts(Management& broker, std::vector<Job>& jobs) {
   const std::vector<std::pair<std::string, std::vector<Job*>>> vhosts(users_of.begin(),
                                                                       users_of.end());
   std::vector<absl::StatusOr<bool>> created(vhosts.size());
-  ParallelFor(vhosts.size(), kBrokerConcurrency,
-              [&](size_t i) { created[i] = broker.EnsureVhost(vhosts[i].first); });
+  ParallelFor(vhosts.size(), kBrokerConcurrency, [&](size_t i) {
+    created[i] = broker.CreateVhost(SettingsOf(vhosts[i].first, config));
+  });
   for (size_t i = 0; i < vhosts.size(); ++i) {
     for (Job* job : vhosts[i].second) {
       job->Fail(created[i].status());
@@ -215,7 +224,7 @@ absl::StatusOr<v1::EnsureUsersResponse> EnsureUsers(const v1::EnsureUsersRequest
   // Ownership is settled first, so that a conflict creates no vhost.
   each([&](Job& job) { job.Read(all.has_value() ? &*all : nullptr); });
   RETURN_IF_ERROR(LearnHiddenPasswords(*broker, prover.has_value() ? &*prover : nullptr, jobs));
-  EnsureVhosts(*broker, jobs);
+  CreateVhosts(*broker, request.broker(), jobs);
   // Every user is written before any is proven, since on an emptied broker each one that is still
   // missing is a refused login for someone.
   each([](Job& job) { job.Store(); });

@@ -40,6 +40,7 @@ int Main(int argc, const char* const* argv) {
   rpc::Service service(v1::Identities::service_full_name());
   AddBrokerCall(service, links, CheckBroker);
   AddBrokerCall(service, links, ReadAndPlan);
+  AddBrokerCall(service, links, EnsureVhosts);
   AddBrokerCall(service, links, EnsureUsers);
   AddBrokerCall(service, links, RemoveUsers);
   AddBrokerCall(service, links, ListConnections);

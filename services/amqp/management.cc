@@ -95,15 +95,20 @@ std::optional<PasswordHash> ParsePasswordHash(const Json& user) {
   return PasswordHash{StringAt(user, "password_hash"), StringAt(user, "hashing_algorithm")};
 }
 
-Account ParseAccount(const Json& user) {
-  Account account{.password = ParsePasswordHash(user), .tags = ParseTags(user)};
-  for (const char* name : {"max-connections", "max-channels"}) {
+std::map<std::string, int64_t> ParseLimits(const Json& given,
+                                           std::initializer_list<const char*> names) {
+  std::map<std::string, int64_t> limits;
+  for (const char* name : names) {
     // A negative limit is none.
-    if (const int64_t limit = IntAt(user, "limits", name).value_or(-1); limit >= 0) {
-      account.limits[name] = limit;
-    }
+    if (const int64_t limit = IntAt(given, name).value_or(-1); limit >= 0) limits[name] = limit;
   }
-  return account;
+  return limits;
+}
+
+Account ParseAccount(const Json& user) {
+  return {.password = ParsePasswordHash(user),
+          .tags = ParseTags(user),
+          .limits = ParseLimits(At(user, "limits"), {"max-connections", "max-channels"})};
 }
 
 Patterns ParsePatterns(const Json& entry) {
@@ -337,16 +342,36 @@ void Management::CompareWithStatistics(v1::Connection& connection) {
   connection.set_sampled_uptime_ms(*uptime);
 }
 
-absl::StatusOr<bool> Management::EnsureVhost(const std::string& name) {
-  const std::string path = "vhosts/" + UrlEncode(name);
+absl::StatusOr<Vhosts> Management::ReadVhosts() {
+  ASSIGN_OR_RETURN(
+      const Json listed,
+      GetList({.path = "vhosts?columns=name,description,tags,default_queue_type&disable_stats=true",
+               .whole_broker = true}));
+  Vhosts vhosts;
+  for (const Json& vhost : listed) {
+    vhosts[StringAt(vhost, "name")] = {.default_queue_type = StringAt(vhost, "default_queue_type"),
+                                       .description = StringAt(vhost, "description"),
+                                       .tags = ParseTags(vhost)};
+  }
+  ASSIGN_OR_RETURN(const Json limits, GetList({.path = "vhost-limits", .whole_broker = true}));
+  for (const Json& entry : limits) {
+    if (const auto vhost = vhosts.find(StringAt(entry, "vhost")); vhost != vhosts.end()) {
+      vhost->second.limits = ParseLimits(At(entry, "value"), {"max-connections", "max-queues"});
+    }
+  }
+  return vhosts;
+}
+
+absl::StatusOr<bool> Management::CreateVhost(const v1::VhostSettings& settings) {
+  const std::string path = "vhosts/" + UrlEncode(settings.name());
   ASSIGN_OR_RETURN(const Json vhost, Get({.path = path + "?columns=name&disable_stats=true"}));
   if (!vhost.is_null()) return false;
-  const absl::Status status = Apply({.what = "vhost " + Quoted(name),
-                                     .path = path,
-                                     .body = Json::object(),
-                                     .precondition = Write::Precondition::kAbsent});
-  if (absl::IsAborted(status)) return false;
-  RETURN_IF_ERROR(status);
+  RETURN_IF_ERROR(ValidateVhostSettings(settings));
+  for (const Write& write : WritesToMatch(settings, nullptr)) {
+    const absl::Status status = Apply(write);
+    if (absl::IsAborted(status)) return false;
+    RETURN_IF_ERROR(status);
+  }
   return true;
 }
 

@@ -19,6 +19,7 @@
 #include "lockstep/amqp/v1/identities.pb.h"
 #include "services/amqp/account.h"
 #include "services/amqp/link.h"
+#include "services/amqp/vhost.h"
 #include "services/amqp/writes.h"
 
 namespace lockstep::amqp {
@@ -71,8 +72,10 @@ class Management {
   // Marks it as unconfirmed only if its node reports statistics, promptly, and they lack it.
   void CompareWithStatistics(v1::Connection& connection);
 
+  // Two requests, however many vhosts there are.
+  absl::StatusOr<Vhosts> ReadVhosts();
   // Returns whether it had to be created. An existing vhost is never written.
-  absl::StatusOr<bool> EnsureVhost(const std::string& name);
+  absl::StatusOr<bool> CreateVhost(const v1::VhostSettings& settings);
 
   // ABORTED if the write's precondition fails. Deleting what is absent is no error.
   absl::Status Apply(const Write& write);

@@ -160,6 +160,12 @@ TEST_F(OwnershipTest, TheSchemaRefusesWhatCanNeverWork) {
   };
   EXPECT_THAT(server_refusal("amqp: {hosts: ['mq:5672']}, checkInterval: 0s"),
               HasSubstr("at least 1s"));
+  for (const auto& [vhosts, why] : StringMap{{"[{name: a}, {name: a}]", "duplicate"},
+                                             {"[{name: ..}]", "cannot address"},
+                                             {"[{name: a, defaultQueueType: fast}]", "quorum"},
+                                             {"[{name: a, limits: {queues: -1}}]", "queues"}}) {
+    EXPECT_THAT(server_refusal("amqp: {hosts: ['mq:5672']}, vhosts: " + vhosts), HasSubstr(why));
+  }
   EXPECT_THAT(server_refusal("amqp: {hosts: ['mq:0']}"), HasSubstr("1 to 65535"));
   EXPECT_THAT(server_refusal("amqp: {hosts: ['mq:5672', '[::1]:65536']}"), HasSubstr("1 to 65535"));
 }

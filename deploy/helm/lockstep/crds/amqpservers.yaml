@@ -137,6 +137,48 @@ spec:
                         description: The name to verify, where it is not the host that is dialled.
                         type: string
                         maxLength: 253
+              vhosts:
+                description: >-
+                  Vhosts to create and keep as described, before any user. None is ever deleted, and one
+                  that leaves this list stays as it is.
+                type: array
+                maxItems: 256
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys: [name]
+                items:
+                  type: object
+                  required: [name]
+                  properties:
+                    name:
+                      description: Its name.
+                      type: string
+                      minLength: 1
+                      maxLength: 255
+                      x-kubernetes-validations:
+                      - rule: self != '.' && self != '..'
+                        message: RabbitMQ's management API cannot address a vhost named . or ..
+                    defaultQueueType:
+                      description: >-
+                        The type of new queues whose clients name none. Left as it is if unset. RabbitMQ
+                        3.10 has no such setting.
+                      type: string
+                      enum: [classic, quorum, stream]
+                    limits:
+                      description: Limits for the whole vhost. One that is not set here is removed.
+                      type: object
+                      properties:
+                        connections:
+                          description: The most connections at once, Lockstep's proofs of logins included.
+                          type: integer
+                          format: int32
+                          minimum: 0
+                          maximum: 2147483647
+                        queues:
+                          description: The most queues.
+                          type: integer
+                          format: int32
+                          minimum: 0
+                          maximum: 2147483647
               checkInterval:
                 description: How often all users are compared with the broker. At least 1s; 30s if unset.
                 type: string

@@ -113,7 +113,7 @@ spec:
                   required: [name]
                   properties:
                     name:
-                      description: Created if missing, and never rewritten or deleted.
+                      description: Created if missing, and never deleted. Its settings are the server's.
                       type: string
                       minLength: 1
                       maxLength: 255
