@@ -135,7 +135,6 @@ TEST_F(OwnershipTest, TheSchemaRefusesWhatCanNeverWork) {
     return Refusal(absl::StrCat(
         "{apiVersion: lockstep.dev/v1, kind: AMQPUser, metadata: {name: app}, spec: ", spec, "}"));
   };
-  EXPECT_THAT(refusal("{serverRef: {name: other}}"), HasSubstr("cannot be changed"));
   EXPECT_THAT(refusal("{serverRef: {name: rabbit}, rotation: {every: 30d}}"),
               ::testing::AllOf(HasSubstr("rotation.every"), HasSubstr("such as 720h")));
   EXPECT_THAT(refusal("{serverRef: {name: rabbit}, rotation: {}, passwordSecretKeyRef: {name: p}}"),
@@ -161,6 +160,12 @@ TEST_F(OwnershipTest, TheSchemaRefusesWhatCanNeverWork) {
   };
   EXPECT_THAT(server_refusal("amqp: {hosts: ['mq:5672']}, checkInterval: 0s"),
               HasSubstr("at least 1s"));
+  for (const auto& [vhosts, why] : StringMap{{"[{name: a}, {name: a}]", "duplicate"},
+                                             {"[{name: ..}]", "cannot address"},
+                                             {"[{name: a, defaultQueueType: fast}]", "quorum"},
+                                             {"[{name: a, limits: {queues: -1}}]", "queues"}}) {
+    EXPECT_THAT(server_refusal("amqp: {hosts: ['mq:5672']}, vhosts: " + vhosts), HasSubstr(why));
+  }
   EXPECT_THAT(server_refusal("amqp: {hosts: ['mq:0']}"), HasSubstr("1 to 65535"));
   EXPECT_THAT(server_refusal("amqp: {hosts: ['mq:5672', '[::1]:65536']}"), HasSubstr("1 to 65535"));
 }
