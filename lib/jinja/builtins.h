@@ -1,4 +1,4 @@
-// The tables of built-in functions. Each is in the file of its name.
+// The tables of built-in functions.
 #pragma once
 
 #include <span>
@@ -18,7 +18,6 @@ std::span<const Function> Globals();
 std::span<const Function> Tests();
 
 std::span<const Function> StringMethods();
-// These two are in container_methods.cc.
 std::span<const Function> ListMethods();
 std::span<const Function> DictMethods();
 

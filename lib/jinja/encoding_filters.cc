@@ -10,11 +10,10 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_replace.h"
 #include "lib/jinja/builtins.h"
-#include "lib/jinja/json.h"
 #include "lib/jinja/operators.h"
 #include "lib/jinja/print.h"
+#include "lib/jinja/serialize.h"
 #include "lib/jinja/text.h"
-#include "lib/jinja/yaml.h"
 #include "utf8_validity.h"
 
 namespace jinja {

@@ -1,4 +1,10 @@
+// Runs statements and loops, and reports those that fail.
+
+#include <algorithm>
+#include <limits>
+
 #include "lib/jinja/evaluator.h"
+#include "lib/jinja/loop.h"
 #include "lib/jinja/operators.h"
 #include "lib/jinja/print.h"
 
@@ -195,6 +201,152 @@ const Source* Evaluator::FindPartial(const Node& statement) {
   if (!IsInTemplate(name)) Fail("there is no partial of that name");
   Fail("there is no partial called \"", Short(name), "\"",
        Suggestion(name, {program_.partial_names_->begin(), program_.partial_names_->end()}));
+}
+
+std::optional<Value> Loop::Next() {
+  return Has(position_) ? std::optional(accepted_[position_++]) : std::nullopt;
+}
+
+bool Loop::Has(size_t index) {
+  while (index >= accepted_.size() && seen_ < items_.size()) {
+    runtime_.ChargeSteps(1);
+    const Value item = items_[seen_++];
+    if (!accepts_ || accepts_(item)) accepted_.push_back(item);
+  }
+  return index < accepted_.size();
+}
+
+size_t Loop::Length() {
+  Has(std::numeric_limits<size_t>::max());
+  return accepted_.size();
+}
+
+std::optional<Value> Loop::Attribute(std::string_view name) {
+  if (runtime_.settings.plain()) {
+    if (const std::optional<Value> value = PlainAttribute(name)) return value;
+  }
+  if (name == "index") return position_;
+  if (name == "index0") return position_ - 1;
+  if (name == "first") return position_ == 1;
+  if (name == "last") return !Has(position_);
+  if (name == "length") return Length();
+  if (name == "revindex") return Length() - position_ + 1;
+  if (name == "revindex0") return Length() - position_;
+  if (name == "depth") return 1;
+  if (name == "depth0") return 0;
+  if (name == "previtem" && position_ > 1) return accepted_[position_ - 2];
+  if (name == "nextitem" && Has(position_)) return accepted_[position_];
+  return std::nullopt;
+}
+
+std::optional<Value> Loop::PlainAttribute(std::string_view name) {
+  if (name == "index") runtime_.Ambiguous("loop.index", kInPlaceOfLoopIndex);
+  if (name == "index1") return position_;
+  if (name == "is_first") return Attribute("first");
+  if (name == "is_last") return Attribute("last");
+  if (name != "parent" || !parent_.is(Type::kLoop)) return std::nullopt;
+
+  // Jinja2 has no loop.parent, so its index cannot be mistaken, and counts from 0.
+  const Runtime::Descent descent(runtime_);
+  const Value state = runtime_.MakeDict();
+  Loop& outer = parent_.loop();
+  state.dict().Set(Value::View("index"), outer.position_ - 1);
+  for (const std::string_view key : {"index0", "index1", "is_first", "is_last", "parent"}) {
+    if (const std::optional<Value> value = outer.Attribute(key)) {
+      state.dict().Set(Value::View(key), *value);
+    }
+  }
+  return state;
+}
+
+Value Loop::CallMethod(std::string_view name, const Arguments& arguments) {
+  if (name != "cycle" && name != "changed") Fail(UnknownMethod(Type::kLoop, name));
+  const std::vector<Value> values(arguments.positional.begin() + 1, arguments.positional.end());
+  if (values.empty() || !arguments.keywords.empty()) Fail(name, " needs values, without names");
+  for (const Value value : values) {
+    if (value.is_undefined()) return value;
+    NotePassedThroughCall(value);
+  }
+  if (name == "cycle") return values[(position_ - 1) % values.size()];
+  const std::optional<Value> last = std::exchange(last_changed_, runtime_.MakeTuple(values));
+  return !last || !Equal(runtime_, *last, *last_changed_);
+}
+
+namespace {
+
+// Such as `a.b["c"][...]`, or less if `node` does not begin with a name.
+std::string PathOf(const Node& node) {
+  using Kind = Node::Kind;
+  if (node.kind == Kind::kName) return std::string(Short(node.text));
+  if (node.kind != Kind::kAttribute && node.kind != Kind::kItem && node.kind != Kind::kMethod) {
+    return "";
+  }
+  const std::string owner = node.children.empty() ? "" : PathOf(node.children[0]);
+  if (node.kind != Kind::kItem)
+    return absl::StrCat(owner, owner.empty() ? "" : ".", Short(node.text));
+  const Node& key = node.children[1];
+  const bool is_literal = key.kind == Kind::kLiteral || key.kind == Kind::kName;
+  return absl::StrCat(owner, "[", is_literal ? Short(key.text) : "...", "]");
+}
+
+}  // namespace
+
+void Evaluator::Report(const Failure& failure) {
+  ++failures_;
+  if (failure.kind == Failure::Kind::kReported) return;
+  const Node& site = failure.site != nullptr ? *failure.site : *runtime_.site;
+  const Node* start = &site;
+  while ((start->kind == Kind::kAttribute || start->kind == Kind::kItem) &&
+         !start->children.empty()) {
+    start = &start->children[0];
+  }
+  const char* const at = start->text.data();
+  if (std::ranges::count(problems_, at, &Problem::at) > 0) return;
+  problems_.push_back(
+      {at, failure.message.empty() ? DescribeMissing(failure, site) : failure.message});
+}
+
+// So that the use of a variable that it would have set is not taken for another error.
+void Evaluator::SpoilWhatItSets(const Node& statement) {
+  runtime_.ChargeSteps(1);
+  if (statement.kind == Kind::kIf || statement.kind == Kind::kBlock) {
+    for (const Node& child : statement.children) SpoilWhatItSets(child);
+  } else if (statement.kind == Kind::kSet && statement.children[0].kind != Kind::kAttribute) {
+    Walk(statement.children[0], [&](const Node& target) {
+      if (target.kind == Kind::kName) Assign(target, runtime_.Defer({Failure::Kind::kReported}));
+    });
+  }
+}
+
+std::string Evaluator::DescribeMissing(const Failure& failure, const Node& site) const {
+  // A computed key may come from a value, so only one that the template spells out is shown.
+  const bool is_spelt_out = IsInTemplate(failure.key);
+  std::string what = site.kind == Kind::kFilter || site.kind == Kind::kCall ? "" : PathOf(site);
+  if (what.empty())
+    what = is_spelt_out ? absl::StrCat("the key \"", Short(failure.key), "\"") : "the key";
+  if (!is_spelt_out) return what + " is undefined";
+
+  std::vector<std::string_view> known;
+  if (failure.owner.is_dict() || failure.owner.is(Type::kNamespace)) {
+    known = failure.owner.dict().Names();
+  } else if (failure.owner.is(Type::kLoop)) {
+    known = {"index", "index0", "first", "last", "length", "revindex", "revindex0"};
+  } else if (failure.owner.is_none()) {
+    known.assign(program_.main_->bound.begin(), program_.main_->bound.end());
+    for (const nlohmann::json* variables : variables_) {
+      if (!variables->is_object()) continue;
+      for (const auto& [name, value] : variables->get_ref<const nlohmann::json::object_t&>()) {
+        known.push_back(name);
+      }
+    }
+  }
+  return absl::StrCat(what, " is undefined", Suggestion(failure.key, known));
+}
+
+bool Evaluator::IsInTemplate(std::string_view text) const {
+  const auto holds = [&](const auto& partial) { return partial.second->Holds(text.data()); };
+  return !text.empty() &&
+         (program_.main_->Holds(text.data()) || std::ranges::any_of(program_.partials_, holds));
 }
 
 }  // namespace jinja

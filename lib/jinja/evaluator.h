@@ -1,5 +1,5 @@
 // One render of one template. A statement that fails is reported and left out, so one render finds
-// all errors. Each group of methods below is in its own file, evaluate_*.cc.
+// all errors.
 #pragma once
 
 #include <deque>
@@ -21,7 +21,7 @@ struct Scope {
 
   Scope* parent = nullptr;
   Kind kind = Kind::kOwn;
-  // Nothing for a name that is this scope's but has not been set yet: see scopes.h.
+  // Nothing for a name that is this scope's but has not been set yet: see Node::unset.
   absl::flat_hash_map<std::string_view, std::optional<Value>> names;
 };
 

@@ -25,12 +25,12 @@ struct Failure {
 
   Kind kind = Kind::kError;
   // Empty for a name or key that is missing, which is described only if it comes to be reported.
-  std::string message;
+  std::string message = {};
   // Null for whatever is being evaluated.
   const Node* site = nullptr;
   // The name or literal key that was missing, and where it was looked for: none for a variable.
-  std::string_view key;
-  Value owner;
+  std::string_view key = {};
+  Value owner = {};
 };
 
 [[noreturn]] void Throw(Failure::Kind kind, std::string message);

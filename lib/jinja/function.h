@@ -17,7 +17,7 @@ class Call;
 // The arguments of a call, without their values.
 struct Shape {
   size_t positional = 0;
-  std::vector<std::string_view> keywords;
+  std::vector<std::string_view> keywords = {};
 };
 
 struct Arguments {

@@ -15,7 +15,7 @@ struct Token {
 
   Kind kind = Kind::kEnd;
   std::string_view text;
-  Value literal;
+  Value literal = {};
 };
 
 struct Piece {
@@ -25,7 +25,7 @@ struct Piece {
   // The text, or the braces that open the tag.
   std::string_view text;
   // Of a tag. The last is a kEnd.
-  std::vector<Token> tokens;
+  std::vector<Token> tokens = {};
   // The lexer has reported an error in this tag, and the tokens stop short of it.
   bool broken = false;
 };

@@ -9,7 +9,6 @@
 #include "lib/jinja/operators.h"
 #include "lib/jinja/print.h"
 #include "lib/jinja/text.h"
-#include "lib/jinja/unicode.h"
 
 namespace jinja {
 namespace {

@@ -14,18 +14,18 @@ namespace jinja {
 int64_t IntOf(Value value);
 std::string_view StringOf(Value value);
 
-// In arithmetic.cc. `op` is one from kAdd to kConcatenate.
+// `op` is one from kAdd to kConcatenate.
 Value Calculate(Runtime& runtime, Operator op, Value left, Value right);
 Value Negate(Value number);
 
-// In comparison.cc. `op` is one from kEqual to kNotIn.
+// `op` is one from kEqual to kNotIn.
 bool Holds(Runtime& runtime, Operator op, Value left, Value right);
 bool Equal(Runtime& runtime, Value left, Value right);
 // Fails for values that have no order, such as a string and a number.
 std::partial_ordering Order(Runtime& runtime, Value left, Value right);
 bool Contains(Runtime& runtime, Value container, Value item);
 
-// In access.cc. These three give an undefined value where there is no such member, or where the
+// These three give an undefined value where there is no such member, or where the
 // owner is undefined: `owner.name`, `owner[key]` and `owner[start:stop:step]`.
 Value Attribute(Runtime& runtime, Value owner, std::string_view name);
 Value Item(Runtime& runtime, Value owner, Value key);

@@ -1,8 +1,8 @@
 #include <algorithm>
 
+#include "absl/container/flat_hash_set.h"
 #include "lib/jinja/function.h"
 #include "lib/jinja/parser.h"
-#include "lib/jinja/scopes.h"
 #include "utf8_validity.h"
 
 namespace jinja {
@@ -32,6 +32,80 @@ void ReportUnknownCalls(Source& source, const Settings& settings) {
   });
 }
 
+using Kind = Node::Kind;
+
+// Jinja2 settles which scope a name belongs to when it compiles a template. If the first thing that
+// a scope does with a name is to set it, the name is that scope's from the start: a loop or macro
+// that reads it earlier finds it undefined, and does not see the caller's variable of that name.
+//
+// This takes a scope's names in the order in which they are used, and lists those in `unset`.
+class Names {
+ public:
+  // `parameters` are the targets or parameters that the scope begins with.
+  static void Analyse(Node& block, const Names* outer, const std::vector<Node*>& parameters) {
+    Names names(block, outer);
+    for (const Node* parameter : parameters) {
+      Walk(*parameter, [&](const Node& node) { names.known_.insert(node.text); });
+    }
+    names.Visit(block, /*conditional=*/false);
+    // An inner scope knows all of this one's names, also those that come after it.
+    for (const auto& [inner, its_parameters] : names.inner_)
+      Analyse(*inner, &names, its_parameters);
+  }
+
+ private:
+  Names(Node& block, const Names* outer) : block_(block), outer_(outer) {}
+
+  bool Knows(std::string_view name) const {
+    return known_.contains(name) || (outer_ != nullptr && outer_->Knows(name));
+  }
+
+  void Store(Node& target, bool conditional) {
+    if (target.kind == Kind::kAttribute) return Visit(target, conditional);
+    for (Node& part : target.children) Store(part, conditional);
+    if (target.kind != Kind::kName) return;
+    if (!conditional && !Knows(target.text)) block_.unset.push_back(target.text);
+    known_.insert(target.text);
+  }
+
+  void Visit(Node& node, bool conditional) {
+    std::vector<Node>& children = node.children;
+    std::vector<Node*> parameters;
+    switch (node.kind) {
+      case Kind::kSet:
+        Visit(children[1], conditional);
+        return Store(children[0], conditional);
+      case Kind::kFor:
+        inner_.push_back({&children[3], {&children[0]}});
+        inner_.push_back({&children[4], {}});
+        return Visit(children[1], conditional);
+      case Kind::kWith:
+        for (Node& set : std::span(children).first(children.size() - 1)) {
+          Visit(set.children[1], conditional);
+          parameters.push_back(&set.children[0]);
+        }
+        return inner_.push_back({&children.back(), std::move(parameters)});
+      case Kind::kMacro:
+      case Kind::kCapture:
+        for (Node& parameter : std::span(children).first(children.size() - 1)) {
+          parameters.push_back(&parameter);
+        }
+        return inner_.push_back({&children.back(), std::move(parameters)});
+      case Kind::kName:
+      case Kind::kCall:
+        known_.insert(node.text);
+        [[fallthrough]];
+      default:
+        for (Node& child : children) Visit(child, conditional || node.kind == Kind::kIf);
+    }
+  }
+
+  Node& block_;
+  const Names* outer_;
+  absl::flat_hash_set<std::string_view> known_;
+  std::vector<std::pair<Node*, std::vector<Node*>>> inner_;
+};
+
 }  // namespace
 
 std::unique_ptr<Source> ParseSource(std::string_view name, std::string_view text,
@@ -46,7 +120,7 @@ std::unique_ptr<Source> ParseSource(std::string_view name, std::string_view text
   } else {
     Parser(*source, text, settings, inherited).ParseAll();
     if (!inherited) ReportUnknownCalls(*source, settings);
-    if (source->problems.empty() && !settings.plain()) FindUnsetNames(source->root);
+    if (source->problems.empty() && !settings.plain()) Names::Analyse(source->root, nullptr, {});
   }
   std::ranges::stable_sort(source->problems, {}, &Problem::at);
   return source;

@@ -1,9 +1,10 @@
-// Values as text.
+// Values as text, and Python's two ways to fill in a string.
 #pragma once
 
 #include <string>
 #include <string_view>
 
+#include "lib/jinja/function.h"
 #include "lib/jinja/runtime.h"
 
 namespace jinja {
@@ -22,5 +23,11 @@ std::string FloatRepr(double number);
 
 // The entries of `dict`, in the order of their keys if `sorted`.
 std::vector<Dict::Entry> EntriesOf(Runtime& runtime, Dict& dict, bool sorted);
+
+// `format % values`, where `values` is a tuple, a map or a single value.
+std::string FormatWithPercent(Runtime& runtime, std::string_view format, Value values);
+
+// `format.format(...)`, where the format is the call's first argument.
+std::string FormatWithBraces(const Call& call);
 
 }  // namespace jinja

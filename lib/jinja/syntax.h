@@ -86,7 +86,8 @@ struct Node {
   // Of kFilter, and of a kCall that is not to a macro.
   const Function* function = nullptr;
   std::vector<Node> children;
-  // Of a block with a scope of its own: see scopes.h.
+  // Of a block with a scope of its own: the names that it sets before it reads them. They hide
+  // outer variables from the start.
   std::vector<std::string_view> unset;
 };
 

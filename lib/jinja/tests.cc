@@ -8,7 +8,6 @@
 #include "lib/jinja/operators.h"
 #include "lib/jinja/pattern.h"
 #include "lib/jinja/text.h"
-#include "lib/jinja/unicode.h"
 
 namespace jinja {
 namespace {

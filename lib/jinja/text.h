@@ -1,4 +1,5 @@
-// Python's string operations, on valid UTF-8. Each takes time in proportion to its input.
+// Python's string operations, on valid UTF-8. Each takes time in proportion to its input. What is
+// known about letters comes from the tables of RE2 and PCRE2.
 #pragma once
 
 #include <cstddef>
@@ -53,5 +54,22 @@ std::string Repeat(std::string_view text, int64_t times);
 std::string Pad(std::string_view text, int64_t width, char align, std::string_view fill = " ");
 // As Pad(), but where the halves are uneven it chooses as Python's center() does.
 std::string Center(std::string_view text, int64_t width, std::string_view fill = " ");
+
+// These fail for the few letters whose other case depends on their neighbours or is several
+// letters.
+std::string Upper(std::string_view text);
+std::string Lower(std::string_view text);
+std::string Capitalize(std::string_view text);
+
+// As Python's islower() and so on.
+bool IsLower(std::string_view text);
+bool IsUpper(std::string_view text);
+bool IsAlpha(std::string_view text);
+bool IsAlphanumeric(std::string_view text);
+bool IsDecimal(std::string_view text);
+bool IsPrintable(std::string_view character);
+
+// Whether it has a digit, or anything else that stands for a number, outside ASCII.
+bool HasForeignDigit(std::string_view text);
 
 }  // namespace jinja

@@ -4,12 +4,10 @@
 
 #include "absl/strings/str_join.h"
 #include "lib/jinja/builtins.h"
-#include "lib/jinja/format.h"
 #include "lib/jinja/operators.h"
 #include "lib/jinja/pattern.h"
 #include "lib/jinja/print.h"
 #include "lib/jinja/text.h"
-#include "lib/jinja/unicode.h"
 
 namespace jinja {
 namespace {

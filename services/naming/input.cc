@@ -139,6 +139,11 @@ bool IsImmutable(const Json& manifest) {
   return IsConfig(manifest) && BoolAt(manifest, "immutable").value_or(false);
 }
 
+bool IsTemplate(const Json& manifest) {
+  const std::string& choice = Annotation(manifest, kTemplate);
+  return choice == "true" || choice == "jinja2";
+}
+
 bool IsVersioned(const Json& manifest) {
   const std::string& naming = Annotation(manifest, kNaming);
   return naming.empty() ? IsImmutable(manifest) : naming == "versioned";

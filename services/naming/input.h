@@ -44,6 +44,9 @@ bool IsConfig(const Json& manifest);
 // A Secret or ConfigMap whose content the API server refuses to change.
 bool IsImmutable(const Json& manifest);
 
+// Whether its values are to be rendered, in either syntax.
+bool IsTemplate(const Json& manifest);
+
 // Whether it gets a generated name.
 bool IsVersioned(const Json& manifest);
 

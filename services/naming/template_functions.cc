@@ -9,10 +9,10 @@
 #include "absl/strings/str_split.h"
 #include "lib/base/json.h"
 #include "lib/base/text.h"
-#include "lib/jinja/json.h"
 #include "lib/jinja/literal.h"
 #include "lib/jinja/operators.h"
 #include "lib/jinja/print.h"
+#include "lib/jinja/serialize.h"
 #include "lib/jinja/text.h"
 #include "re2/re2.h"
 

@@ -1,4 +1,4 @@
-// Values to and from JSON.
+// Values to and from JSON, and YAML 1.1. The YAML library is libyaml, which Ansible uses too.
 #pragma once
 
 #include <optional>
@@ -29,5 +29,21 @@ std::string ToJson(Runtime& runtime, Value value, const JsonStyle& style);
 
 // An object's keys keep their order.
 Value FromJson(Runtime& runtime, std::string_view text);
+
+// PyYAML's options.
+struct YamlStyle {
+  int indent = 2;
+  int width = 80;
+  // By default, only what holds no list or map is written on one line.
+  std::optional<bool> flow;
+  bool sort_keys = true;
+  bool explicit_start = false;
+  bool explicit_end = false;
+};
+
+std::string ToYaml(Runtime& runtime, Value value, const YamlStyle& style);
+
+// Refuses aliases, tags, merge keys, dates and numbers in base 60.
+Value FromYaml(Runtime& runtime, std::string_view text);
 
 }  // namespace jinja
