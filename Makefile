@@ -56,7 +56,7 @@ fuzz: tools
 	scripts/sanitize fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 bench: build
-	@$(NINJA) lockstep-load
+	@$(NINJA) lockstep-load lockstep-render-timer
 	@deploy/local/run bench --binaries $(BUILD)/bin $(BENCH_FLAGS)
 
 soak: configure

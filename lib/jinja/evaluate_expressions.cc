@@ -267,12 +267,15 @@ constexpr std::string_view kAnsibleNames[] = {"cycler",
 
 Scope& Evaluator::NewScope(Scope* parent, Scope::Kind kind) {
   runtime_.ChargeSteps(4);
-  return scopes_.emplace_back(Scope{.parent = parent, .kind = kind});
+  return scopes_.emplace_back(Scope{.parent = parent,
+                                    .kind = kind,
+                                    .sees_variables = parent != nullptr && parent->sees_variables});
 }
 
 // The variables that are set now. Later changes to them do not reach it.
 Scope& Evaluator::Snapshot() {
   Scope& snapshot = NewScope(nullptr);
+  snapshot.sees_variables = scope_->sees_variables;
   for (const Scope* scope = scope_; scope != nullptr; scope = scope->parent) {
     runtime_.ChargeSteps(2 * scope->names.size());
     for (const auto& [name, value] : scope->names) {
@@ -317,7 +320,9 @@ void Evaluator::Assign(const Node& target, Value value, Scope* scope) {
 
 Value Evaluator::Variable(std::string_view name) {
   const auto missing = [&] {
-    return runtime_.Defer({.kind = Failure::Kind::kMissing, .key = name});
+    return runtime_.Defer({.kind = Failure::Kind::kMissing,
+                           .key = name,
+                           .is_out_of_context = !scope_->sees_variables});
   };
   // A partial is compiled on its own, so it knows only the names that have values.
   bool from_partial = false;
@@ -329,13 +334,14 @@ Value Evaluator::Variable(std::string_view name) {
     }
     from_partial |= scope->kind == Scope::Kind::kIncluded;
   }
-  for (const nlohmann::json* variables : variables_) {
+  for (const nlohmann::json* variables :
+       variables_.first(scope_->sees_variables ? variables_.size() : 0)) {
     if (const auto found = variables->find(name); found != variables->end()) {
       return runtime_.Import(*found);
     }
   }
   if (runtime_.settings.plain()) return missing();
-  if (name == "ansible_managed") return Value::View("Ansible managed");
+  if (name == "ansible_managed" && scope_->sees_variables) return Value::View("Ansible managed");
   if (std::ranges::count(kAnsibleNames, name) > 0) Unsupported("Ansible's variable ", name);
   return missing();
 }

@@ -22,10 +22,17 @@ std::string Evaluator::Render() {
   const Switch writing(output_, &output);
   runtime_.site = &source.root;
   try {
-    RunIn(NewScope(nullptr), source.root);
+    Scope& scope = NewScope(nullptr);
+    scope.sees_variables = true;
+    RunIn(scope, source.root);
   } catch (const Failure& limit) {
     // Going on after errors costs work too, so then the limit would only mislead.
     if (problems_.empty()) Report(limit);
+  }
+  // Ansible cannot write a result that is nothing else.
+  if (output.writes == 1 && IsBlank(output.first) && problems_.empty() &&
+      !runtime_.settings.plain()) {
+    Report(output.first.failure());
   }
   // Ansible restores line ends only to a result that is a string.
   if (output.writes > 1 || output.first.is_string()) {
@@ -86,6 +93,10 @@ void Evaluator::Run(const Node& statement) {
 
 void Evaluator::Write(Value value) {
   if (value.is_none()) return;
+  if (output_->is_captured && value.is_undefined() && !IsBlank(value)) {
+    if (output_->undefined.size() < kMaxErrors) output_->undefined.push_back(value);
+    return;
+  }
   const std::string_view text = ToOutput(runtime_, value);
   if (output_->text.size() + text.size() > kMaxBytes) {
     Throw(Failure::Kind::kLimit, "the output is larger than 1 MiB");
@@ -149,16 +160,28 @@ void Evaluator::With(const Node& with) {
 void Evaluator::Include(const Node& include) {
   const Source* partial = FindPartial(include);
   if (partial == nullptr) return;
+  // Jinja2 would write it past the macro or block, and not into it.
+  if (!include.with_context && output_->is_captured) {
+    Unsupported("include without context in a macro or block");
+  }
   RunIn(NewScope(include.with_context ? scope_ : nullptr, Scope::Kind::kIncluded), partial->root);
 }
 
 // What `block` writes, as a value.
 Value Evaluator::Capture(Scope& scope, const Node& block) {
-  Output output;
+  Output output{.is_captured = true};
   const Switch writing(output_, &output);
   const size_t failures = failures_;
   RunIn(scope, block);
-  if (failures_ > failures) return runtime_.Defer({.kind = Failure::Kind::kReported});
+  if (failures_ > failures) {
+    return runtime_.Defer({.kind = Failure::Kind::kReported, .others = output.undefined});
+  }
+  if (!output.undefined.empty()) {
+    Failure first = output.undefined[0].failure();
+    first.others.insert(first.others.end(), output.undefined.begin() + 1, output.undefined.end());
+    first.others.resize(std::min(first.others.size(), kMaxErrors));
+    return runtime_.Defer(std::move(first));
+  }
   const Value text = runtime_.Keep(std::move(output.text));
   return output.writes > 1 || runtime_.settings.plain() ? text : output.first;
 }
@@ -293,6 +316,11 @@ std::string PathOf(const Node& node) {
 
 void Evaluator::Report(const Failure& failure) {
   ++failures_;
+  AddProblem(failure);
+  for (const Value other : failure.others) AddProblem(other.failure());
+}
+
+void Evaluator::AddProblem(const Failure& failure) {
   if (failure.kind == Failure::Kind::kReported) return;
   const Node& site = failure.site != nullptr ? *failure.site : *runtime_.site;
   const Node* start = &site;
@@ -328,10 +356,16 @@ std::string Evaluator::DescribeMissing(const Failure& failure, const Node& site)
 
   std::vector<std::string_view> known;
   if (failure.owner.is_dict() || failure.owner.is(Type::kNamespace)) {
-    known = failure.owner.dict().Names();
+    known = failure.owner.dict().Names([&](std::string_view key) { return IsInTemplate(key); });
   } else if (failure.owner.is(Type::kLoop)) {
     known = {"index", "index0", "first", "last", "length", "revindex", "revindex0"};
   } else if (failure.owner.is_none()) {
+    const auto has_it = [&](const nlohmann::json* variables) {
+      return variables->contains(failure.key);
+    };
+    if (failure.is_out_of_context && std::ranges::any_of(variables_, has_it)) {
+      return what + " is undefined here; import or include the partial \"with context\"";
+    }
     known.assign(program_.main_->bound.begin(), program_.main_->bound.end());
     for (const nlohmann::json* variables : variables_) {
       if (!variables->is_object()) continue;

@@ -21,6 +21,8 @@ struct Scope {
 
   Scope* parent = nullptr;
   Kind kind = Kind::kOwn;
+  // False in a partial that was imported or included without context.
+  bool sees_variables = false;
   // Nothing for a name that is this scope's but has not been set yet: see Node::unset.
   absl::flat_hash_map<std::string_view, std::optional<Value>> names;
 };
@@ -47,6 +49,9 @@ class Evaluator {
     size_t writes = 0;
     // Where only one value is written, Ansible gives that value and not its text.
     Value first;
+    // It becomes a value. As in Ansible, what is undefined in it counts only once that is used.
+    bool is_captured = false;
+    std::vector<Value> undefined;
   };
 
   // Gives a member another value for as long as it lives.
@@ -95,6 +100,7 @@ class Evaluator {
 
   // Errors.
   void Report(const Failure& failure);
+  void AddProblem(const Failure& failure);
   void SpoilWhatItSets(const Node& statement);
   std::string DescribeMissing(const Failure& failure, const Node& site) const;
   bool IsInTemplate(std::string_view text) const;

@@ -31,6 +31,10 @@ struct Failure {
   // The name or literal key that was missing, and where it was looked for: none for a variable.
   std::string_view key = {};
   Value owner = {};
+  // It was looked for in a partial that does not see the caller's variables.
+  bool is_out_of_context = false;
+  // The further undefined values that the same macro or block tried to write.
+  std::vector<Value> others = {};
 };
 
 [[noreturn]] void Throw(Failure::Kind kind, std::string message);

@@ -187,6 +187,11 @@ Value Index(Call& call) {
 }
 
 Value Count(Call& call) {
+  // Ansible's count misses the items of a list that it has not looked at yet.
+  if (call[0].is(Type::kList) && !call.runtime.settings.plain()) {
+    Throw(Failure::Kind::kRefused,
+          "the method count of a list is not supported; write | select('eq', x) | length");
+  }
   return std::ranges::count_if(call[0].items(),
                                [&](Value item) { return Equal(call.runtime, item, call[1]); });
 }

@@ -261,6 +261,11 @@ bool Equal(Runtime& runtime, Value left, Value right) {
     }
     return equal;
   }
+  if (IsBlank(left) || IsBlank(right)) {
+    const Value other = IsBlank(left) ? right : left;
+    if (!IsBlank(other)) Defined(other);
+    return IsBlank(other);
+  }
   const Type type = Defined(left).type();
   if (!Defined(right).is(type)) return false;
   if (left.is_string()) {
@@ -294,13 +299,14 @@ std::partial_ordering Order(Runtime& runtime, Value left, Value right) {
 }
 
 bool Contains(Runtime& runtime, Value container, Value item) {
-  if (container.is_dict()) return container.dict().Find(item).has_value();
+  if (IsBlank(container)) return false;
+  if (container.is_dict()) return !IsBlank(item) && container.dict().Find(item).has_value();
   if (container.is_string()) {
     runtime.Charge(container.string().size());
     return Find(container.string(), StringOf(item)) != kNowhere;
   }
   if (!container.is_sequence()) Mistyped("a list, a map or a string to look in", container);
-  Defined(item);
+  if (!IsBlank(item)) Defined(item);
   return std::ranges::any_of(container.items(),
                              [&](Value each) { return Equal(runtime, each, item); });
 }

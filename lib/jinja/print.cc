@@ -48,6 +48,7 @@ struct ReprWriter {
       case Type::kDict:
         return WriteEntries(value.dict());
       default:
+        if (IsBlank(value)) Unsupported("an if without else in a list or map that is printed");
         Unsupported("printing ", Describe(Defined(value).type()));
     }
   }
@@ -64,8 +65,8 @@ struct ReprWriter {
 
   void WriteItems(Value value) {
     NotePrinted(value.list().sharing);
-    // Ansible leaves alone what it does not know, such as a group and all in it.
-    const bool was_output = std::exchange(is_output, is_output && !value.list().is_group);
+    // Ansible writes one as a list or as a tuple, depending on what else the template writes.
+    if (is_output && value.list().is_group) Unsupported("printing a whole group of groupby");
     const bool as_tuple = value.is(Type::kTuple) && !is_output;
     text += as_tuple ? '(' : '[';
     for (std::string_view separator; const Value item : value.items()) {
@@ -73,7 +74,6 @@ struct ReprWriter {
       Write(item);
     }
     text += !as_tuple ? "]" : value.items().size() == 1 ? ",)" : ")";
-    is_output = was_output;
   }
 
   void WriteEntries(Dict& dict) {

@@ -32,7 +32,7 @@ Value Runtime::MakeDict(Type type) {
 }
 
 Value Runtime::Defer(Failure failure) {
-  Charge(sizeof(failure) + failure.message.size());
+  Charge(sizeof(failure) + failure.message.size() + sizeof(Value) * failure.others.size());
   if (failure.site == nullptr) failure.site = site;
   return Value(failures_.emplace_back(std::move(failure)));
 }
@@ -132,15 +132,16 @@ std::span<const Dict::Entry> Dict::entries() {
   return entries_;
 }
 
-std::vector<std::string_view> Dict::Names() const {
+std::vector<std::string_view> Dict::Names(
+    absl::FunctionRef<bool(std::string_view)> harmless) const {
   std::vector<std::string_view> names;
-  if (unread_ != nullptr) {
-    for (auto member = unread_->begin(); member != unread_->end(); ++member) {
+  if (object_ != nullptr) {
+    for (auto member = object_->begin(); member != object_->end(); ++member) {
       names.emplace_back(member.key());
     }
   }
   for (const auto& [key, value] : entries_) {
-    if (key.is_string()) names.push_back(key.string());
+    if (key.is_string() && harmless(key.string())) names.push_back(key.string());
   }
   return names;
 }

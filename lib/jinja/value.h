@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/function_ref.h"
 
 namespace jinja {
 
@@ -136,7 +137,7 @@ class Dict {
 
   // One that stands for `object` reads it only as far as it is asked to.
   explicit Dict(Runtime& runtime, const nlohmann::json* object = nullptr)
-      : runtime_(runtime), unread_(object) {}
+      : runtime_(runtime), object_(object), unread_(object) {}
 
   static bool CanBeKey(Value value) {
     return value.is_string() || value.is_number() || value.is_none();
@@ -145,8 +146,9 @@ class Dict {
   size_t size() const { return unread_ != nullptr ? unread_->size() : entries_.size(); }
   // Valid until the next change.
   std::span<const Entry> entries();
-  // The keys that are strings, for a message. It costs nothing, so it cannot fail.
-  std::vector<std::string_view> Names() const;
+  // The keys that a message may show: those of the JSON object, and those that are `harmless`. Any
+  // other may have been made from a value. It costs nothing, so it cannot fail.
+  std::vector<std::string_view> Names(absl::FunctionRef<bool(std::string_view)> harmless) const;
   std::optional<Value> Find(Value key);
   void Set(Value key, Value value);
   void Erase(Value key);
@@ -165,6 +167,7 @@ class Dict {
   void Admit(Value key);
 
   Runtime& runtime_;
+  const nlohmann::json* object_;
   const nlohmann::json* unread_;
   std::vector<Entry> entries_;
   absl::flat_hash_map<Value, size_t, KeyHash, KeyEqual> positions_;

@@ -9,6 +9,7 @@
 #include "lib/jinja/builtins.h"
 #include "lib/jinja/literal.h"
 #include "lib/jinja/operators.h"
+#include "lib/jinja/print.h"
 #include "re2/re2.h"
 
 namespace jinja {
@@ -177,6 +178,8 @@ struct Merger {
     const Runtime::Descent descent(runtime);
     for (const Value map : {low, high}) {
       if (!map.is_dict()) Mistyped("a map", map);
+      for (const auto& [key, value] : EntriesOf(runtime, map.dict(), /*sorted=*/false))
+        Defined(value);
     }
     // Ansible's short cut shows: the order is that of `high`, and no list is doubled.
     const bool are_equal = Equal(runtime, low, high);

@@ -4,12 +4,15 @@
 
 #include <fstream>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "lib/base/json.h"
 #include "lib/base/json_reader.h"
 #include "lib/base/status.h"
+#include "lib/base/text.h"
+#include "lib/jinja/template.h"
 #include "lib/kube/kubeconfig.h"
 #include "lib/kube/no_proxy.h"
 #include "lib/kube/watch.h"
@@ -20,6 +23,7 @@
 #include "lib/rpc/weight.h"
 #include "lockstep/amqp/v1/identities.pb.h"
 #include "services/amqp/handshake.h"
+#include "services/naming/template.h"
 #include "tests/fuzz/target.h"
 
 namespace lockstep::fuzz {
@@ -132,6 +136,34 @@ void Kubeconfig(std::string_view input) {
           "no token goes to a plain-text server");
 }
 
+// The input is also its own partial.
+void Template(std::string_view input) {
+  static const Json variables = Json::parse(R"({"s": "a,b é", "n": 4, "x": 1.5, "l": [3, "a", null],
+      "m": {"a": {"b": true}, "c": []}, "pw": "kq7Zw3xv"})");
+  for (const auto syntax :
+       {naming::v1::TEMPLATE_SYNTAX_UNSPECIFIED, naming::v1::TEMPLATE_SYNTAX_JINJA2}) {
+    const jinja::Settings settings = naming::TemplateSettings(syntax, "choose Jinja2");
+    jinja::Words(input, settings.dialect);
+    const absl::StatusOr<jinja::Template> parsed =
+        jinja::Environment(settings,
+                           {{"self", input}, {"p", "{% macro f(a) %}{{ a }}{% endmacro %}"}})
+            .Parse("t", input);
+    const auto render = [&]() -> absl::StatusOr<std::string> {
+      RETURN_IF_ERROR(parsed.status());
+      parsed->Variables();
+      int64_t budget = 1 << 18;
+      return parsed->Render(std::array{&variables}, budget);
+    };
+    const absl::StatusOr<std::string> output = render();
+    const std::string_view error = output.status().message();
+    Require(output.ok() || absl::IsInvalidArgument(output.status()), "a refusal blames the input");
+    Require(IsUtf8(output.ok() ? *output : error), "outputs and errors are UTF-8");
+    Require(!absl::StrContains(error, "kq7Zw3xv") || absl::StrContains(input, "kq7Zw3xv"),
+            "an error shows no value");
+    Require(output == render(), "a second render gives the same");
+  }
+}
+
 void Weight(std::string_view input) {
   amqp::v1::PlanCredentialsRequest request;
   google::protobuf::io::ArrayInputStream bytes(input.data(), static_cast<int>(input.size()), 7);
@@ -144,9 +176,9 @@ void Weight(std::string_view input) {
 }  // namespace
 
 Targets Parsers() {
-  return {{"amqp", {AmqpFrames}},   {"json", {JsonText}}, {"kubeconfig", {Kubeconfig}},
-          {"selector", {Selector}}, {"watch", {Watch}},   {"weight", {Weight}},
-          {"yaml", {Yaml}}};
+  return {{"amqp", {AmqpFrames}},   {"json", {JsonText}},     {"kubeconfig", {Kubeconfig}},
+          {"selector", {Selector}}, {"template", {Template}}, {"watch", {Watch}},
+          {"weight", {Weight}},     {"yaml", {Yaml}}};
 }
 
 }  // namespace lockstep::fuzz

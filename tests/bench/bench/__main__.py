@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import converge, scale, tools
+from bench import converge, render, scale, tools
 from bench.table import HEADER, Row
 
 
@@ -14,7 +14,7 @@ def main() -> None:
     parser.add_argument("--binaries", type=Path, default=Path("build/bin"))
     parser.add_argument("--rounds", type=int, default=3, help="the table shows their median")
     parser.add_argument("--rest", type=float, default=600, help="seconds to watch it rest")
-    names = ["chain", "pods", "repair", "apply", "services", "scale"]
+    names = ["chain", "pods", "repair", "apply", "services", "render", "scale"]
     parser.add_argument("parts", nargs="*", choices=names, help="by default, all")
     options = parser.parse_args()
     binaries = options.binaries.resolve()
@@ -24,6 +24,7 @@ def main() -> None:
         "repair": lambda: tools.repair(binaries, options.rounds),
         "apply": lambda: tools.apply(binaries, options.rounds),
         "services": lambda: tools.services(binaries),
+        "render": lambda: render.render(binaries, options.rounds),
         "scale": lambda: scale.scale(binaries, options.rounds, options.rest),
     }
     rows: list[Row] = []

@@ -21,7 +21,7 @@ class Generator {
     std::ifstream file("tests/unit/jinja/grammar.txt");
     Rule* rule = nullptr;
     for (std::string line; std::getline(file, line);) {
-      if (line.empty() || line.starts_with("## ")) continue;
+      if (line.empty() || line.starts_with("##")) continue;
       if (line.starts_with("== ")) {
         rule = &rules_[line.substr(3)];
       } else if (line == "--") {

@@ -88,6 +88,19 @@ TEST(TemplateTest, OneRenderFindsEveryErrorOnceAndNoneThatFollows) {
             "t:3: division by zero (column 14)");
 }
 
+TEST(TemplateTest, AMacrosErrorsCountOnceItsResultIsUsed) {
+  const std::string macro = "{% macro m() %}{{ y }}{{ z }}{% endmacro %}";
+  EXPECT_EQ(Rendered(macro + "{{ m() | default('-') }}"), "-");
+  EXPECT_EQ(Rendered(macro + "{{ m() }}"),
+            "t:1: y is undefined (column 19)\nt:1: z is undefined (column 26)");
+}
+
+TEST(TemplateTest, AnImportSeesVariablesOnlyWithContext) {
+  const Environment::Partials partials = {{"p", "{% macro m() %}{{ a }}{% endmacro %}"}};
+  EXPECT_EQ(Rendered("{% import 'p' as p with context %}{{ p.m() }}", partials), "x");
+  EXPECT_THAT(Rendered("{% import 'p' as p %}{{ p.m() }}", partials), HasSubstr("with context"));
+}
+
 TEST(TemplateTest, TheListOfErrorsEnds) {
   for (const char* mistake : {"{{ absent }}", "{{ + }}"}) {
     const std::string errors = Rendered(Repeat(mistake, 1000));
