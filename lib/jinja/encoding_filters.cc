@@ -84,7 +84,7 @@ Value ToBase64(Call& call) {
   RequireUtf8Encoding(call);
   std::string encoded = absl::Base64Escape(call.Text(0));
   if (call.Flag(2)) absl::StrReplaceAll({{"+", "-"}, {"/", "_"}}, &encoded);
-  return call.Keep(std::move(encoded));
+  return call.Keep(encoded);
 }
 
 Value FromBase64(Call& call) {
@@ -99,7 +99,7 @@ Value FromBase64(Call& call) {
     Unsupported("b64decode of what is not strictly base64");
   }
   if (!utf8_range::IsStructurallyValid(bytes)) Unsupported("b64decode to what is not UTF-8");
-  return call.Keep(std::move(bytes));
+  return call.Keep(bytes);
 }
 
 std::string Digest(std::string_view algorithm, std::string_view data) {
@@ -134,7 +134,7 @@ Value ToUuid(Call& call) {
   bytes[8] = static_cast<char>((bytes[8] & 0x3F) | 0x80);
   std::string uuid = absl::BytesToHexString(bytes);
   for (const size_t dash : {20, 16, 12, 8}) uuid.insert(dash, "-");
-  return call.Keep(std::move(uuid));
+  return call.Keep(uuid);
 }
 
 std::string PercentEncoded(std::string_view text, bool in_query) {
@@ -161,7 +161,7 @@ Value UrlEncode(Call& call) {
                                PercentEncoded(ToText(call.runtime, pair[0]), true), "=",
                                PercentEncoded(ToText(call.runtime, pair[1]), true)));
   }
-  return call.Keep(std::move(query));
+  return call.Keep(query);
 }
 
 std::string HtmlEscaped(std::string_view text) {
@@ -183,7 +183,7 @@ Value XmlAttributes(Call& call) {
                      !text.empty() || call.Flag(1, true) ? " " : "", HtmlEscaped(key.string()),
                      "=\"", value.is_markup() ? std::string(content) : HtmlEscaped(content), "\""));
   }
-  return call.Keep(std::move(text));
+  return call.Keep(text);
 }
 
 Value ShellQuote(Call& call) {

@@ -8,7 +8,7 @@
 
 namespace jinja {
 
-Value Evaluator::Evaluate(const Node& expression) {
+Value Evaluator::Compute(const Node& expression) {
   runtime_.site = &expression;
   const Runtime::Descent descent(runtime_);
   const std::vector<Node>& children = expression.children;
@@ -19,12 +19,10 @@ Value Evaluator::Evaluate(const Node& expression) {
     return value;
   };
   switch (expression.kind) {
-    case Kind::kLiteral:
-      return expression.literal;
     case Kind::kName: {
       const Value value = Variable(expression.text);
       if (IsMissing(value)) RefuseUnspacedArithmetic(value.failure());
-      return value;
+      return Remember(expression, value);
     }
     case Kind::kList:
     case Kind::kTuple:
@@ -32,7 +30,7 @@ Value Evaluator::Evaluate(const Node& expression) {
       return Display(expression);
     case Kind::kAttribute:
     case Kind::kItem:
-      return Member(expression);
+      return Remember(expression, Member(expression));
     case Kind::kSlice: {
       const std::array parts = {child(0), child(1), child(2), child(3)};
       return Slice(runtime_, parts[0], parts[1], parts[2], parts[3]);
@@ -69,6 +67,12 @@ Value Evaluator::Evaluate(const Node& expression) {
     default:
       return Module(expression);
   }
+}
+
+// A failure belongs to the place that met it, so each place makes its own.
+Value Evaluator::Remember(const Node& path, Value value) {
+  if (path.path != 0 && !value.is_undefined() && !variables_changed_) found_[path.path] = value;
+  return value;
 }
 
 bool Evaluator::Test(const Node& condition) { return IsTrue(Evaluate(condition)); }
@@ -158,13 +162,10 @@ Value Evaluator::CallByName(const Node& call) {
   if (call.function != nullptr) return Invoke(runtime_, *call.function, arguments, /*piped=*/false);
   // In the plain dialect, a variable hides a function only if it is a macro.
   const Settings& settings = runtime_.settings;
-  for (const Scope* scope = scope_; scope != nullptr; scope = scope->parent) {
-    runtime_.Charge(call.text.size());
-    const auto found = scope->names.find(call.text);
-    if (found == scope->names.end() || !found->second) continue;
-    if (found->second->is(Type::kMacro) || !settings.plain()) {
-      return CallMacro(*found->second, arguments);
-    }
+  for (Scope* scope = scope_; scope != nullptr; scope = scope->parent) {
+    const Scope::Slot* found = scope->Find(runtime_, call.text);
+    if (found == nullptr || !*found) continue;
+    if ((*found)->is(Type::kMacro) || !settings.plain()) return CallMacro(**found, arguments);
   }
   const Function* function = FindFunction(settings, Role::kGlobal, call.text, arguments.shape());
   if (function == nullptr) Fail(Short(call.text), " is not a macro or function here");
@@ -189,6 +190,11 @@ Value Evaluator::CallMethod(const Node& call) {
   }
   const Function* method = FindMethod(owner.type(), call.text);
   if (method == nullptr) Throw(Failure::Kind::kRefused, UnknownMethod(owner.type(), call.text));
+  if (method->has(Function::kChanges) && !variables_changed_ &&
+      (owner.is_dict() ? owner.dict().sharing : owner.list().sharing) == Sharing::kSettled) {
+    variables_changed_ = true;
+    std::ranges::fill(found_, std::nullopt);
+  }
   return CheckAndInvoke(runtime_, *method, arguments);
 }
 
@@ -201,8 +207,7 @@ Value Evaluator::CallMacro(Value callee, const Arguments& arguments) {
   Scope& scope = NewScope(callee.macro().scope);
   const auto pass = [&](std::string_view name, Value value) {
     NotePassedThroughCall(value);
-    runtime_.Charge(name.size());
-    if (!scope.names.try_emplace(name, value).second) Fail(Short(name), " is given twice");
+    if (std::exchange(scope.Declare(runtime_, name), value)) Fail(Short(name), " is given twice");
   };
 
   if (arguments.positional.size() > parameters.size()) {
@@ -215,22 +220,19 @@ Value Evaluator::CallMacro(Value callee, const Arguments& arguments) {
     if (!takes_it) Fail(Short(macro.text), " has no parameter ", Short(name));
     pass(name, value);
   }
-  if (macro.uses_implicit_name) scope.names.try_emplace("caller");
-  for (const Node& parameter : parameters) {
-    runtime_.Charge(parameter.text.size());
-    scope.names.try_emplace(parameter.text);
-  }
+  if (macro.uses_implicit_name) scope.Declare(runtime_, "caller");
+  for (const Node& parameter : parameters) scope.Declare(runtime_, parameter.text);
   // A default can use the other parameters.
   const Switch inside(scope_, &scope);
   for (const Node& parameter : parameters) {
-    if (scope.names[parameter.text]) continue;
+    if (scope.Declare(runtime_, parameter.text)) continue;
     const Node& written = parameter.children[0];
     const Value fallback =
         written.kind != Kind::kAbsent
             ? Evaluate(written)
             : runtime_.Missing(absl::StrCat(Short(macro.text), " needs ", Short(parameter.text)));
     NoteNamed(fallback);
-    scope.names[parameter.text] = fallback;
+    scope.Declare(runtime_, parameter.text) = fallback;
   }
 
   const Value result = Capture(scope, macro.children.back());
@@ -279,7 +281,8 @@ Scope& Evaluator::Snapshot() {
   for (const Scope* scope = scope_; scope != nullptr; scope = scope->parent) {
     runtime_.ChargeSteps(2 * scope->names.size());
     for (const auto& [name, value] : scope->names) {
-      if (value) snapshot.names.try_emplace(name, value);
+      if (value && snapshot.Find(runtime_, name) == nullptr)
+        snapshot.names.emplace_back(name, value);
     }
   }
   return snapshot;
@@ -289,8 +292,7 @@ Scope& Evaluator::Snapshot() {
 Scope& Evaluator::HomeOf(std::string_view name) {
   Scope* scope = scope_;
   while (runtime_.settings.plain() && scope->kind == Scope::Kind::kLoop &&
-         !scope->names.contains(name)) {
-    runtime_.Charge(name.size());
+         scope->Find(runtime_, name) == nullptr) {
     scope = scope->parent;
   }
   return *scope;
@@ -299,7 +301,8 @@ Scope& Evaluator::HomeOf(std::string_view name) {
 void Evaluator::Assign(const Node& target, Value value, Scope* scope) {
   runtime_.Charge(sizeof(Value) + target.text.size());
   if (target.kind == Kind::kTuple) {
-    const std::vector<Value> items = Iterate(runtime_, value);
+    const std::vector<Value>& items =
+        (value.is_sequence() ? value : runtime_.MakeList(Iterate(runtime_, value))).items();
     if (items.size() != target.children.size()) {
       Fail("expected ", target.children.size(), " items to unpack, but found ",
            items.size() < target.children.size() ? "fewer" : "more",
@@ -310,7 +313,7 @@ void Evaluator::Assign(const Node& target, Value value, Scope* scope) {
   }
   NoteNamed(value);
   if (target.kind == Kind::kName) {
-    (scope != nullptr ? *scope : HomeOf(target.text)).names[target.text] = value;
+    (scope != nullptr ? *scope : HomeOf(target.text)).Declare(runtime_, target.text) = value;
     return;
   }
   const Value owner = Evaluate(target.children[0]);
@@ -326,19 +329,17 @@ Value Evaluator::Variable(std::string_view name) {
   };
   // A partial is compiled on its own, so it knows only the names that have values.
   bool from_partial = false;
-  for (const Scope* scope = scope_; scope != nullptr; scope = scope->parent) {
-    runtime_.Charge(name.size());
-    if (const auto found = scope->names.find(name); found != scope->names.end()) {
-      if (found->second) return *found->second;
+  runtime_.Charge(name.size());
+  for (Scope* scope = scope_; scope != nullptr; scope = scope->parent) {
+    if (const Scope::Slot* found = scope->Find(runtime_, name)) {
+      if (*found) return **found;
       if (!from_partial) return missing();
     }
     from_partial |= scope->kind == Scope::Kind::kIncluded;
   }
   for (const nlohmann::json* variables :
        variables_.first(scope_->sees_variables ? variables_.size() : 0)) {
-    if (const auto found = variables->find(name); found != variables->end()) {
-      return runtime_.Import(*found);
-    }
+    if (const std::optional<Value> found = runtime_.ImportMember(*variables, name)) return *found;
   }
   if (runtime_.settings.plain()) return missing();
   if (name == "ansible_managed" && scope_->sees_variables) return Value::View("Ansible managed");

@@ -12,13 +12,17 @@ namespace jinja {
 
 Evaluator::Evaluator(const Template& program, std::span<const nlohmann::json* const> variables,
                      int64_t& budget)
-    : program_(program), variables_(variables), runtime_(*program.settings_, budget) {
+    : program_(program),
+      variables_(variables),
+      runtime_(*program.settings_, budget),
+      found_(program.main_->paths + 1) {
   runtime_.variable = [this](std::string_view name) { return Variable(name); };
 }
 
 std::string Evaluator::Render() {
   const Source& source = *program_.main_;
   Output output;
+  output.Grow(std::min<size_t>(source.text.size(), 16 << 10));
   const Switch writing(output_, &output);
   runtime_.site = &source.root;
   try {
@@ -34,17 +38,27 @@ std::string Evaluator::Render() {
       !runtime_.settings.plain()) {
     Report(output.first.failure());
   }
+  std::string text = output.Take();
   // Ansible restores line ends only to a result that is a string.
   if (output.writes > 1 || output.first.is_string()) {
-    const size_t has = output.text.size() - (output.text.find_last_not_of('\n') + 1);
-    if (has < source.final_newlines) output.text.append(source.final_newlines - has, '\n');
+    const size_t has = text.size() - (text.find_last_not_of('\n') + 1);
+    if (has < source.final_newlines) text.append(source.final_newlines - has, '\n');
   }
-  if (output.text.size() > kMaxBytes) Report({.message = "the output is larger than 1 MiB"});
-  return std::move(output.text);
+  if (text.size() > kMaxBytes) Report({.message = "the output is larger than 1 MiB"});
+  return text;
 }
 
 void Evaluator::RunBlock(const Node& block) {
   for (const Node& statement : block.children) {
+    // Half of a template's statements are text, and need none of Run()'s work.
+    if (statement.kind == Kind::kText) {
+      runtime_.site = &statement;
+      runtime_.Charge(statement.text.size());
+      runtime_.ChargeSteps(1);
+      if (output_->writes == 0) output_->first = Value::View(statement.text);
+      output_->Append(statement.text);
+      continue;
+    }
     try {
       Run(statement);
     } catch (const Failure& failure) {
@@ -60,7 +74,7 @@ void Evaluator::RunBlock(const Node& block) {
 void Evaluator::RunIn(Scope& scope, const Node& block) {
   const Switch inside(scope_, &scope);
   runtime_.ChargeSteps(block.unset.size());
-  for (const std::string_view name : block.unset) scope.names.try_emplace(name);
+  for (const std::string_view name : block.unset) scope.Declare(runtime_, name);
   RunBlock(block);
 }
 
@@ -69,9 +83,6 @@ void Evaluator::Run(const Node& statement) {
   const Runtime::Descent descent(runtime_);
   const std::vector<Node>& children = statement.children;
   switch (statement.kind) {
-    case Kind::kText:
-      runtime_.Charge(statement.text.size());
-      return Write(Value::View(statement.text));
     case Kind::kPrint:
       return Write(Evaluate(children[0]));
     case Kind::kIf:
@@ -97,12 +108,20 @@ void Evaluator::Write(Value value) {
     if (output_->undefined.size() < kMaxErrors) output_->undefined.push_back(value);
     return;
   }
-  const std::string_view text = ToOutput(runtime_, value);
-  if (output_->text.size() + text.size() > kMaxBytes) {
-    Throw(Failure::Kind::kLimit, "the output is larger than 1 MiB");
-  }
-  output_->text += text;
-  if (output_->writes++ == 0) output_->first = value;
+  if (output_->writes == 0) output_->first = value;
+  if (value.is(Type::kInt)) return output_->Append(absl::AlphaNum(value.integer()).Piece());
+  output_->Append(value.is_string() ? value.string() : ToOutput(runtime_, value));
+}
+
+void Evaluator::Output::Grow(size_t more) {
+  if (size + more > kMaxBytes) PassLimit("the output is larger than 1 MiB");
+  buffer.resize(std::min(size + std::max(size, more), kMaxBytes));
+}
+
+std::string Evaluator::Output::Take() {
+  buffer.resize(size);
+  if (buffer.capacity() > 2 * size) buffer.shrink_to_fit();
+  return std::move(buffer);
 }
 
 void Evaluator::For(const Node& statement) {
@@ -125,11 +144,11 @@ void Evaluator::For(const Node& statement) {
   bool ran = false;
   while (const std::optional<Value> item = loop.Next()) {
     ran = true;
-    scope.names.clear();
+    scope.names.resize(0);
     runtime_.site = &statement;
     Assign(target, *item, &scope);
     // As in Jinja2, a partial sees `loop` only if the loop's own text names it.
-    if (statement.uses_implicit_name) scope.names["loop"] = Value(loop);
+    if (statement.uses_implicit_name) scope.Declare(runtime_, "loop") = Value(loop);
     RunIn(scope, statement.children[3]);
   }
   if (!ran) RunIn(scope, statement.children[4]);
@@ -182,7 +201,7 @@ Value Evaluator::Capture(Scope& scope, const Node& block) {
     first.others.resize(std::min(first.others.size(), kMaxErrors));
     return runtime_.Defer(std::move(first));
   }
-  const Value text = runtime_.Keep(std::move(output.text));
+  const Value text = runtime_.Keep(output.Take());
   return output.writes > 1 || runtime_.settings.plain() ? text : output.first;
 }
 

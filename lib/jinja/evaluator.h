@@ -19,12 +19,31 @@ namespace jinja {
 struct Scope {
   enum class Kind { kOwn, kLoop, kIncluded };
 
+  // Nothing for a name that is this scope's but has not been set yet: see Node::unset.
+  using Slot = std::optional<Value>;
+
+  // Null if the name is not this scope's. Scopes are small, so a search beats a hash.
+  Slot* Find(Runtime& runtime, std::string_view name) {
+    runtime.Charge(1 + names.size());
+    for (auto& [known, slot] : names) {
+      if (known.size() != name.size()) continue;
+      runtime.Charge(name.size() / 16);
+      if (known == name) return &slot;
+    }
+    return nullptr;
+  }
+
+  // Makes the name this scope's, if it is not yet. Valid until the next call.
+  Slot& Declare(Runtime& runtime, std::string_view name) {
+    Slot* const slot = Find(runtime, name);
+    return slot != nullptr ? *slot : names.emplace_back(name, std::nullopt).second;
+  }
+
   Scope* parent = nullptr;
   Kind kind = Kind::kOwn;
   // False in a partial that was imported or included without context.
   bool sees_variables = false;
-  // Nothing for a name that is this scope's but has not been set yet: see Node::unset.
-  absl::flat_hash_map<std::string_view, std::optional<Value>> names;
+  absl::InlinedVector<std::pair<std::string_view, Slot>, 3> names;
 };
 
 struct Macro {
@@ -45,7 +64,18 @@ class Evaluator {
   using Kind = Node::Kind;
 
   struct Output {
-    std::string text;
+    // std::string's own append is slower for the short pieces that we have.
+    void Append(std::string_view more) {
+      if (more.size() > buffer.size() - size) Grow(more.size());
+      more.copy(buffer.data() + size, more.size());
+      size += more.size();
+      ++writes;
+    }
+    void Grow(size_t more);
+    std::string Take();
+
+    std::string buffer;
+    size_t size = 0;
     size_t writes = 0;
     // Where only one value is written, Ansible gives that value and not its text.
     Value first;
@@ -87,7 +117,15 @@ class Evaluator {
   Value Variable(std::string_view name);
 
   // Expressions.
-  Value Evaluate(const Node& expression);
+  Value Evaluate(const Node& expression) {
+    const bool is_literal = expression.kind == Kind::kLiteral;
+    if (!is_literal && !found_[expression.path]) return Compute(expression);
+    runtime_.site = &expression;
+    runtime_.ChargeSteps(1);
+    return is_literal ? expression.literal : *found_[expression.path];
+  }
+  Value Compute(const Node& expression);
+  Value Remember(const Node& path, Value value);
   bool Test(const Node& condition);
   Value Display(const Node& display);
   Value Member(const Node& member);
@@ -109,11 +147,16 @@ class Evaluator {
   const std::span<const nlohmann::json* const> variables_;
   Runtime runtime_;
   // Values can outlive the statements that made them, so these last until the render ends.
-  std::deque<Scope> scopes_;
-  std::deque<Loop> loops_;
-  std::deque<Macro> macros_;
+  std::pmr::deque<Scope> scopes_{&runtime_.arena};
+  std::pmr::deque<Loop> loops_{&runtime_.arena};
+  std::pmr::deque<Macro> macros_{&runtime_.arena};
   // The partials that were imported without context, which run only once.
   std::map<const Source*, Value> modules_;
+
+  // By Node::path. Templates name the same few again and again, and JSON is slow to search.
+  std::vector<std::optional<Value>> found_;
+  // The template may have changed one of the caller's lists or maps, so nothing is remembered.
+  bool variables_changed_ = false;
 
   Scope* scope_ = nullptr;
   Output* output_ = nullptr;

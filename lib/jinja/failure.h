@@ -53,11 +53,15 @@ template <typename... Pieces>
 // If `found` is undefined, that is the failure.
 [[noreturn]] void Mistyped(std::string_view wanted, Value found);
 
+// These two keep the making of a message out of the checks that run at every step.
+[[noreturn]] void PassLimit(const char* message);
+[[noreturn]] void Raise(const Failure& failure);
+
 [[noreturn]] void TooLarge();
 
 // Throws the failure of an undefined value.
 inline Value Defined(Value value) {
-  if (value.is_undefined()) throw Failure(value.failure());
+  if (value.is_undefined()) Raise(value.failure());
   return value;
 }
 

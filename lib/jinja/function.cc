@@ -14,7 +14,9 @@ namespace {
 
 struct Signature {
   explicit Signature(std::string_view parameters) {
-    for (std::string_view word : absl::StrSplit(parameters, ' ', absl::SkipEmpty())) {
+    while (!parameters.empty()) {
+      std::string_view word = parameters.substr(0, parameters.find(' '));
+      parameters.remove_prefix(std::min(word.size() + 1, parameters.size()));
       if (word == "*") {
         more_positional = true;
       } else if (word == "**") {
@@ -83,9 +85,7 @@ std::string Function::Misfit(const Shape& shape) const {
   return "";
 }
 
-std::optional<Value> Call::Find(size_t parameter) const {
-  if (parameter < arguments.positional.size()) return arguments.positional[parameter];
-  if (arguments.keywords.empty()) return std::nullopt;
+std::optional<Value> Call::FindByName(size_t parameter) const {
   const Signature signature(function.parameters);
   return parameter < signature.names.size() ? Keyword(signature.names[parameter]) : std::nullopt;
 }

@@ -60,7 +60,10 @@ class Call {
   Call(Runtime& runtime, const Function& function, const Arguments& arguments, bool piped)
       : runtime(runtime), function(function), arguments(arguments), piped(piped) {}
 
-  std::optional<Value> Find(size_t parameter) const;
+  std::optional<Value> Find(size_t parameter) const {
+    if (parameter < arguments.positional.size()) return arguments.positional[parameter];
+    return arguments.keywords.empty() ? std::nullopt : FindByName(parameter);
+  }
   // None if it was left out.
   Value operator[](size_t parameter) const { return Find(parameter).value_or(Value()); }
   std::optional<Value> Keyword(std::string_view name) const;
@@ -78,7 +81,7 @@ class Call {
   std::vector<Value> Items(size_t parameter) const;
   Dict& Map(size_t parameter) const;
 
-  Value Keep(std::string text) const { return runtime.Keep(std::move(text)); }
+  Value Keep(std::string_view text) const { return runtime.Keep(text); }
   Value MakeList(std::vector<Value> items) const { return runtime.MakeList(std::move(items)); }
   // `parts` must be views of strings that last.
   Value MakeStrings(const std::vector<std::string_view>& parts, Type type = Type::kList) const;
@@ -88,6 +91,9 @@ class Call {
   const Arguments& arguments;
   // It was written as `a | f`.
   const bool piped;
+
+ private:
+  std::optional<Value> FindByName(size_t parameter) const;
 };
 
 // As in Ansible, a call that fails gives an undefined value, so that `a | default(b | mandatory)`

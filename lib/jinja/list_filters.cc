@@ -257,7 +257,7 @@ Value Join(Call& call) {
     Append(joined, std::exchange(before, separator));
     Append(joined, ToText(call.runtime, getter(item)));
   }
-  return call.Keep(std::move(joined));
+  return call.Keep(joined);
 }
 
 Value Sum(Call& call) {

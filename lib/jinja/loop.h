@@ -35,7 +35,7 @@ class Loop {
   Value parent_;
   // How many of `items_` have been looked at, and those of them that the loop visits.
   size_t seen_ = 0;
-  std::vector<Value> accepted_;
+  absl::InlinedVector<Value, 4> accepted_;
   // Counts from 1.
   size_t position_ = 0;
   std::optional<Value> last_changed_;

@@ -59,7 +59,7 @@ Value Join(Call& call) {
     Append(joined, std::exchange(separator, call.String(0)));
     Append(joined, StringOf(item));
   }
-  return call.Keep(std::move(joined));
+  return call.Keep(joined);
 }
 
 template <char kAlign>
@@ -85,7 +85,7 @@ Value Title(Call& call) {
     title += in_word ? Lower(character) : Capitalize(character);
     in_word = IsLower(character) || IsUpper(character);
   }
-  return call.Keep(std::move(title));
+  return call.Keep(title);
 }
 
 template <bool (*kTest)(std::string_view)>

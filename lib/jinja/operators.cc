@@ -105,7 +105,7 @@ Value Slice(Runtime& runtime, Value owner, Value start, Value stop, Value step) 
   if (owner.is_sequence()) return runtime.MakeList(std::move(chosen), owner.type());
   std::string text;
   for (const Value character : chosen) text += character.string();
-  const Value result = runtime.Keep(std::move(text));
+  const Value result = runtime.Keep(text);
   return owner.is_markup() ? result.AsMarkup() : result;
 }
 
@@ -306,7 +306,6 @@ bool Contains(Runtime& runtime, Value container, Value item) {
     return Find(container.string(), StringOf(item)) != kNowhere;
   }
   if (!container.is_sequence()) Mistyped("a list, a map or a string to look in", container);
-  if (!IsBlank(item)) Defined(item);
   return std::ranges::any_of(container.items(),
                              [&](Value each) { return Equal(runtime, each, item); });
 }

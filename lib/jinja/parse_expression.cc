@@ -105,8 +105,8 @@ Node Parser::Comparison() {
     if (infix->op == Operator::kNotIn) Expect("in");
     Node& operand = chain.children.emplace_back(Make(Kind::kOperand, symbol, Binary(1)));
     operand.op = infix->op;
-    const bool tests_a_comparison =
-        chain.children.size() > 2 && operand.children[0].literal.is(Type::kBool);
+    const bool tests_a_comparison = chain.children.size() > 2 && (infix->op == Operator::kEqual ||
+                                                                  infix->op == Operator::kNotEqual);
     if (tests_a_comparison && settings_.plain()) {
       Report(symbol, AmbiguityMessage(settings_, "comparing the result of a comparison",
                                       "put the first one in parentheses"));
@@ -196,6 +196,7 @@ Node Parser::Primary() {
     if (text == "none" || text == "None" || (text == "null" && settings_.plain())) {
       return Literal(text, {});
     }
+    if (text == "not" && settings_.plain()) return Make(Kind::kNot, text, Filtered());
     if (text == "loop") ++loop_mentions_;
     if (text == "caller") ++caller_mentions_;
     if (open_macros_ > 0 && (text == "varargs" || text == "kwargs")) {

@@ -290,7 +290,7 @@ Value RegexEscape(Call& call) {
     if (special.find(c) != kNowhere) escaped += '\\';
     escaped += c;
   }
-  return call.Keep(std::move(escaped));
+  return call.Keep(escaped);
 }
 
 constexpr Function kFilters[] = {

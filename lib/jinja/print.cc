@@ -103,10 +103,11 @@ std::string_view Print(Runtime& runtime, Value value, bool is_output) {
   if (value.is_string()) return value.string();
   const bool plain = runtime.settings.plain();
   if (IsBlank(value) || (value.is_none() && (plain || is_output))) return "";
+  if (value.is(Type::kBool) && !plain) return IsTrue(value) ? "True" : "False";
   if (plain) return runtime.Keep(ToJson(runtime, value, kCompactJson)).string();
   ReprWriter writer{.runtime = runtime, .is_output = is_output};
   writer.Write(value);
-  return runtime.Keep(std::move(writer.text)).string();
+  return runtime.Keep(writer.text).string();
 }
 
 }  // namespace

@@ -7,7 +7,7 @@
 #include <limits>
 #include <numeric>
 
-#include "absl/functional/function_ref.h"
+#include "absl/container/inlined_vector.h"
 #include "absl/hash/hash.h"
 #include "absl/strings/ascii.h"
 #include "lib/jinja/failure.h"
@@ -15,10 +15,12 @@
 
 namespace jinja {
 
-Value Runtime::Keep(std::string text) {
+Value Runtime::Keep(std::string_view text) {
   if (text.size() > kMaxBytes) TooLarge();
-  Charge(sizeof(text) + text.size());
-  return Value::View(strings_.emplace_back(std::move(text)));
+  Charge(32 + text.size());
+  char* const copy = static_cast<char*>(arena.allocate(text.size() + 1, 1));
+  std::ranges::copy(text, copy);
+  return Value::View({copy, text.size()});
 }
 
 Value Runtime::MakeList(std::vector<Value> items, Type type) {
@@ -71,6 +73,13 @@ Value Runtime::Import(const nlohmann::json& json) {
   return imported_[&json] = value;
 }
 
+std::optional<Value> Runtime::ImportMember(const nlohmann::json& object, std::string_view key) {
+  if (!object.is_object()) return std::nullopt;
+  const auto& members = object.get_ref<const nlohmann::json::object_t&>();
+  const auto member = members.find(key);
+  return member == members.end() ? std::nullopt : std::optional(Import(member->second));
+}
+
 void Runtime::Ambiguous(std::string_view what, std::string_view rewrite) const {
   Throw(Failure::Kind::kRefused, AmbiguityMessage(settings, what, rewrite));
 }
@@ -83,14 +92,21 @@ std::string AmbiguityMessage(const Settings& settings, std::string_view what,
 
 namespace {
 
+[[noreturn]] void RefuseKey(Value key) {
+  if (key.is(Type::kTuple) || key.is(Type::kRange)) Unsupported(Describe(key.type()), " as a key");
+  Mistyped("a string or a number as a key", key);
+}
+
 Sharing* SharingOf(Value value) {
   if (value.is_sequence()) return &value.list().sharing;
   return value.is_dict() || value.is(Type::kNamespace) ? &value.dict().sharing : nullptr;
 }
 
 // Goes inside whatever `next` changes. Values can nest deeper than the stack, so this is a loop.
-void Advance(Value root, absl::FunctionRef<Sharing(Sharing)> next) {
-  std::vector<Value> changed;
+template <typename Next>
+void Advance(Value root, Next next) {
+  if (SharingOf(root) == nullptr) return;
+  absl::InlinedVector<Value, 8> changed;
   const auto visit = [&](Value value) {
     Sharing* sharing = SharingOf(value);
     if (sharing == nullptr || next(*sharing) == *sharing) return;
@@ -149,8 +165,7 @@ std::vector<std::string_view> Dict::Names(
 std::optional<Value> Dict::Find(Value key) {
   Admit(key);
   if (unread_ != nullptr) {
-    const auto member = key.is_string() ? unread_->find(key.string()) : unread_->end();
-    return member == unread_->end() ? std::nullopt : std::optional(runtime_.Import(*member));
+    return key.is_string() ? runtime_.ImportMember(*unread_, key.string()) : std::nullopt;
   }
   const auto found = positions_.find(key);
   return found == positions_.end() ? std::nullopt : std::optional(entries_[found->second].second);
@@ -184,9 +199,11 @@ void Dict::ReadAll() {
 }
 
 void Dict::Admit(Value key) {
-  if (key.is(Type::kTuple) || key.is(Type::kRange)) Unsupported(Describe(key.type()), " as a key");
-  if (!CanBeKey(key)) Mistyped("a string or a number as a key", key);
-  if (key.is_string()) runtime_.Charge(key.string().size());
+  if (key.is_string()) {
+    runtime_.Charge(key.string().size());
+  } else if (!CanBeKey(key)) {
+    RefuseKey(key);
+  }
 }
 
 std::string_view Describe(Type type) {
@@ -257,7 +274,11 @@ void Mistyped(std::string_view wanted, Value found) {
   Fail("expected ", wanted, ", but found ", Describe(Defined(found).type()));
 }
 
-void TooLarge() { Throw(Failure::Kind::kLimit, "the result is too large"); }
+void PassLimit(const char* message) { Throw(Failure::Kind::kLimit, message); }
+
+void Raise(const Failure& failure) { throw Failure(failure); }
+
+void TooLarge() { PassLimit("the result is too large"); }
 
 std::string Suggestion(std::string_view misspelt, const std::vector<std::string_view>& known) {
   if (misspelt.size() > kLongestName) return "";

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <deque>
 #include <functional>
+#include <memory_resource>
 #include <string>
 #include <vector>
 
@@ -25,7 +26,7 @@ class Runtime {
    public:
     explicit Descent(Runtime& runtime) : depth_(runtime.depth_) {
       runtime.ChargeSteps(1);
-      if (depth_ == kMaxDepth) Throw(Failure::Kind::kLimit, "calls or values nest too deeply");
+      if (depth_ == kMaxDepth) PassLimit("calls or values nest too deeply");
       ++depth_;
     }
     ~Descent() { --depth_; }
@@ -40,12 +41,13 @@ class Runtime {
 
   void Charge(size_t bytes) {
     budget_ -= static_cast<int64_t>(bytes);
-    if (budget_ < 0) Throw(Failure::Kind::kLimit, "rendering takes too much work");
+    if (budget_ < 0) PassLimit("rendering takes too much work");
   }
   void ChargeSteps(size_t steps) { Charge(32 * std::min(steps, size_t{1} << 40)); }
   size_t budget() const { return std::max<int64_t>(budget_, 0); }
 
-  Value Keep(std::string text);
+  // A copy of `text` that lasts.
+  Value Keep(std::string_view text);
   Value MakeList(std::vector<Value> items, Type type = Type::kList);
   Value MakeTuple(std::vector<Value> items) { return MakeList(std::move(items), Type::kTuple); }
   Value MakeDict(Type type = Type::kDict);
@@ -58,10 +60,15 @@ class Runtime {
   // `json` must outlive the runtime. The same list or object always gives the same value.
   Value Import(const nlohmann::json& json);
 
+  // The member `key` of `object`, imported.
+  std::optional<Value> ImportMember(const nlohmann::json& object, std::string_view key);
+
   // Where the plain dialect and Jinja2 disagree, refuses and names both ways out.
   [[noreturn]] void Ambiguous(std::string_view what, std::string_view rewrite) const;
 
   const Settings& settings;
+  // For what lasts until the render ends.
+  std::pmr::monotonic_buffer_resource arena{16 << 10};
   // What is being evaluated, and so where a failure is.
   const Node* site = nullptr;
   // The variable of that name where evaluation stands, or an undefined value.
@@ -70,10 +77,9 @@ class Runtime {
  private:
   int64_t& budget_;
   int depth_ = 0;
-  std::deque<std::string> strings_;
-  std::deque<List> lists_;
-  std::deque<Dict> dicts_;
-  std::deque<Failure> failures_;
+  std::pmr::deque<List> lists_{&arena};
+  std::pmr::deque<Dict> dicts_{&arena};
+  std::pmr::deque<Failure> failures_{&arena};
   absl::flat_hash_map<const nlohmann::json*, Value> imported_;
 };
 

@@ -269,7 +269,7 @@ Value ReadScalar(Runtime& runtime, const yaml_event_t& event) {
   if (scalar.tag != nullptr) Unsupported("a tag in YAML");
   const Meaning meaning =
       scalar.style == YAML_PLAIN_SCALAR_STYLE ? MeaningOf(text) : Meaning::kString;
-  if (meaning == Meaning::kString) return runtime.Keep(std::string(text));
+  if (meaning == Meaning::kString) return runtime.Keep(text);
   if (meaning == Meaning::kNull) return {};
   if (meaning == Meaning::kTrue || meaning == Meaning::kFalse) return meaning == Meaning::kTrue;
   const std::string digits = absl::StrReplaceAll(text, {{"_", ""}});

@@ -80,6 +80,9 @@ struct Node {
   bool ignore_missing = false;
   // Whether the block of a kFor names `loop`, or that of a kMacro names `caller`.
   bool uses_implicit_name = false;
+  // Not 0 if this is a path into the caller's variables, such as `a.b.c`. Equal paths have the
+  // same number, under which a render remembers what it found.
+  uint32_t path = 0;
   // Part of the source's text, and so also the node's position: a name, an operator or a text.
   std::string_view text;
   Value literal;
@@ -117,6 +120,8 @@ struct Source {
   Node root;
   // The names that it sets anywhere.
   std::set<std::string_view> bound;
+  // The highest Node::path.
+  uint32_t paths = 0;
   std::vector<Problem> problems;
 };
 

@@ -53,6 +53,23 @@ std::set<std::string_view> Reachable(const Source& source, const Environment::Pa
   return names;
 }
 
+// From the number of a path's beginning, and its last key, to its own number.
+using PathNumbers = absl::flat_hash_map<std::pair<uint32_t, std::string_view>, uint32_t>;
+
+// Not for a partial, where any name may be one that the template has set.
+void NumberPaths(Node& node, Source& source, PathNumbers& numbers) {
+  for (Node& child : node.children) NumberPaths(child, source, numbers);
+  const uint32_t owner = node.children.empty() ? 0 : node.children[0].path;
+  const std::string_view key = node.text;
+  if (node.kind == Kind::kName) {
+    if (source.bound.contains(key) || key == "loop" || key == "caller") return;
+  } else if (node.kind != Kind::kAttribute || owner == 0) {
+    return;
+  }
+  node.path = numbers.try_emplace({owner, key}, numbers.size() + 1).first->second;
+  source.paths = numbers.size();
+}
+
 // Adds the paths below `node`, but gives back the one that it is itself, which may yet grow.
 std::string CollectPaths(const Node& node, std::set<std::string>& paths) {
   if (node.kind == Kind::kName) return std::string(node.text);
@@ -104,7 +121,10 @@ absl::StatusOr<Template> Environment::Parse(std::string_view name, std::string_v
   Template result;
   result.settings_ = settings_;
   result.partial_names_ = partial_names_;
-  result.main_ = ParseSource(name, text, *settings_, std::nullopt);
+  std::unique_ptr<Source> main = ParseSource(name, text, *settings_, std::nullopt);
+  PathNumbers numbers;
+  NumberPaths(main->root, *main, numbers);
+  result.main_ = std::move(main);
   const Spacing spacing = result.main_->spacing;
 
   std::vector<Problem> problems;

@@ -29,7 +29,7 @@ Value Title(Call& call) {
        FindAll(call.runtime, R"([-\s({\[<]|[^-\s({\[<]+)", call.Text(0))) {
     title += Upper(Front(word)) + Lower(word.substr(Front(word).size()));
   }
-  return call.Keep(std::move(title));
+  return call.Keep(title);
 }
 
 Value ReplaceText(Call& call) {
@@ -49,7 +49,7 @@ Value Indent(Call& call) {
     Append(result, line);
     first = false;
   }
-  return call.Keep(std::move(result));
+  return call.Keep(result);
 }
 
 Value TruncateText(Call& call) {
@@ -123,7 +123,7 @@ Value WordWrap(Call& call) {
       Append(result, line);
     }
   }
-  return call.Keep(std::move(result));
+  return call.Keep(result);
 }
 
 Value StripTags(Call& call) {
@@ -154,7 +154,7 @@ Value Format(Call& call) {
 Value PrettyPrint(Call& call) {
   std::string text = Repr(call.runtime, call[0], /*sort_keys=*/true);
   if (Width(text) > 80) Unsupported("pprint of what does not fit on one line");
-  return call.Keep(std::move(text));
+  return call.Keep(text);
 }
 
 Value Comment(Call& call) {
@@ -182,7 +182,7 @@ Value Comment(Call& call) {
   text += Replace(body, absl::StrCat(decoration, "\n"), absl::StrCat(bare, "\n"));
   text += Repeat(absl::StrCat("\n", call.String(7, bare)), call.Int(8, 1));
   if (!end.empty()) absl::StrAppend(&text, "\n", end);
-  return call.Keep(std::move(text));
+  return call.Keep(text);
 }
 
 std::string_view Basename(std::string_view path) { return path.substr(path.rfind('/') + 1); }
@@ -212,7 +212,7 @@ Value PathJoin(Call& call) {
     if (!path.empty() && !path.ends_with('/')) path += '/';
     Append(path, part.string());
   }
-  return call.Keep(std::move(path));
+  return call.Keep(path);
 }
 
 constexpr unsigned kKeepsMarkup = Function::kKeepsMarkup;

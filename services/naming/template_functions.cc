@@ -122,7 +122,7 @@ Value Join(Call& call) {
     jinja::Append(joined, std::exchange(separator, call.String(1)));
     jinja::Append(joined, jinja::ToText(call.runtime, item));
   }
-  return call.Keep(std::move(joined));
+  return call.Keep(joined);
 }
 
 Value Split(Call& call) { return call.MakeStrings(jinja::Split(call.String(0), call.String(1))); }
@@ -144,7 +144,7 @@ Value Trim(Call& call) { return Value::View(absl::StripAsciiWhitespace(call.Stri
 Value Capitalize(Call& call) {
   std::string text = absl::AsciiStrToLower(call.String(0));
   if (!text.empty()) text[0] = absl::ascii_toupper(text[0]);
-  return call.Keep(std::move(text));
+  return call.Keep(text);
 }
 
 Value Length(Call& call) {
@@ -163,7 +163,7 @@ Value FromBase64(Call& call) {
   std::optional<std::string> bytes = DecodeBase64(call.String(0));
   if (!bytes) Fail("the value is not base64");
   if (!IsUtf8(*bytes)) Fail("the result is not text");
-  return call.Keep(*std::move(bytes));
+  return call.Keep(*bytes);
 }
 
 Value ExistsIn(Call& call) { return jinja::Contains(call.runtime, call[0], call[1]); }

@@ -87,20 +87,27 @@ def render(binaries: Path, rounds: int) -> Iterator[Row]:
     environment = jinja2.Environment(
         trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
     )
-    # Jinja2 gets its template compiled and its variables parsed. Our time includes both.
-    template = environment.from_string(text)
-    variables = [_VALUES | json.loads(context) for context in contexts]
+    compiled = environment.from_string(text)
+    parsed = [_VALUES | json.loads(context) for context in contexts]
 
-    def in_jinja2() -> list[str]:
-        return [template.render(each) for each in variables]
+    def from_text() -> list[str]:
+        """The work of one Render call: it parses the template once, and each context."""
+        template = environment.from_string(text)
+        return [template.render(each["values"] | each) for each in map(json.loads, contexts)]
+
+    def prepared() -> list[str]:
+        return [compiled.render(each) for each in parsed]
 
     took = Samples()
     for _ in range(rounds):
         timer = [binaries / "lockstep-render-timer"]
         result = json.loads(subprocess.check_output(timer, input=json.dumps(request), text=True))
-        if [each["outputs"][0] for each in result["response"]["renderings"]] != in_jinja2():
+        if [each["outputs"][0] for each in result["response"]["renderings"]] != from_text():
             raise RuntimeError("the two engines give different outputs")
         took.add("lockstep", result["seconds"])
-        took.add("jinja2", timed(in_jinja2))
+        took.add("jinja2", timed(from_text))
+        took.add("prepared", timed(prepared))
     work = f"A template of {text.count('\n')} lines, rendered for {_NODES:,} nodes"
     yield faster(work, took["lockstep"], f"Jinja2 {jinja2.__version__}", took["jinja2"], 5)
+    peer = "Jinja2, with its template compiled and its contexts parsed beforehand"
+    yield faster("The same run", took["lockstep"], peer, took["prepared"], None)
