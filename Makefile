@@ -9,6 +9,7 @@ BASE ?= HEAD
 
 export PATH := $(TOOLS)/env/bin:$(PATH)
 export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
+export TZDIR := $(TOOLS)/env/share/zoneinfo
 export CCACHE_DEPEND := true
 
 NINJA = $(TOOLS)/env/bin/ninja -C $(BUILD) -j$(JOBS)

@@ -3,20 +3,17 @@
 #include <iostream>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "cli/mask.h"
+#include "cli/snapshot.h"
 #include "cli/table.h"
 #include "cli/verb.h"
-#include "lib/base/crypto.h"
 #include "lib/base/marks.h"
 #include "lib/preview/ask.h"
 #include "lib/preview/node.h"
-#include "lib/preview/saved_pod_page.h"
+#include "lib/preview/observe.h"
 #include "lib/view/conditions.h"
-#include "services/naming/naming.h"
-#include "services/nodes/place.h"
-#include "services/nodes/plan_node.h"
 #include "services/nodes/soaks.h"
 
 namespace lockstep::cli {
@@ -25,11 +22,6 @@ namespace {
 using preview::Assessment;
 using preview::Children;
 using preview::Inputs;
-using preview::SavedPod;
-using preview::SavedPodPage;
-using preview::State;
-
-constexpr const char* kMask = "********";
 
 struct Options {
   CommonFlags common;
@@ -37,80 +29,13 @@ struct Options {
   std::string node;
 };
 
-// Null unless it exists and has this owner.
-template <typename T>
-absl::StatusOr<std::shared_ptr<const T>> ReadOwned(const Cluster& cluster,
-                                                   const kube::Resource& resource,
-                                                   const std::string& name,
-                                                   const std::string& owner) {
-  if (name.empty()) return nullptr;
-  ASSIGN_OR_RETURN(const Json manifest, cluster.client.Find(resource, {cluster.ns, name}));
-  if (StringAt(manifest, "metadata", "annotations", marks::kOwner) != owner) return nullptr;
-  return std::make_shared<const T>(manifest);
-}
-
-absl::StatusOr<std::optional<SavedPod>> ReadSavedPod(const Cluster& cluster,
-                                                     const Options& options) {
-  for (int number = 0;; ++number) {
-    const kube::Key key{cluster.ns, SavedPodPage::SecretName(options.set, number)};
-    ASSIGN_OR_RETURN(const Json secret, cluster.client.Find(kube::kSecrets, key));
-    auto saved = SavedPodPage::FromData(*view::DecodeData(secret)).Get(options.node);
-    if (saved || secret.is_null()) return saved;
-  }
-}
-
-absl::StatusOr<Children> ReadChildren(const Cluster& cluster, const Options& options) {
-  const std::string owner = view::OwnerMark(kube::kConfiguredDaemonSets, options.set);
-  const std::string name = preview::ChildKey({cluster.ns, options.set}, options.node).name;
-  Children children{.node = options.node};
-  ASSIGN_OR_RETURN(children.pod, ReadOwned<view::Pod>(cluster, kube::kPods, name, owner));
-  ASSIGN_OR_RETURN(children.user,
-                   ReadOwned<view::AmqpUser>(cluster, kube::kAmqpUsers, name, owner));
-  ASSIGN_OR_RETURN(children.drain, ReadOwned<preview::Job>(cluster, kube::kJobs, name, owner));
-  if (children.user != nullptr) {
-    ASSIGN_OR_RETURN(
-        const auto secret,
-        ReadOwned<view::Config>(cluster, kube::kSecrets, children.user->status.secret_name,
-                                view::OwnerMark(kube::kAmqpUsers, name)));
-    if (secret != nullptr) children.credential = secret->credential;
-  }
-  ASSIGN_OR_RETURN(children.saved, ReadSavedPod(cluster, options));
-  if (children.pod == nullptr) return children;
-  for (const manifest::Reference& reference : children.pod->references) {
-    const kube::Resource& resource = preview::ConfigResource(reference.kind);
-    ASSIGN_OR_RETURN(const auto config,
-                     ReadOwned<view::Config>(cluster, resource, reference.name, owner));
-    if (config != nullptr) children.configs.push_back({&resource, config, /*in_use=*/true});
-  }
-  return children;
-}
-
-absl::StatusOr<Inputs> ReadInputs(const Cluster& cluster, const Options& options) {
-  const kube::Key key{cluster.ns, options.set};
-  ASSIGN_OR_RETURN(const Json set, cluster.client.Get(kube::kConfiguredDaemonSets, key));
-  ASSIGN_OR_RETURN(const Json stored, cluster.client.Find(kube::kSecrets, State::KeyFor(key)));
-  State state = State::FromData(*view::DecodeData(stored))
-                    .value_or(State{.naming_key = Secret(RandomBytes(32))});
-  return Inputs(std::make_shared<const view::ConfiguredDaemonSet>(set), std::move(state),
-                [&](const kube::Resource& resource,
-                    const kube::Key& source) -> absl::StatusOr<std::shared_ptr<const StringMap>> {
-                  ASSIGN_OR_RETURN(const Json object, cluster.client.Get(resource, source));
-                  return view::DecodeData(object);
-                });
-}
-
 absl::StatusOr<Assessment> Assess(const Inputs& inputs, const Children& children,
                                   const nodes::NodePtr& node) {
-  const preview::Deciders here{
-      .place_nodes =
-          [&](nodes::v1::PlaceNodesRequest request) {
-            request.set_explain(true);
-            return nodes::PlaceNodes(request, {node});
-          },
-      .plan_nodes = nodes::PlanNodes,
-      .render = [](const auto& request) { return naming::Render(request); },
-      .name_versions = naming::NameVersions,
-      .collect_versions = naming::CollectVersions};
+  preview::Deciders here = LocalDeciders([&](const std::string&) { return node; });
+  here.place_nodes = [place = here.place_nodes](nodes::v1::PlaceNodesRequest request) {
+    request.set_explain(true);
+    return place(request);
+  };
   preview::NodePlanCache plans;
   plans.Adopt(inputs.state.record);
   ASSIGN_OR_RETURN(auto assessed,
@@ -119,34 +44,33 @@ absl::StatusOr<Assessment> Assess(const Inputs& inputs, const Children& children
 }
 
 // What the pod refers to and the cluster lacks, which would keep the pod from starting.
-absl::StatusOr<std::vector<std::string>> FindMissing(const Cluster& cluster,
-                                                     const Children& children) {
+std::vector<std::string> FindMissing(const preview::Caches& caches, const Children& children) {
   std::vector<std::string> missing;
   if (children.pod == nullptr || children.pod->ready_since) return missing;
   for (const manifest::Reference& reference : children.pod->references) {
-    ASSIGN_OR_RETURN(const Json object, cluster.client.Find(preview::ConfigResource(reference.kind),
-                                                            {cluster.ns, reference.name}));
-    if (object.is_null()) missing.push_back(absl::StrCat(reference.kind, "/", reference.name));
+    if (reference.kind == manifest::kClaim) continue;
+    const auto& cache = caches.Of(preview::ConfigResource(reference.kind));
+    if (cache.Get({children.pod->key.ns, reference.name}) != nullptr) continue;
+    missing.push_back(absl::StrCat(reference.kind, "/", reference.name));
   }
   return missing;
 }
 
-// Secrets are masked before rendering, not after, so no template function can carry one through.
-void Mask(Inputs& inputs, Children& children) {
-  for (nodes::v1::ValueSource& source : inputs.sources) {
-    for (auto& [key, value] : *source.mutable_data()) {
-      if (source.secret()) value = kMask;
+// Adds the node's broker users, its nodeResources, and the pods that it takes over from.
+void DescribePrerequisites(const Inputs& inputs, const Children& children, Json& result) {
+  for (const auto& [alias, user] : children.users) {
+    (alias.empty() ? result["username"] : result["users"][alias]) = user.object->status.username;
+  }
+  for (const auto& [alias, user] : inputs.shared_users) {
+    result["users"][alias] = user.object->status.username;
+  }
+  if (children.resources != nullptr) {
+    for (const auto& object : children.resources->status.objects) {
+      result["nodeResources"][absl::StrCat(object.kind, "/", object.name)] =
+          object.ready == true ? "Ready" : object.reason;
     }
   }
-  children.configs.clear();
-  if (children.credential.empty()) return;
-  StringMap credential = children.credential.Unpack();
-  const std::string password = credential["password"];
-  for (const char* key : marks::kSecretKeys) {
-    std::string& value = credential[key];
-    if (absl::StrReplaceAll({{password, kMask}}, &value) == 0) value = kMask;
-  }
-  children.credential = PackedMap(credential);
+  for (const auto& pod : children.foreign_pods) result["foreignPods"].push_back(pod->key.name);
 }
 
 std::string WaitingFor(const Inputs& inputs, const nodes::v1::Report& report) {
@@ -167,7 +91,7 @@ Json Describe(const Inputs& inputs, const Assessment& real, const Assessment& ma
       {"why", fit.may_start() ? "it meets the template's nodeSelector, affinity and tolerations"
                               : fit.why_not()},
       {"pod", children.pod == nullptr ? "" : children.pod->key.name},
-      {"username", children.user == nullptr ? "" : children.user->status.username},
+      {"username", ""},
       {"updated", report.updated()},
       {"available", report.available()},
       {"waitingFor", WaitingFor(inputs, report)},
@@ -176,6 +100,7 @@ Json Describe(const Inputs& inputs, const Assessment& real, const Assessment& ma
       {"values", Json::array()},
       {"configs", Json::array()},
       {"renderError", masked.successor.error.message()}};
+  DescribePrerequisites(inputs, children, result);
   // Only the gateway knows how its last write went.
   for (const auto& problem : inputs.set->status.problems) {
     if (problem.node == children.node) {
@@ -200,6 +125,9 @@ Json Describe(const Inputs& inputs, const Assessment& real, const Assessment& ma
 void Print(const Json& result) {
   const auto text = [&](const char* field) { return StringAt(result, field); };
   const auto yes_or_no = [&](const char* field) { return result[field] == true ? "yes" : "no"; };
+  const auto pairs = [&](const char* field) {
+    return absl::StrJoin(AsStringMap(At(result, field)), ", ", absl::PairFormatter(": "));
+  };
   const bool only_kept = result["kept"] == true && result["selected"] == false;
   std::vector<Row> facts = {
       {"Node:", text("node")},
@@ -208,7 +136,10 @@ void Print(const Json& result) {
       {"Pod:", text("pod").empty() ? "none"
                                    : absl::StrCat(text("pod"), " (updated: ", yes_or_no("updated"),
                                                   ", available: ", yes_or_no("available"), ")")},
+      {"Foreign pods:", absl::StrJoin(AsStrings(At(result, "foreignPods")), ", ")},
       {"Broker user:", text("username")},
+      {"Further users:", pairs("users")},
+      {"Node resources:", pairs("nodeResources")},
       {"Waiting for:", text("waitingFor").empty() ? "nothing" : text("waitingFor")},
       {"Problem:", text("problem")},
       {"Missing:", absl::StrJoin(AsStrings(result["missing"]), ", ")},
@@ -242,17 +173,27 @@ void Print(const Json& result) {
 
 absl::StatusOr<int> Run(const Options& options) {
   ASSIGN_OR_RETURN(const Cluster cluster, options.common.Connect());
-  ASSIGN_OR_RETURN(Inputs inputs, ReadInputs(cluster, options));
-  ASSIGN_OR_RETURN(Children children, ReadChildren(cluster, options));
+  const kube::Key key{cluster.ns, options.set};
+  ASSIGN_OR_RETURN(const Json set_manifest, cluster.client.Get(kube::kConfiguredDaemonSets, key));
+  const auto set = std::make_shared<const view::ConfiguredDaemonSet>(set_manifest);
+  ASSIGN_OR_RETURN(const preview::State state, ReadState(cluster.client, key));
+  ASSIGN_OR_RETURN(const auto saved, ReadSavedPod(cluster.client, key, options.node));
   ASSIGN_OR_RETURN(const Json manifest, cluster.client.Find(kube::kNodes, {.name = options.node}));
   const nodes::NodePtr node =
       manifest.is_null() ? nullptr
                          : std::make_shared<const nodes::v1::Node>(preview::TrimNode(manifest));
+  Snapshot snapshot(cluster.client);
+  RETURN_IF_ERROR(snapshot.ReadSurroundings(*set));
+  RETURN_IF_ERROR(snapshot.ReadNode(*set, options.node, saved));
+
+  const Inputs inputs = preview::ReadInputs(snapshot.caches(), snapshot, set, state);
+  const Children children = preview::ChildrenOn(snapshot.caches(), inputs, options.node, saved);
   ASSIGN_OR_RETURN(const Assessment real, Assess(inputs, children, node));
-  Mask(inputs, children);
-  ASSIGN_OR_RETURN(const Assessment masked, Assess(inputs, children, node));
+  const MaskedSources masked_sources(snapshot);
+  const Inputs masked_inputs = preview::ReadInputs(snapshot.caches(), masked_sources, set, state);
+  ASSIGN_OR_RETURN(const Assessment masked, Assess(masked_inputs, Masked(children), node));
   Json result = Describe(inputs, real, masked);
-  ASSIGN_OR_RETURN(result["missing"], FindMissing(cluster, children));
+  result["missing"] = FindMissing(snapshot.caches(), children);
   options.common.json() ? PrintJson(result) : Print(result);
   return 0;
 }

@@ -1,16 +1,15 @@
-// lockstep rotate, revoke and approve. Each makes one small edit, and the gateway does the rest.
+// lockstep rotate, revoke, hold and approve.
 
-#include <iostream>
+#include <ranges>
 #include <set>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
+#include "cli/edit.h"
 #include "cli/verb.h"
-#include "lib/base/crypto.h"
 #include "lib/base/marks.h"
+#include "lib/base/status.h"
 #include "lib/base/text.h"
-#include "lib/base/time.h"
 #include "lib/preview/children.h"
 #include "lib/view/conditions.h"
 
@@ -57,104 +56,147 @@ absl::StatusOr<Target> FindTarget(const Cluster& cluster, const std::string& tex
                                                  "; say set/", name, " or user/", name));
 }
 
-absl::StatusOr<int> Edit(const Cluster& cluster, const Options& options, const Target& target,
-                         const Json& patch, const std::string& message) {
-  RETURN_IF_ERROR(
-      cluster.client.Patch(*target.resource, target.key(), patch, {.field_manager = "lockstep-cli"})
-          .status());
-  if (options.common.json()) {
-    PrintJson({{"kind", target.resource->kind},
-               {"namespace", target.key().ns},
-               {"name", target.key().name},
-               {"message", message}});
-  } else {
-    std::cout << message << '\n';
-  }
-  return 0;
-}
-
-Json Annotation(const char* name, const std::string& value) {
-  return {{"metadata", {{"annotations", {{name, value}}}}}};
-}
-
 absl::Status NodeNeedsASet() {
   return absl::InvalidArgumentError("--node goes with a ConfiguredDaemonSet");
 }
 
-absl::StatusOr<int> Rotate(const Options& options) {
-  ASSIGN_OR_RETURN(const Cluster cluster, options.common.Connect());
-  ASSIGN_OR_RETURN(Target target, FindTarget(cluster, options.target));
-  if (target.IsSet() && !view::ConfiguredDaemonSet(target.object).spec.amqp_user) {
-    return absl::FailedPreconditionError("the set has no amqpUser, so there is nothing to rotate");
+// The AMQPUsers that the set has for one node, or would have.
+std::vector<kube::Key> UsersOf(const view::ConfiguredDaemonSet& set, const std::string& node) {
+  std::vector<kube::Key> keys;
+  if (set.spec.amqp_user) keys.push_back(preview::ChildKey(set.key, node));
+  for (const auto& user : set.spec.amqp_users) {
+    if (user.spec) keys.push_back(preview::ChildKey(set.key, node, user.as));
   }
-  if (!options.node.empty()) {
-    if (!target.IsSet()) return NodeNeedsASet();
-    const kube::Key child = preview::ChildKey(target.key(), options.node);
-    ASSIGN_OR_RETURN(Json user, cluster.client.Find(kube::kAmqpUsers, child));
-    if (user.is_null()) return absl::NotFoundError("the set has no user on node " + options.node);
-    target = {&kube::kAmqpUsers, std::move(user)};
-  }
-  // A set has neither of these.
-  const view::AmqpUser user(target.object);
-  if (user.spec.password_secret_key_ref) {
-    return absl::FailedPreconditionError("its password is supplied; change that in its Secret");
-  }
-  if (user.IsRevoked()) {
-    return absl::FailedPreconditionError(
-        "it is revoked; `lockstep revoke --undo` issues a new credential");
-  }
-  const std::string value = absl::StrCat(FormatTimestamp(absl::Now()), "-", RandomSuffix(4));
-  return Edit(cluster, options, target, Annotation(marks::kRotate, value),
-              absl::StrCat("Asked to rotate ", target.resource->kind, " ", target.key().name,
-                           ". An old user stays until nothing holds it."));
+  return keys;
 }
 
-absl::StatusOr<Json> RevokedNodesPatch(const Cluster& cluster, const Options& options,
-                                       const Target& set) {
-  if (options.node.empty()) return absl::InvalidArgumentError("say which node, with --node");
-  std::vector<std::string> nodes = view::ConfiguredDaemonSet(set.object).spec.revoked_nodes;
-  if (options.undo) {
-    if (std::erase(nodes, options.node) == 0) {
-      return absl::NotFoundError(absl::StrCat("node ", options.node, " is not revoked"));
-    }
-  } else if (std::ranges::count(nodes, options.node) == 0) {
-    // A mistyped name must not look like a revocation. A Node that is gone may still have a user.
-    ASSIGN_OR_RETURN(
-        const Json user,
-        cluster.client.Find(kube::kAmqpUsers, preview::ChildKey(set.key(), options.node)));
-    if (user.is_null()) {
-      RETURN_IF_ERROR(cluster.client.Get(kube::kNodes, {.name = options.node}).status());
-    }
-    nodes.push_back(options.node);
+// The target itself, or with --node each of that node's users.
+absl::StatusOr<std::vector<Target>> FindWhatToRotate(const Cluster& cluster,
+                                                     const Options& options) {
+  ASSIGN_OR_RETURN(const Target target, FindTarget(cluster, options.target));
+  if (!target.IsSet()) {
+    if (!options.node.empty()) return NodeNeedsASet();
+    return std::vector{target};
   }
-  return Json{{"spec", {{"revokedNodes", nodes.empty() ? Json() : Json(nodes)}}}};
+  const std::vector<kube::Key> keys =
+      UsersOf(view::ConfiguredDaemonSet(target.object), options.node);
+  if (keys.empty()) {
+    return absl::FailedPreconditionError(
+        "the set has no amqpUser, so there is nothing to rotate; a shared AMQPUser is rotated by "
+        "its own name");
+  }
+  if (options.node.empty()) return std::vector{target};
+  std::vector<Target> users;
+  for (const kube::Key& key : keys) {
+    ASSIGN_OR_RETURN(Json user, cluster.client.Find(kube::kAmqpUsers, key));
+    if (!user.is_null()) users.push_back({&kube::kAmqpUsers, std::move(user)});
+  }
+  if (users.empty()) return absl::NotFoundError("the set has no user on node " + options.node);
+  return users;
+}
+
+absl::StatusOr<int> Rotate(const Options& options) {
+  ASSIGN_OR_RETURN(const Cluster cluster, options.common.Connect());
+  ASSIGN_OR_RETURN(const std::vector<Target> targets, FindWhatToRotate(cluster, options));
+  std::vector<std::string> names;
+  for (const Target& target : targets) {
+    // A set has neither of these.
+    const view::AmqpUser user(target.object);
+    if (user.spec.password_secret_key_ref) {
+      return absl::FailedPreconditionError("its password is supplied; change that in its Secret");
+    }
+    if (user.IsRevoked()) {
+      return absl::FailedPreconditionError(
+          "it is revoked; `lockstep revoke --undo` issues a new credential");
+    }
+    names.push_back(user.key.name);
+  }
+  const Target& first = targets.front();
+  const Json patch = Trigger(marks::kRotate);
+  for (const Target& other : targets | std::views::drop(1)) {
+    RETURN_IF_ERROR(
+        cluster.client.Patch(*other.resource, other.key(), patch, {.field_manager = "lockstep-cli"})
+            .status());
+  }
+  return Make(cluster, options.common,
+              {first.resource, first.key(), patch,
+               absl::StrCat("Asked to rotate ", first.resource->kind, " ", ListSome(names, 9),
+                            ". An old user stays until nothing holds it.")});
+}
+
+// One of a set's lists of nodes, and the words for editing it.
+struct NodeList {
+  api::List<std::string> api::configured_daemon_set::Spec::* member;
+  const char* field;
+  const char* adjective;
+  const char* added;
+  const char* removed;
+};
+
+constexpr NodeList kRevoked{&api::configured_daemon_set::Spec::revoked_nodes, "revokedNodes",
+                            "revoked", "Asked to revoke", "Lifted the revocation of"};
+constexpr NodeList kHeld{&api::configured_daemon_set::Spec::held_nodes, "heldNodes", "held",
+                         "Asked to hold", "Lifted the hold on"};
+
+// A mistyped name must not look like success. A Node that is gone may still have a user.
+absl::Status CheckNodeIsKnown(const Cluster& cluster, const view::ConfiguredDaemonSet& set,
+                              const std::string& node) {
+  for (const kube::Key& key : UsersOf(set, node)) {
+    ASSIGN_OR_RETURN(const Json user, cluster.client.Find(kube::kAmqpUsers, key));
+    if (!user.is_null()) return absl::OkStatus();
+  }
+  return cluster.client.Get(kube::kNodes, {.name = node}).status();
+}
+
+absl::StatusOr<int> EditNodeList(const Cluster& cluster, const Options& options,
+                                 const kube::Key& key, const NodeList& list) {
+  if (options.node.empty()) return absl::InvalidArgumentError("say which node, with --node");
+  // The list is replaced whole, so it must be the one that we read.
+  for (int tries = 1;; ++tries) {
+    ASSIGN_OR_RETURN(const Json manifest, cluster.client.Get(kube::kConfiguredDaemonSets, key));
+    const view::ConfiguredDaemonSet set(manifest);
+    std::vector<std::string> nodes = set.spec.*list.member;
+    if (options.undo) {
+      if (std::erase(nodes, options.node) == 0) {
+        return absl::NotFoundError(absl::StrCat("node ", options.node, " is not ", list.adjective));
+      }
+    } else if (std::ranges::count(nodes, options.node) == 0) {
+      RETURN_IF_ERROR(CheckNodeIsKnown(cluster, set, options.node));
+      nodes.push_back(options.node);
+    }
+    const Json patch = {{"metadata", {{"resourceVersion", set.resource_version}}},
+                        {"spec", {{list.field, nodes.empty() ? Json() : Json(nodes)}}}};
+    absl::StatusOr<int> result =
+        Make(cluster, options.common,
+             {&kube::kConfiguredDaemonSets, key, patch,
+              absl::StrCat(options.undo ? list.removed : list.added, " node ", options.node, ".",
+                           kSameChangeInGit)});
+    if (!absl::IsAborted(result.status()) || tries == 10) return result;
+  }
 }
 
 absl::StatusOr<int> Revoke(const Options& options) {
   ASSIGN_OR_RETURN(const Cluster cluster, options.common.Connect());
-  // The list of nodes is replaced whole, so it must be the one that we read.
-  for (int tries = 1;; ++tries) {
-    ASSIGN_OR_RETURN(const Target target, FindTarget(cluster, options.target));
-    Json patch = {{"spec", {{"revoked", options.undo ? Json() : Json(true)}}}};
-    const view::Marked marked(target.object);
-    if (target.IsSet()) {
-      ASSIGN_OR_RETURN(patch, RevokedNodesPatch(cluster, options, target));
-      patch["metadata"]["resourceVersion"] = marked.resource_version;
-    } else if (!options.node.empty()) {
-      return NodeNeedsASet();
-    } else if (const auto set = marked.Owner(kube::kConfiguredDaemonSets)) {
-      return absl::FailedPreconditionError(
-          absl::StrCat("its set would undo that; run: lockstep revoke set/", set->name, " --node ",
-                       marked.Mark(marks::kNode)));
-    }
-    absl::StatusOr<int> result =
-        Edit(cluster, options, target, patch,
-             absl::StrCat(
-                 options.undo ? "Lifted the revocation of " : "Asked to revoke ",
-                 target.IsSet() ? "node " + options.node : target.key().name,
-                 ". This edited the spec: make the same change in Git, or a sync may undo it."));
-    if (!absl::IsAborted(result.status()) || tries == 10) return result;
+  ASSIGN_OR_RETURN(const Target target, FindTarget(cluster, options.target));
+  if (target.IsSet()) return EditNodeList(cluster, options, target.key(), kRevoked);
+  if (!options.node.empty()) return NodeNeedsASet();
+  const view::Marked user(target.object);
+  if (const auto set = user.Owner(kube::kConfiguredDaemonSets)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("its set would undo that; run: lockstep revoke set/", set->name, " --node ",
+                     user.Mark(marks::kNode)));
   }
+  return Make(cluster, options.common,
+              {target.resource,
+               user.key,
+               {{"spec", {{"revoked", options.undo ? Json() : Json(true)}}}},
+               absl::StrCat(options.undo ? kRevoked.removed : kRevoked.added, " ", user.key.name,
+                            ".", kSameChangeInGit)});
+}
+
+absl::StatusOr<int> Hold(const Options& options) {
+  ASSIGN_OR_RETURN(const Cluster cluster, options.common.Connect());
+  return EditNodeList(cluster, options, {cluster.ns, options.target}, kHeld);
 }
 
 absl::StatusOr<int> Approve(const Options& options) {
@@ -170,10 +212,12 @@ absl::StatusOr<int> Approve(const Options& options) {
                                            : "that token does not stand for what waits now. ",
                      view::ReadHealth(set.conditions).message));
   }
-  return Edit(
-      cluster, options, {&kube::kConfiguredDaemonSets, manifest},
-      Annotation(marks::kApprove, options.token),
-      absl::StrCat("Approved going on with ", Count(approval->count.value_or(0), "node"), "."));
+  return Make(
+      cluster, options.common,
+      {&kube::kConfiguredDaemonSets,
+       set.key,
+       {{"metadata", {{"annotations", {{marks::kApprove, options.token}}}}}},
+       absl::StrCat("Approved going on with ", Count(approval->count.value_or(0), "node"), ".")});
 }
 
 }  // namespace
@@ -184,7 +228,7 @@ Verb RotateVerb(Flags& program) {
       program.Command("rotate", "Issue a new credential, and retire the old one when it is free");
   flags.Add("target", options->target, "An AMQPUser or a set: NAME, user/NAME or set/NAME")
       .Required()
-      .Add("--node", options->node, "Of a set, only this node");
+      .Add("--node", options->node, "Of a set, only the users of this node");
   options->common.AddTo(flags);
   flags.Footer(R"(Examples:
   lockstep rotate nova-api                     one AMQPUser
@@ -206,6 +250,21 @@ Verb RevokeVerb(Flags& program) {
   lockstep revoke nova-compute --node cmp-17
   lockstep revoke nova-compute --node cmp-17 --undo)");
   return {flags, [options] { return Revoke(*options); }};
+}
+
+Verb HoldVerb(Flags& program) {
+  const auto options = std::make_shared<Options>();
+  Flags& flags = program.Command("hold", "Keep a node as it is: no change, and no removal");
+  flags.Add("set", options->target, "The ConfiguredDaemonSet")
+      .Required()
+      .Add("--node", options->node, "The node")
+      .Required()
+      .Add("--undo", options->undo, "Lift the hold; the node then catches up in its turn");
+  options->common.AddTo(flags);
+  flags.Footer(R"(Examples:
+  lockstep hold nova-compute --node cmp-17
+  lockstep hold nova-compute --node cmp-17 --undo)");
+  return {flags, [options] { return Hold(*options); }};
 }
 
 Verb ApproveVerb(Flags& program) {

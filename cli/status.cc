@@ -2,16 +2,19 @@
 
 #include <iostream>
 #include <map>
+#include <set>
 
 #include "absl/strings/str_cat.h"
-#include "absl/time/clock.h"
+#include "absl/strings/str_join.h"
+#include "cli/progress.h"
 #include "cli/table.h"
 #include "cli/verb.h"
 #include "lib/base/marks.h"
 #include "lib/base/text.h"
 #include "lib/base/time.h"
 #include "lib/kube/cache.h"
-#include "lib/view/conditions.h"
+#include "lib/preview/children.h"
+#include "lib/preview/rivals.h"
 #include "lib/view/resources.h"
 
 namespace lockstep::cli {
@@ -23,25 +26,6 @@ struct Options {
   bool all_namespaces = false;
   bool watch = false;
 };
-
-constexpr std::array kCounts = {"desired", "updated", "ready", "available", "skipped", "leaving"};
-
-Json Summary(const view::ConfiguredDaemonSet& set) {
-  view::Health health = view::ReadHealth(set.conditions);
-  if (!set.IsObserved()) {
-    health = {.reason = "Pending", .message = "The gateway has not reported on this spec yet"};
-  }
-  Json summary = {{"namespace", set.key.ns},
-                  {"name", set.key.name},
-                  {"healthy", health.state == view::Health::State::kReady},
-                  {"reason", health.reason},
-                  {"message", health.message},
-                  {"problems", api::ToJson(set.status.problems)}};
-  for (const char* count : kCounts) summary[count] = 0;
-  summary.update(ToJson(set.status));
-  if (set.spec.revoked_nodes.is_set) summary["revokedNodes"] = api::ToJson(set.spec.revoked_nodes);
-  return summary;
-}
 
 std::string NameIn(const Json& summary, const Options& options) {
   return kube::Key{options.all_namespaces ? StringAt(summary, "namespace") : "",
@@ -85,62 +69,72 @@ Json Describe(const view::Pod& pod) {
   return node;
 }
 
+// Why a node has no part in a rollout, or a special one. Empty for any other.
+std::string MarkOf(const view::ConfiguredDaemonSet& set, const std::string& node,
+                   bool has_foreign_pod) {
+  if (std::ranges::count(set.spec.revoked_nodes, node) > 0) return "Revoked";
+  if (std::ranges::count(set.spec.held_nodes, node) > 0) return "Held";
+  if (std::ranges::count(set.status.leaving_nodes, node) > 0) return "Leaving";
+  return has_foreign_pod ? "TakingOver" : "";
+}
+
 // An entry for each node that has a pod, a user or a problem.
-absl::StatusOr<Json> ReadNodes(const Cluster& cluster, const Json& summary) {
+absl::StatusOr<Json> ReadNodes(const Cluster& cluster, const view::ConfiguredDaemonSet& set) {
   std::map<std::string, Json> nodes;
-  const kube::ListOptions children{
-      .ns = cluster.ns,
-      .label_selector = absl::StrCat(marks::kSet, "=", StringAt(summary, "name"))};
-  RETURN_IF_ERROR(cluster.client
-                      .ForEach(kube::kPods, children,
-                               [&](const Json& manifest) {
-                                 const view::Pod pod(manifest);
-                                 nodes[std::string(pod.Mark(marks::kNode))] = Describe(pod);
-                               })
-                      .status());
-  RETURN_IF_ERROR(cluster.client
-                      .ForEach(kube::kAmqpUsers, children,
-                               [&](const Json& manifest) {
-                                 const view::AmqpUser user(manifest);
-                                 nodes[std::string(user.Mark(marks::kNode))]["username"] =
-                                     user.status.username;
-                               })
-                      .status());
-  for (const Json& problem : summary["problems"]) {
-    nodes[StringAt(problem, "node")]["problem"] =
-        absl::StrCat(StringAt(problem, "reason"), ": ", StringAt(problem, "message"));
+  std::set<std::string> with_foreign_pod;
+  const auto add_pod = [&](const Json& manifest) {
+    const view::Pod pod(manifest);
+    if (pod.Owner(kube::kConfiguredDaemonSets) == set.key) {
+      nodes[std::string(pod.Mark(marks::kNode))] = Describe(pod);
+    } else if (!pod.finished && preview::TakesOver(set, pod.labels.Unpack())) {
+      with_foreign_pod.insert(pod.destination);
+      nodes.emplace(pod.destination, Describe(pod));
+    }
+  };
+  const auto add_user = [&](const Json& manifest) {
+    const view::AmqpUser user(manifest);
+    Json& node = nodes[std::string(user.Mark(marks::kNode))];
+    const std::string alias(user.Mark(preview::kAlias));
+    (alias.empty() ? node["username"] : node["users"][alias]) = user.status.username;
+  };
+  const kube::ListOptions children{.ns = cluster.ns,
+                                   .label_selector = absl::StrCat(marks::kSet, "=", set.key.name)};
+  const kube::ListOptions pods = set.take_over ? kube::ListOptions{.ns = cluster.ns} : children;
+  RETURN_IF_ERROR(cluster.client.ForEach(kube::kPods, pods, add_pod).status());
+  RETURN_IF_ERROR(cluster.client.ForEach(kube::kAmqpUsers, children, add_user).status());
+  for (const auto& problem : set.status.problems) {
+    nodes[problem.node]["problem"] = absl::StrCat(problem.reason, ": ", problem.message);
   }
   nodes.erase("");
   Json list = Json::array();
   for (auto& [name, node] : nodes) {
     node["node"] = name;
+    const std::string mark = MarkOf(set, name, with_foreign_pod.contains(name));
+    if (!mark.empty()) node["mark"] = mark;
     list.push_back(std::move(node));
   }
   return list;
+}
+
+// Those of `parts` that are not empty, or a dash.
+std::string Cell(std::vector<std::string> parts) {
+  std::erase(parts, "");
+  return parts.empty() ? "-" : absl::StrJoin(parts, ",");
 }
 
 void PrintNodes(const Json& nodes) {
   std::vector<Row> rows = {{"NODE", "POD", "STATE", "CREATED", "USER", "PROBLEM"}};
   for (const Json& node : nodes) {
     Row& row = rows.emplace_back();
-    for (const char* field : {"node", "pod", "state", "created", "username"}) {
-      row.push_back(StringAt(node, field).empty() ? "-" : StringAt(node, field));
-    }
+    std::vector<std::string> users = {StringAt(node, "username")};
+    for (const auto& [alias, username] : AsStringMap(At(node, "users"))) users.push_back(username);
+    row = {StringAt(node, "node"), Cell({StringAt(node, "pod")}),
+           Cell({StringAt(node, "state"), StringAt(node, "mark")}),
+           Cell({StringAt(node, "created")}), Cell(users)};
     row.push_back(StringAt(node, "problem"));
   }
   std::cout << '\n';
   PrintTable(rows);
-}
-
-std::string ProgressLine(const Json& summary, const Options& options) {
-  constexpr int64_t kWidth = 20;
-  const int64_t desired = *IntAt(summary, "desired");
-  const int64_t done = desired <= 0 ? kWidth : *IntAt(summary, "updated") * kWidth / desired;
-  std::string bar(std::clamp<int64_t>(done, 0, kWidth), '#');
-  bar.resize(kWidth, '.');
-  return absl::StrCat(absl::FormatTime("%H:%M:%S", absl::Now(), absl::LocalTimeZone()), "  ",
-                      NameIn(summary, options), "  [", bar, "]  ", StringAt(summary, "reason"),
-                      ": ", StringAt(summary, "message"));
 }
 
 // Prints a line for each change, until the program is interrupted.
@@ -156,7 +150,8 @@ void Watch(const Cluster& cluster, const Options& options) {
     } else if (before != nullptr && Summary(*before) == summary) {
       return;
     }
-    std::cout << (options.common.json() ? DumpJson(summary) : ProgressLine(summary, options))
+    std::cout << (options.common.json() ? DumpJson(summary)
+                                        : ProgressLine(summary, NameIn(summary, options)))
               << '\n'
               << std::flush;
   });
@@ -182,7 +177,7 @@ absl::StatusOr<int> Run(const Options& options) {
   Json summaries = Json::array();
   for (const Json& set : sets) summaries.push_back(Summary(view::ConfiguredDaemonSet(set)));
   if (!options.set.empty()) {
-    ASSIGN_OR_RETURN(summaries[0]["nodes"], ReadNodes(cluster, summaries[0]));
+    ASSIGN_OR_RETURN(summaries[0]["nodes"], ReadNodes(cluster, view::ConfiguredDaemonSet(sets[0])));
   }
   if (options.common.json()) {
     PrintJson({{"sets", summaries}});

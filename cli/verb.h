@@ -27,6 +27,8 @@ Verb StatusVerb(Flags& program);
 Verb ExplainVerb(Flags& program);
 Verb RotateVerb(Flags& program);
 Verb RevokeVerb(Flags& program);
+Verb HoldVerb(Flags& program);
+Verb RolloutVerb(Flags& program);
 Verb ApproveVerb(Flags& program);
 Verb CompletionVerb(Flags& program);
 

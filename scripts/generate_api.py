@@ -48,6 +48,8 @@ class Kind:
         self.namespace = snake_case(self.name)
         self.structs: dict[str, tuple[Field, ...]] = {}
         self.constants: set[str] = set()
+        # The struct of each schema that has been seen, so that a YAML alias gets the same one.
+        self._struct_of: dict[int, str] = {}
         (version,) = crd["spec"]["versions"]
         parts = version["schema"]["openAPIV3Schema"]["properties"]
         for key in COMMON_STATUS:
@@ -56,6 +58,9 @@ class Kind:
         self._struct("Status", "", parts["status"])
 
     def _struct(self, name: str, parent: str, schema: Json) -> str:
+        if id(schema) in self._struct_of:
+            return self._struct_of[id(schema)]
+        name = schema.get("title", name)
         fields = []
         for key, child in schema["properties"].items():
             required = key in schema.get("required", [])
@@ -67,6 +72,7 @@ class Kind:
         if [(each.key, each.type) for each in self.structs.get(name, fields)] != shape:
             name = parent + name
         self.structs.setdefault(name, tuple(fields))
+        self._struct_of[id(schema)] = name
         return name
 
     def _type(self, name: str, parent: str, schema: Json, required: bool) -> str:

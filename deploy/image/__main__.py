@@ -119,6 +119,8 @@ def _add_system(libraries: set[Path], root: Path) -> None:
         bundle.copy(library, root / library.relative_to("/"))
     bundle.copy(ENVIRONMENT / "ssl/cacert.pem", root / "etc/ssl/certs/ca-certificates.crt")
     bundle.copy(ROOT / "LICENSE", root / "usr/local/share/lockstep/LICENSE")
+    # For rollout.windows.
+    shutil.copytree(ENVIRONMENT / "share/zoneinfo", root / "usr/share/zoneinfo")
     (root / "etc/passwd").write_text(f"lockstep:x:{_USER}:{_USER}::/:/sbin/nologin\n")
     (root / "etc/group").write_text(f"lockstep:x:{_USER}:\n")
     (root / "etc/nsswitch.conf").write_text("hosts: files dns\n")

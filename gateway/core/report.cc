@@ -41,8 +41,8 @@ absl::Status PatchStatus(const kube::Client& client, kube::Informer& cache,
   if (absl::IsNotFound(written)) return absl::OkStatus();
   RETURN_IF_ERROR(WithContext(written, "writing status"));
 
-  if (health.reason != view::ReadHealth(object.conditions).reason &&
-      !object.Owner(kube::kConfiguredDaemonSets)) {
+  const bool is_news = health.reason != view::ReadHealth(object.conditions).reason;
+  if (is_news && !health.announced && !object.Owner(kube::kConfiguredDaemonSets)) {
     const bool bad = health.state == view::Health::State::kRetrying ||
                      health.state == view::Health::State::kStalled;
     EmitEvent(client, object, bad ? Severity::kWarning : Severity::kNormal, health.reason,

@@ -55,6 +55,7 @@ class Runtime {
   kube::Cache<view::Config>& secrets() { return secrets_; }
   kube::Cache<view::Config>& config_maps() { return config_maps_; }
   kube::Cache<view::AmqpUser>& amqp_users() { return amqp_users_; }
+  kube::Cache<view::ManifestSet>& manifest_sets() { return manifest_sets_; }
 
  private:
   const kube::Client client_;
@@ -67,6 +68,7 @@ class Runtime {
   kube::Cache<view::Config>& secrets_ = Watch<view::Config>(kube::kSecrets);
   kube::Cache<view::Config>& config_maps_ = Watch<view::Config>(kube::kConfigMaps);
   kube::Cache<view::AmqpUser>& amqp_users_ = Watch<view::AmqpUser>(kube::kAmqpUsers);
+  kube::Cache<view::ManifestSet>& manifest_sets_ = Watch<view::ManifestSet>(kube::kManifestSets);
 };
 
 }  // namespace lockstep::gateway

@@ -3,7 +3,9 @@
 #include <tuple>
 
 #include "gateway/daemonset/report.h"
+#include "gateway/daemonset/state.h"
 #include "lib/base/marks.h"
+#include "lib/preview/rivals.h"
 #include "lockstep/naming/v1/naming.grpc.pb.h"
 #include "lockstep/nodes/v1/inventory.grpc.pb.h"
 
@@ -22,7 +24,11 @@ auto Calling(std::shared_ptr<Client> client, Method method) {
 // Most of a pod's updates, such as its being scheduled, change no plan.
 auto Relevant(const view::Pod& pod) {
   return std::tie(pod.deleting, pod.finished, pod.ready_since, pod.trouble, pod.pending_reason,
-                  pod.marks, pod.controller_uid);
+                  pod.marks, pod.controller_uid, pod.owned_by_node, pod.labels, pod.destination);
+}
+
+auto Relevant(const preview::Workload& workload) {
+  return std::tie(workload.pod_labels, workload.scheduling, workload.makes_pods);
 }
 
 }  // namespace
@@ -63,20 +69,61 @@ Controller::Controller(Runtime& runtime, preview::Deciders deciders, rpc::Target
     if (!preview::SameNode(before, after)) OnNode((after == nullptr ? before : after)->key.name);
   });
   WatchChildren();
+  WatchRivals();
 }
 
 void Controller::WatchChildren() {
-  Runtime& runtime = observer_.runtime;
-  runtime.pods().OnChange([this](const view::Pod* before, const view::Pod* after) {
+  const preview::Caches& caches = observer_.caches;
+  caches.pods.OnChange([this](const view::Pod* before, const view::Pod* after) {
     if (before != nullptr && after != nullptr && Relevant(*before) == Relevant(*after)) return;
-    if (before != nullptr) OnChild(*before);
-    if (after != nullptr) OnChild(*after);
+    if (before != nullptr) OnPod(*before);
+    if (after != nullptr) OnPod(*after);
   });
-  runtime.amqp_users().OnTouch([this](const view::AmqpUser& user) { OnChild(user); });
-  observer_.jobs.OnTouch([this](const preview::Job& job) { OnChild(job); });
+  caches.amqp_users.OnTouch([this](const view::AmqpUser& user) {
+    OnChild(user);
+    for (const auto& set : observer_.sets.Find(view::RefersTo(kube::kAmqpUsers, user.key))) {
+      queue_.Add(set->key);
+    }
+  });
+  caches.manifest_sets.OnTouch([this](const view::ManifestSet& resources) { OnChild(resources); });
+  caches.jobs.OnTouch([this](const preview::Job& job) { OnChild(job); });
+  observer_.budgets.OnChange([this](const DisruptionBudget* before, const DisruptionBudget* after) {
+    // Kubernetes rewrites its status for every pod that comes or goes.
+    const bool only_status = before != nullptr && after != nullptr && before->spec == after->spec &&
+                             before->controller_uid == after->controller_uid;
+    if (!only_status) OnChild(after == nullptr ? *before : *after);
+  });
   for (const kube::Resource* resource : {&kube::kSecrets, &kube::kConfigMaps}) {
-    observer_.CacheOf(*resource).OnTouch(
+    caches.Of(*resource).OnTouch(
         [this, resource](const view::Config& config) { OnConfig(*resource, config); });
+  }
+}
+
+void Controller::WatchRivals() {
+  for (auto* cache : {&observer_.caches.daemon_sets, &observer_.caches.stateful_sets}) {
+    cache->OnChange([this](const preview::Workload* before, const preview::Workload* after) {
+      if (before != nullptr && after != nullptr && Relevant(*before) == Relevant(*after)) return;
+      const std::string& ns = (after == nullptr ? before : after)->key.ns;
+      for (const auto& set : observer_.sets.Find(view::SetsIn(ns))) queue_.Add(set->key);
+    });
+  }
+}
+
+void Controller::Wake(const kube::Key& set, const std::string& node) {
+  const absl::MutexLock lock(mu_);
+  const auto reconciler = reconcilers_.find(set);
+  if (reconciler == reconcilers_.end()) return;
+  if (!node.empty()) reconciler->second->Touch(node);
+  queue_.Add(set);
+}
+
+void Controller::OnPod(const view::Pod& pod) {
+  OnChild(pod);
+  const std::string& ns = pod.key.ns;
+  const bool may_be_rival = pod.controller.starts_with("DaemonSet/");
+  for (const auto& set :
+       observer_.sets.Find(may_be_rival ? view::SetsIn(ns) : view::SetsTakingOverIn(ns))) {
+    if (preview::IsForeign(observer_.caches, *set, pod)) Wake(set->key, pod.destination);
   }
 }
 
@@ -90,29 +137,46 @@ void Controller::OnNode(const std::string& node) {
 }
 
 void Controller::OnChild(const view::Marked& child) {
-  const std::optional<kube::Key> set = child.Owner(kube::kConfiguredDaemonSets);
-  if (!set) return;
-  const absl::MutexLock lock(mu_);
-  const auto reconciler = reconcilers_.find(*set);
-  if (reconciler == reconcilers_.end()) return;
-  if (const std::string node(child.Mark(marks::kNode)); !node.empty())
-    reconciler->second->Touch(node);
-  queue_.Add(*set);
+  if (const std::optional<kube::Key> set = child.Owner(kube::kConfiguredDaemonSets)) {
+    Wake(*set, std::string(child.Mark(marks::kNode)));
+  }
 }
 
 void Controller::OnConfig(const kube::Resource& resource, const view::Config& config) {
   OnChild(config);
-  for (const auto& set : observer_.sets.Find(view::RefersTo(resource, config.key))) {
-    const absl::MutexLock lock(mu_);
+  // It may be the state of a set that has gone.
+  const std::optional<kube::Key> owner = config.Owner(kube::kConfiguredDaemonSets);
+  if (owner && config.deleting && config.has_finalizer) queue_.Add(*owner);
+
+  const auto naming_it = observer_.sets.Find(view::RefersTo(resource, config.key));
+  const auto may_name_it = observer_.sets.Find(view::SetsWithTemplatedNamesIn(config.key.ns));
+  const absl::MutexLock lock(mu_);
+  for (const auto& set : naming_it) {
     if (const auto reconciler = reconcilers_.find(set->key); reconciler != reconcilers_.end()) {
       reconciler->second->TouchUnproven();
     }
     queue_.Add(set->key);
   }
+  for (const auto& set : may_name_it) {
+    const auto reconciler = reconcilers_.find(set->key);
+    if (reconciler != reconcilers_.end() &&
+        reconciler->second->TouchReaders(resource, config.key)) {
+      queue_.Add(set->key);
+    }
+  }
+}
+
+// Someone may have removed the set's finalizer by hand.
+absl::Status Controller::CleanUpAfter(const kube::Key& set) {
+  const auto state = observer_.caches.secrets.Get(preview::State::KeyFor(set));
+  if (state == nullptr || !state->deleting) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const auto live, observer_.sets.Refresh(set));
+  return live == nullptr ? ReleaseState(observer_, set, /*orphaning=*/false) : absl::OkStatus();
 }
 
 absl::StatusOr<absl::Duration> Controller::Reconcile(const kube::Key& key) {
   const std::shared_ptr<const view::ConfiguredDaemonSet> set = observer_.sets.Get(key);
+  if (set == nullptr) RETURN_IF_ERROR(CleanUpAfter(key));
   std::shared_ptr<SetReconciler> reconciler;
   {
     const absl::MutexLock lock(mu_);

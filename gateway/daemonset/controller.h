@@ -14,7 +14,7 @@
 
 namespace lockstep::gateway::daemonset {
 
-// The ConfiguredDaemonSet controller. It routes each event to the one node of the one Fleet that it
+// The ConfiguredDaemonSet controller. It routes each event to the one node of the one set that it
 // concerns. It must outlive Runtime::Run().
 class Controller {
  public:
@@ -25,10 +25,15 @@ class Controller {
   Controller(Runtime& runtime, preview::Deciders deciders, rpc::Target nodes);
 
   void WatchChildren();
+  void WatchRivals();
+  // Queues the set, and `node` in it unless that is empty.
+  void Wake(const kube::Key& set, const std::string& node);
+  void OnPod(const view::Pod& pod);
   void OnNode(const std::string& node);
   void OnChild(const view::Marked& child);
   void OnConfig(const kube::Resource& resource, const view::Config& config);
   absl::StatusOr<absl::Duration> Reconcile(const kube::Key& key);
+  absl::Status CleanUpAfter(const kube::Key& set);
 
   Observer observer_;
   const preview::Deciders deciders_;
@@ -36,7 +41,8 @@ class Controller {
   kube::WorkQueue& queue_;
 
   absl::Mutex mu_;
-  // Events for a set that has no Fleet yet can be dropped: its first pass visits every node.
+  // Events for a set that has no reconciler yet can be dropped: its first reconcile visits every
+  // node.
   absl::flat_hash_map<kube::Key, std::shared_ptr<SetReconciler>> reconcilers_ ABSL_GUARDED_BY(mu_);
 };
 

@@ -1,7 +1,7 @@
 // The third step of a reconcile: makes the writes that one node's plan asks for.
 #pragma once
 
-#include "gateway/daemonset/config_users.h"
+#include "gateway/daemonset/evidence.h"
 #include "gateway/daemonset/observe.h"
 #include "lib/preview/ask.h"
 #include "lib/preview/inputs.h"

@@ -1,53 +1,80 @@
-// The first step of a reconcile: reads a set's inputs, and what it has on each node.
+// The first step of a reconcile: the caches that lib/preview/observe.h reads a set from, and the
+// sources that its spec names.
 #pragma once
 
+#include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "gateway/core/runtime.h"
-#include "lib/preview/children.h"
-#include "lib/preview/inputs.h"
+#include "lib/preview/caches.h"
 #include "lib/preview/node.h"
+#include "lib/preview/sources.h"
 
 namespace lockstep::gateway::daemonset {
 
-// The cluster as a set sees it, through the gateway's caches. Thread-safe.
-class Observer {
- public:
+// Only a set's own has a spec.
+struct DisruptionBudget : view::Marked {
+  explicit DisruptionBudget(const Json& manifest);
+  Json spec;
+};
+
+// The cluster as all sets see it. Thread-safe.
+struct Observer {
   explicit Observer(Runtime& runtime) : runtime(runtime) {}
 
-  preview::Children ChildrenOn(const view::ConfiguredDaemonSet& set, const std::string& node,
-                               std::optional<preview::SavedPod> saved) const;
   // Every node that exists, or that the set has a child for. A name may repeat.
-  std::vector<std::string> NodesOf(const view::ConfiguredDaemonSet& set) const;
-  // The first pod that refers to `version` and has not ended, or null.
-  std::shared_ptr<const view::Pod> UserOf(const preview::Version& version) const;
-
-  // Makes the state Secret if there is none.
-  absl::StatusOr<preview::Inputs> ReadInputs(
-      std::shared_ptr<const view::ConfiguredDaemonSet> set) const;
-  absl::Status WriteState(const view::ConfiguredDaemonSet& set, const preview::State& state) const;
-
-  kube::Cache<view::Config>& CacheOf(const kube::Resource& config) const {
-    return &config == &kube::kSecrets ? runtime.secrets() : runtime.config_maps();
-  }
+  std::vector<std::string> NodesOf(const kube::Key& set) const;
 
   Runtime& runtime;
   kube::Cache<view::ConfiguredDaemonSet>& sets =
       runtime.Watch<view::ConfiguredDaemonSet>(kube::kConfiguredDaemonSets);
   kube::Cache<preview::Node>& nodes = runtime.Watch<preview::Node>(kube::kNodes);
-  kube::Cache<preview::Job>& jobs = runtime.Watch<preview::Job>(kube::kJobs);
-
- private:
-  absl::StatusOr<preview::State> ReadState(const view::ConfiguredDaemonSet& set) const;
-  bool IsRestorable(const kube::Key& child, const preview::Children& children) const;
+  kube::Cache<DisruptionBudget>& budgets =
+      runtime.Watch<DisruptionBudget>(kube::kDisruptionBudgets);
+  const preview::Caches caches{
+      .pods = runtime.pods(),
+      .secrets = runtime.secrets(),
+      .config_maps = runtime.config_maps(),
+      .amqp_users = runtime.amqp_users(),
+      .manifest_sets = runtime.manifest_sets(),
+      .jobs = runtime.Watch<preview::Job>(kube::kJobs),
+      .daemon_sets = runtime.Watch<preview::Workload>(kube::kDaemonSets),
+      .stateful_sets = runtime.Watch<preview::Workload>(kube::kStatefulSets)};
 };
 
-// The manifest of a Secret in which a set keeps something of its own. `data` is in base64.
-Json OwnSecret(const view::ConfiguredDaemonSet& set, const kube::Key& key, Json data);
+// One set's sources, read through the caches. It notes which node has asked for which, so that a
+// change to one node's source wakes that node alone, and needs no watch of its own.
+class CachedSources final : public preview::Sources {
+ public:
+  explicit CachedSources(const Observer& observer) : observer_(observer) {}
 
-// The error for an object that has one of our names and is not ours.
-absl::Status NameTaken(const kube::Resource& resource, const kube::Key& key);
+  absl::StatusOr<preview::Source> Read(const std::string& node, const kube::Resource& resource,
+                                       const kube::Key& key) const override;
+  absl::StatusOr<bool> Exists(const std::string& node, const kube::Resource& resource,
+                              const kube::Key& key) const override;
+  absl::StatusOr<bool> IsNamespaced(const std::string& api_version,
+                                    const std::string& kind) const override;
+
+  // The nodes that have asked for this object since it was last taken. Each asks again in its next
+  // plan.
+  std::set<std::string> TakeReaders(const kube::Resource& resource, const kube::Key& key);
+  // For when every node is about to get a new plan.
+  void ForgetReaders();
+
+ private:
+  void Note(const std::string& node, const kube::Resource& resource, const kube::Key& key) const;
+
+  const Observer& observer_;
+  mutable absl::Mutex mu_;
+  // By view::RefersTo().
+  mutable absl::flat_hash_map<std::string, std::set<std::string>> readers_ ABSL_GUARDED_BY(mu_);
+  // The API versions and kinds that are known to be namespaced.
+  mutable std::set<std::pair<std::string, std::string>> namespaced_ ABSL_GUARDED_BY(mu_);
+};
 
 }  // namespace lockstep::gateway::daemonset

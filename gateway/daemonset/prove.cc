@@ -12,8 +12,6 @@ namespace {
 
 using nodes::v1::CheckPodRequest;
 
-const kube::Resource kClaims{"v1", "PersistentVolumeClaim", "persistentvolumeclaims"};
-
 nodes::v1::Dependency& AddDependency(const kube::Resource& resource, const std::string& name,
                                      CheckPodRequest& request) {
   nodes::v1::Dependency& dependency = *request.add_dependencies();
@@ -51,7 +49,7 @@ absl::Status AddDependencies(const kube::Client& client, const std::string& ns,
   }
   for (const Json& volume : At(successor.pod, "spec", "volumes")) {
     const std::string& claim = StringAt(volume, "persistentVolumeClaim", "claimName");
-    if (!claim.empty()) RETURN_IF_ERROR(AddIfLive(client, kClaims, {ns, claim}, request));
+    if (!claim.empty()) RETURN_IF_ERROR(AddIfLive(client, kube::kClaims, {ns, claim}, request));
   }
   return absl::OkStatus();
 }
@@ -70,7 +68,7 @@ absl::Status AddQuotas(const kube::Client& client, const kube::Key& old_pod,
 absl::Status DryRun(const kube::Client& client, const view::ConfiguredDaemonSet& set,
                     const preview::Assessment& node, CheckPodRequest& request) {
   Json pod = node.successor.pod;
-  pod.merge_patch(preview::Parentage(set, node.placement.fit().node_uid()));
+  pod.merge_patch(preview::Parentage(set, node.children.node, node.placement.fit().node_uid()));
   // Under the name that the old pod has, the answer would not show what admission makes of it.
   pod["metadata"]["name"] = SuffixedName(kube::Key::Of(pod).name, "next", 63);
   const absl::StatusOr<Json> admitted = client.Create(kube::kPods, pod, {.dry_run = true});
@@ -91,7 +89,9 @@ absl::Status Check(const Batch& batch, const preview::Assessment& node, CheckPod
   request.set_pod(DumpJson(node.successor.pod));
   request.set_turns_ahead(batch.plans.TurnsAhead(node.children.node));
   RETURN_IF_ERROR(AddDependencies(client, key.ns, node.successor, request));
-  RETURN_IF_ERROR(AddQuotas(client, key, request));
+  const auto& foreign_pods = node.children.foreign_pods;
+  RETURN_IF_ERROR(
+      AddQuotas(client, foreign_pods.empty() ? key : foreign_pods.front()->key, request));
   ASSIGN_OR_RETURN(const Json live, client.Find(kube::kNodes, {.name = node.children.node}));
   const StringMap allocatable = AsStringMap(At(live, "status", "allocatable"));
   request.mutable_allocatable()->insert(allocatable.begin(), allocatable.end());

@@ -3,6 +3,7 @@
 #include <array>
 
 #include "lib/process/metrics.h"
+#include "lib/rpc/convert.h"
 
 namespace lockstep::gateway::daemonset {
 namespace {
@@ -33,6 +34,8 @@ SetStatus StatusOf(const nodes::v1::PlanFleetResponse& plan) {
   for (const nodes::v1::Problem& problem : plan.problems()) {
     status.problems.push_back({problem.node(), problem.reason(), problem.message()});
   }
+  for (const std::string& node : plan.leaving_nodes()) status.leaving_nodes.push_back(node);
+  if (plan.has_next_window_time()) status.next_window = rpc::FromProto(plan.next_window_time());
   if (!plan.approval_token().empty()) {
     const auto& waiting = plan.awaiting_approval();
     const auto listed = waiting.begin() + std::min(waiting.size(), kMostNodesListed);
@@ -45,7 +48,8 @@ SetStatus StatusOf(const nodes::v1::PlanFleetResponse& plan) {
 
 view::Health HealthOf(const nodes::v1::Verdict& verdict) {
   using nodes::v1::Verdict;
-  view::Health health{.reason = verdict.reason(), .message = verdict.message()};
+  view::Health health{
+      .reason = verdict.reason(), .message = verdict.message(), .announced = verdict.announced()};
   if (verdict.state() == Verdict::STATE_READY) health.state = view::Health::State::kReady;
   if (verdict.state() == Verdict::STATE_RETRYING) health.state = view::Health::State::kRetrying;
   if (verdict.state() == Verdict::STATE_STALLED) health.state = view::Health::State::kStalled;

@@ -21,8 +21,8 @@ bool RunsSavedPod(const preview::Children& children) {
   return children.saved && children.saved->hash == children.pod->Mark(preview::kPodHash);
 }
 
-std::string PublishedSecret(const preview::Children& children) {
-  return children.user == nullptr ? "" : children.user->status.secret_name;
+bool IsMarked(const view::Pod& pod, const preview::SavedPod& saved) {
+  return pod.Held() == saved.holds && pod.known_to_autoscaler;
 }
 
 void NoteFit(const nodes::v1::Fit& fit, preview::SavedPod& saved) {
@@ -105,16 +105,18 @@ preview::SavedPod SaveSuccessor(const preview::Inputs& inputs, const preview::As
     for (const preview::WantedConfig& config : successor.configs) {
       versions[{config.resource->kind, config.version_of}] = config.name;
     }
-    saved = preview::SavedPod::Of(successor.pod, std::move(versions));
+    saved = preview::SavedPod::Of(successor.pod, std::move(versions), successor.names);
   }
-  if (is_same_pod) {
+  // A turn that ends in an equal pod was a restart.
+  const bool is_restart = node.children.pod == nullptr && node.step.report().has_turn();
+  if (is_same_pod && !is_restart) {
     saved.update_time = last->update_time;
   } else if (node.children.pod == nullptr) {
     saved.update_time = absl::Now();
   }
   saved.holds = successor.holds;
   saved.revision = inputs.revision;
-  saved.credential = PublishedSecret(node.children);
+  saved.credential = node.children.PublishedSecrets();
   NoteFit(node.placement.fit(), saved);
   return saved;
 }
@@ -124,7 +126,7 @@ bool NeedsSaving(const preview::Inputs& inputs, const preview::Assessment& node)
   const bool is_going =
       node.step.forget_pod() || node.step.report().phase() == nodes::v1::Report::PHASE_DEPARTING;
   if (children.pod == nullptr || is_going) return false;
-  if (!RunsSavedPod(children) || children.pod->Held() != children.saved->holds) return true;
+  if (!RunsSavedPod(children) || !IsMarked(*children.pod, *children.saved)) return true;
   return RunsSuccessor(node) && SaveSuccessor(inputs, node) != *children.saved;
 }
 
@@ -140,12 +142,12 @@ absl::StatusOr<preview::SavedPod> SaveExistingPod(const Observer& observer,
   } else {
     ASSIGN_OR_RETURN(saved, CopyRunningPod(observer, inputs, node));
   }
-  if (children.pod->Held() == saved.holds) return saved;
-  const Json holds = saved.holds.empty() ? Json() : Json(DumpJson(saved.holds));
-  const Json patch = {
-      {"metadata", {{"uid", children.pod->uid}, {"annotations", {{marks::kHolds, holds}}}}}};
+  if (IsMarked(*children.pod, saved)) return saved;
+  Json annotations = {{marks::kHolds, saved.holds.empty() ? Json() : Json(DumpJson(saved.holds))}};
+  if (!children.pod->known_to_autoscaler) annotations[view::kDaemonSetPod] = "true";
+  const Json patch = {{"metadata", {{"uid", children.pod->uid}, {"annotations", annotations}}}};
   const absl::Status patched = observer.runtime.pods().Patch(children.pod->key, patch).status();
-  if (!absl::IsNotFound(patched)) RETURN_IF_ERROR(WithContext(patched, "marking the pod's holds"));
+  if (!absl::IsNotFound(patched)) RETURN_IF_ERROR(WithContext(patched, "annotating the pod"));
   return saved;
 }
 

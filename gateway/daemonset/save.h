@@ -1,5 +1,5 @@
-// Keeps a node's saved pod, and the holds of its running pod, in step with what the node runs.
-// Thread-safe.
+// Keeps a node's saved pod, and the annotations of its running pod, in step with what the node
+// runs. Thread-safe.
 #pragma once
 
 #include <optional>
@@ -18,7 +18,8 @@ preview::SavedPod SaveSuccessor(const preview::Inputs& inputs, const preview::As
 bool NeedsSaving(const preview::Inputs& inputs, const preview::Assessment& node);
 
 // The pod that the node had when it was assessed. If that cannot be rendered any more and was never
-// saved, it is read from the API server. Also corrects the pod's annotation lockstep.dev/holds.
+// saved, it is read from the API server. Also corrects the pod's annotation lockstep.dev/holds,
+// and adds the one for the cluster autoscaler.
 absl::StatusOr<preview::SavedPod> SaveExistingPod(const Observer& observer,
                                                   const preview::Inputs& inputs,
                                                   const preview::Assessment& node);

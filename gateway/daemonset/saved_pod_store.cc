@@ -2,18 +2,12 @@
 
 #include <algorithm>
 
-#include "absl/strings/escaping.h"
 #include "gateway/core/report.h"
+#include "gateway/daemonset/state.h"
 #include "lib/view/saved_holds.h"
 
 namespace lockstep::gateway::daemonset {
 namespace {
-
-Json Encoded(const StringMap& data) {
-  Json encoded = Json::object();
-  for (const auto& [key, value] : data) encoded[key] = absl::Base64Escape(value);
-  return encoded;
-}
 
 // A JSON patch, since a merge patch would have to name each key that goes.
 Json PatchTo(const Json& secret, const std::string& resource_version, bool adopt) {
@@ -84,7 +78,7 @@ absl::Status SavedPodStore::Write(const Observer& observer, const view::Configur
                                   const std::string& name, Page& page) {
   kube::Cache<view::Config>& secrets = observer.runtime.secrets();
   const kube::Key key{set.key.ns, name};
-  Json secret = OwnSecret(set, key, Encoded(page.content.Data()));
+  Json secret = OwnSecret(set, key, view::EncodeData(page.content.Data()));
   secret["metadata"]["annotations"][view::kSavedHolds] = page.content.Holds();
 
   const auto cached = secrets.Get(key);

@@ -5,13 +5,16 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "gateway/core/report.h"
+#include "gateway/daemonset/disruption_budget.h"
 #include "gateway/daemonset/report.h"
 #include "gateway/daemonset/save.h"
+#include "gateway/daemonset/state.h"
 #include "lib/base/log.h"
 #include "lib/base/marks.h"
 #include "lib/base/parallel.h"
 #include "lib/base/text.h"
 #include "lib/preview/ask.h"
+#include "lib/preview/observe.h"
 #include "lib/rpc/batch.h"
 #include "lib/rpc/convert.h"
 
@@ -77,13 +80,14 @@ absl::StatusOr<absl::Duration> SetReconciler::Reconcile(
 
 absl::StatusOr<absl::Duration> SetReconciler::ReconcileOnce(
     const std::shared_ptr<const view::ConfiguredDaemonSet>& set) {
-  ASSIGN_OR_RETURN(const preview::Inputs inputs, observer_.ReadInputs(set));
+  ASSIGN_OR_RETURN(const preview::Inputs inputs, ReadInputs(observer_, sources_, set));
   TouchAll(plans_.Adopt(inputs.state.record));
   ASSIGN_OR_RETURN(const std::vector<std::string> loaded, saved_pods_.Load(observer_, *set));
   TouchAll(loaded);
   if (retry_unproven_.exchange(false)) TouchAll(plans_.Unproven());
   if (std::string fingerprint = inputs.Fingerprint(); fingerprint != fingerprint_) {
-    TouchAll(plans_.StartOver(observer_.NodesOf(*set)));
+    sources_.ForgetReaders();
+    TouchAll(plans_.StartOver(observer_.NodesOf(set->key)));
     fingerprint_ = std::move(fingerprint);
     spec_error_.reset();
     batch_limit_.Reset();
@@ -91,6 +95,8 @@ absl::StatusOr<absl::Duration> SetReconciler::ReconcileOnce(
   RETURN_IF_ERROR(WorkOnBatch(inputs));
   if (!plans_.complete()) return absl::ZeroDuration();
   if (set->deleting && plans_.empty() && backlog_.size() == 0) {
+    RETURN_IF_ERROR(KeepDisruptionBudget(observer_, *set, /*wanted=*/false));
+    RETURN_IF_ERROR(ReleaseState(observer_, set->key, /*orphaning=*/false));
     RETURN_IF_ERROR(RemoveFinalizer(observer_.sets, *set));
     return kUntilChanged;
   }
@@ -110,7 +116,7 @@ absl::Status SetReconciler::WorkOnBatch(const preview::Inputs& inputs) {
   std::vector<std::shared_ptr<const preview::Node>> nodes;
   for (const kube::WorkQueue::Ticket& ticket : tickets) {
     const std::string& node = ticket.key().name;
-    children.push_back(observer_.ChildrenOn(*inputs.set, node, saved_pods_.Get(node)));
+    children.push_back(preview::ChildrenOn(observer_.caches, inputs, node, saved_pods_.Get(node)));
     nodes.push_back(observer_.nodes.Get(ticket.key()));
   }
   absl::StatusOr<preview::Assessments> batch = preview::Assess(
@@ -152,7 +158,7 @@ void SetReconciler::PaceCollection(std::vector<preview::Assessment>& assessed) {
 std::vector<SetReconciler::Outcome> SetReconciler::Execute(
     const preview::Inputs& inputs, const std::vector<preview::Assessment>& assessed,
     const std::vector<std::shared_ptr<const preview::Node>>& nodes) const {
-  ConfigUsers config_users(observer_.runtime.client(), inputs.set->key);
+  ConfigUsers config_users(observer_, inputs.set->key);
   const Batch batch{observer_, deciders_, inputs, plans_, config_users};
   std::vector<Outcome> outcomes(assessed.size());
   std::vector<bool> unsaved(assessed.size());
@@ -202,7 +208,8 @@ void SetReconciler::Requeue(const preview::Assessment& node, const Outcome& outc
   }
   if (has_news) {
     ticket.Succeed(absl::ZeroDuration());
-  } else if (IsWorthRetrying(failed) || IsWorthRetrying(node.successor.error)) {
+  } else if (IsWorthRetrying(failed) || IsWorthRetrying(node.successor.error) ||
+             IsWorthRetrying(node.successor.missing_source)) {
     ticket.Fail();
   } else {
     const absl::Duration retry = failed.ok() ? kUntilChanged : Jittered(kRetryRefusal, 1);
@@ -219,25 +226,36 @@ absl::StatusOr<absl::Duration> SetReconciler::GrantTurns(const preview::Inputs& 
   absl::Status error = set.deleting ? absl::OkStatus() : *spec_error_;
   error.Update(inputs.source_error);
   if (!error.ok()) *request.mutable_error() = rpc::ToProto(error);
+  absl::Duration retry = kUntilChanged;
+  if (error.ok() && !set.deleting) retry = history_.Record(observer_.runtime.client(), inputs);
+  request.mutable_revision_changes()->Assign(history_.changes().begin(), history_.changes().end());
   plans_.Describe(api::OrEmpty(api::OrEmpty(set.spec.rollout).canary).nodes, request);
   ASSIGN_OR_RETURN(const nodes::v1::PlanFleetResponse plan, deciders_.plan_fleet(request));
 
   // Record, then act.
   if (plan.record().SerializeAsString() != inputs.state.record.SerializeAsString()) {
-    RETURN_IF_ERROR(observer_.WriteState(set, {inputs.state.naming_key, plan.record()}));
+    RETURN_IF_ERROR(WriteState(observer_, set, {inputs.state.naming_key, plan.record()}));
     TouchAll(plans_.Adopt(plan.record()));
   }
   TouchAll(plans_.Grant(plan.turns()));
+  for (const nodes::v1::Event& event : plan.events()) {
+    EmitEvent(observer_.runtime.client(), set, Severity::kNormal, event.reason(), event.message());
+  }
+  const absl::Status budget = KeepDisruptionBudget(observer_, set, plan.refuses_evictions());
+  if (absl::IsAborted(budget)) return budget;
+  if (!budget.ok()) retry = kRetrySaving;
 
   const SetStatus status = StatusOf(plan);
   ExportProgress(set.key, status);
-  ASSIGN_OR_RETURN(const absl::Duration again, Report(set, status, HealthOf(plan.verdict())));
-  return std::min(again, UntilRecheck(plan));
+  const view::Health health = budget.ok() ? HealthOf(plan.verdict()) : view::Health::Of(budget);
+  ASSIGN_OR_RETURN(const absl::Duration again, Report(set, status, health));
+  return std::min({again, retry, UntilRecheck(plan)});
 }
 
 absl::StatusOr<absl::Duration> SetReconciler::Report(const view::ConfiguredDaemonSet& set,
-                                                     const SetStatus& status,
-                                                     const view::Health& health) {
+                                                     SetStatus status, const view::Health& health) {
+  status.rotated_for = set.Mark(marks::kRotate);
+  status.restarted_for = set.Mark(marks::kRestart);
   const absl::Time now = MonotonicClock().TimeNow();
   const bool only_progress =
       set.IsObserved() && view::ReadHealth(set.conditions).reason == health.reason;
@@ -259,15 +277,24 @@ absl::StatusOr<absl::Duration> SetReconciler::Report(const view::ConfiguredDaemo
 
 absl::Status SetReconciler::Release(const view::ConfiguredDaemonSet& set) {
   if (!set.HasFinalizer()) return absl::OkStatus();
+  const std::string term = view::OwnedBy(kube::kConfiguredDaemonSets, set.key);
+  const std::string message = absl::StrCat(
+      "Left ", Count(observer_.caches.pods.Find(term).size(), "pod"), " and ",
+      Count(observer_.caches.amqp_users.Find(term).size(), "AMQPUser"),
+      " to the garbage collector, undrained. They have the label ", marks::kSet, "=", set.key.name);
+  // Nothing would let an orphaned pod out of the budget.
+  RETURN_IF_ERROR(KeepDisruptionBudget(observer_, set, /*wanted=*/false));
+  RETURN_IF_ERROR(ReleaseState(observer_, set.key, set.IsOrphaning()));
   RETURN_IF_ERROR(RemoveFinalizer(observer_.sets, set));
   if (set.IsOrphaning()) return absl::OkStatus();
-  const std::string term = view::OwnedBy(kube::kConfiguredDaemonSets, set.key);
-  EmitEvent(observer_.runtime.client(), set, Severity::kWarning, "Abandoned",
-            absl::StrCat("Left ", Count(observer_.runtime.pods().Find(term).size(), "pod"), " and ",
-                         Count(observer_.runtime.amqp_users().Find(term).size(), "AMQPUser"),
-                         " to the garbage collector, undrained. They have the label ", marks::kSet,
-                         "=", set.key.name));
+  EmitEvent(observer_.runtime.client(), set, Severity::kWarning, "Abandoned", message);
   return absl::OkStatus();
+}
+
+bool SetReconciler::TouchReaders(const kube::Resource& resource, const kube::Key& key) {
+  const std::set<std::string> nodes = sources_.TakeReaders(resource, key);
+  for (const std::string& node : nodes) Touch(node);
+  return !nodes.empty();
 }
 
 void SetReconciler::TouchAll(const std::vector<std::string>& nodes) {

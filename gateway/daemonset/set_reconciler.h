@@ -9,6 +9,7 @@
 
 #include "absl/status/statusor.h"
 #include "gateway/daemonset/execute.h"
+#include "gateway/daemonset/history.h"
 #include "gateway/daemonset/inventory_stream.h"
 #include "gateway/daemonset/observe.h"
 #include "gateway/daemonset/report.h"
@@ -33,6 +34,9 @@ class SetReconciler {
   void Touch(const std::string& node) { backlog_.Add({.name = node}); }
   // So do the nodes whose new pod lacked something. Thread-safe.
   void TouchUnproven() { retry_unproven_ = true; }
+  // So do those that read this Secret or ConfigMap by a templated name. Says whether there are any.
+  // Thread-safe.
+  bool TouchReaders(const kube::Resource& resource, const kube::Key& key);
 
   // One reconcile, never two at once. Returns when to make the next.
   absl::StatusOr<absl::Duration> Reconcile(
@@ -58,8 +62,8 @@ class SetReconciler {
   static void Requeue(const preview::Assessment& node, const Outcome& outcome, bool has_news,
                       kube::WorkQueue::Ticket& ticket);
   absl::StatusOr<absl::Duration> GrantTurns(const preview::Inputs& inputs);
-  absl::StatusOr<absl::Duration> Report(const view::ConfiguredDaemonSet& set,
-                                        const SetStatus& status, const view::Health& health);
+  absl::StatusOr<absl::Duration> Report(const view::ConfiguredDaemonSet& set, SetStatus status,
+                                        const view::Health& health);
   absl::Status Release(const view::ConfiguredDaemonSet& set);
   void TouchAll(const std::vector<std::string>& nodes);
 
@@ -68,7 +72,9 @@ class SetReconciler {
   const InventoryStream& inventory_;
   kube::WorkQueue backlog_{kRetries};
   std::atomic<bool> retry_unproven_ = false;
+  CachedSources sources_{observer_};
   preview::NodePlanCache plans_;
+  History history_;
   SavedPodStore saved_pods_;
   // Of the inputs that the plan cache is about.
   std::string fingerprint_;

@@ -5,6 +5,7 @@
 #include "gateway/manifestset/report.h"
 #include "lib/base/marks.h"
 #include "lib/base/text.h"
+#include "lib/base/time.h"
 #include "lib/rpc/convert.h"
 
 namespace lockstep::gateway::manifestset {
@@ -18,6 +19,13 @@ constexpr absl::Duration kDeletionTimeout = absl::Seconds(10);
 // For what no watch reports, such as a right that was granted or a kind that we may not watch.
 constexpr absl::Duration kPoll = absl::Minutes(1);
 constexpr absl::Duration kResync = absl::Minutes(10);
+// There may be thousands of the sets that make one node's nodeResources.
+constexpr absl::Duration kResyncForANode = absl::Hours(6);
+
+// Its pod refers to its objects by their plain names, and its ConfiguredDaemonSet speaks for it.
+bool IsForANode(const ManifestSet& set) {
+  return set.Owner(kube::kConfiguredDaemonSets).has_value();
+}
 
 std::string AccountOf(const ManifestSet& set) {
   return absl::StrCat("system:serviceaccount:", set.key.ns, ":", set.spec.service_account_name);
@@ -27,6 +35,7 @@ apply::Options OptionsOf(const ManifestSet& set, std::stop_token stop) {
   const api::manifest_set::Spec& spec = set.spec;
   apply::Options options{.default_namespace = set.key.ns,
                          .confined = true,
+                         .fixed_names = IsForANode(set),
                          .rehearse = true,
                          .resume_waiting = false,
                          .timeout = kDeletionTimeout,
@@ -93,7 +102,7 @@ Controller::Controller(Runtime& runtime, RemoteNaming naming, std::stop_token st
     : runtime_(runtime),
       naming_(std::move(naming)),
       stop_(std::move(stop)),
-      sets_(runtime.Watch<ManifestSet>(kube::kManifestSets)),
+      sets_(runtime.manifest_sets()),
       queue_(runtime.Control("manifestset", kWorkers,
                              [this](const kube::Key& key) { return Reconcile(key); })),
       watches_(runtime, [this](const view::Marked& object) { WakeOwner(object); }) {
@@ -126,7 +135,7 @@ void Controller::WakeOwnersOfConfig(const view::Pod& pod) {
 absl::StatusOr<absl::Duration> Controller::Reconcile(const kube::Key& key) {
   const auto set = sets_.Get(key);
   if (set == nullptr) {
-    watches_.Follow(key, {});
+    watches_.Follow(key, {}, "");
     return kUntilChanged;
   }
   if (set->deleting) return Finalize(*set);
@@ -157,7 +166,7 @@ absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
       resources.push_back(object.resource);
     }
   }
-  const Watches::Coverage coverage = watches_.Follow(set.key, resources);
+  const Watches::Coverage coverage = watches_.Follow(set.key, resources, AccountOf(set));
   const view::Health health = HealthOf(report, attempt->contested);
   RETURN_IF_ERROR(WriteStatus(runtime_.client(), sets_, set, StatusOf(report, notes), health));
   if (health.state == view::Health::State::kRetrying) return absl::UnavailableError(health.message);
@@ -165,7 +174,8 @@ absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
 
   if (coverage == Watches::Coverage::kNew || report.changed()) return absl::ZeroDuration();
   const bool watched = coverage == Watches::Coverage::kFull && report.ok() && report.held.empty();
-  return std::min(watched ? kResync : kPoll, report.recheck - absl::Now());
+  const absl::Duration resync = IsForANode(set) ? Jittered(kResyncForANode, 1) : kResync;
+  return std::min(watched ? resync : kPoll, report.recheck - absl::Now());
 }
 
 absl::StatusOr<Controller::Attempt> Controller::ApplyOnce(const ManifestSet& set, bool second) {
@@ -276,6 +286,7 @@ absl::StatusOr<StringMap> Controller::ReadCredential(const ManifestSet& set,
 }
 
 void Controller::EmitEvents(const ManifestSet& set, const apply::Report& report) const {
+  if (IsForANode(set)) return;
   if (const std::string changes = DescribeChanges(report); !changes.empty()) {
     EmitEvent(runtime_.client(), set, Severity::kNormal, "Changed", changes);
   }

@@ -29,25 +29,34 @@ Watches::Watches(Runtime& runtime, std::function<void(const view::Marked&)> touc
 }
 
 Watches::Coverage Watches::Follow(const kube::Key& set,
-                                  const std::vector<kube::Resource>& resources) {
+                                  const std::vector<kube::Resource>& resources,
+                                  const std::string& account) {
   bool fresh = false;
   bool partial = false;
   std::set<Id> needed;
   for (const kube::Resource& resource : resources) {
-    const Id id{set.ns, resource.api_version, resource.kind};
-    if (IsAlwaysWatched(resource) || !needed.insert(id).second || Join(id, set)) continue;
-    const auto cache = Start(resource, set.ns);
+    const Id own{set.ns, resource.api_version, resource.kind, ""};
+    const Id borrowed{set.ns, resource.api_version, resource.kind, account};
+    if (IsAlwaysWatched(resource) || !needed.insert(own).second) continue;
+    needed.insert(borrowed);
+    if (Join(own, set) || Join(borrowed, set)) continue;
+    const Id* id = &own;
+    auto cache = Start(runtime_.client(), resource, set.ns);
+    if (cache == nullptr) {
+      id = &borrowed;
+      cache = Start(runtime_.client().As(account), resource, set.ns);
+    }
     (cache == nullptr ? partial : fresh) = true;
     if (cache == nullptr) continue;
     const absl::MutexLock lock(mu_);
     // If another set got there first, ours ends once the lock is released.
-    watches_.try_emplace(id, Watch{.cache = cache}).first->second.sets.insert(set.name);
+    watches_.try_emplace(*id, Watch{.cache = cache}).first->second.sets.insert(set.name);
   }
 
   // Ending a watch joins its thread, so do that without the lock.
   std::vector<Watch> unused;
   const absl::MutexLock lock(mu_);
-  for (auto watch = watches_.lower_bound({set.ns, "", ""});
+  for (auto watch = watches_.lower_bound({set.ns, "", "", ""});
        watch != watches_.end() && std::get<0>(watch->first) == set.ns;) {
     if (!needed.contains(watch->first)) watch->second.sets.erase(set.name);
     if (watch->second.sets.empty()) {
@@ -67,13 +76,14 @@ bool Watches::Join(const Id& id, const kube::Key& set) {
   return watch != watches_.end();
 }
 
-std::shared_ptr<kube::Cache<view::Marked>> Watches::Start(const kube::Resource& resource,
+std::shared_ptr<kube::Cache<view::Marked>> Watches::Start(const kube::Client& client,
+                                                          const kube::Resource& resource,
                                                           const std::string& ns) {
   const absl::StatusOr<std::string> path = kube::PathOf(resource, {.ns = ns});
-  if (!path.ok() || !runtime_.client().Send({.path = *path, .query = {{"limit", "1"}}}).ok()) {
+  if (!path.ok() || !client.Send({.path = *path, .query = {{"limit", "1"}}}).ok()) {
     return nullptr;
   }
-  auto cache = std::make_shared<kube::Cache<view::Marked>>(runtime_.client(), resource);
+  auto cache = std::make_shared<kube::Cache<view::Marked>>(client, resource);
   cache->OnTouch(touched_);
   cache->Start({ns}, runtime_.watching());
   std::stop_source give_up;

@@ -21,19 +21,21 @@ class Watches {
     kFull,
     // A watch has just begun, and has missed whatever was deleted before.
     kNew,
-    // The gateway may not watch one of the kinds.
+    // Neither the gateway nor the set's account may watch one of the kinds.
     kPartial,
   };
 
   // Before Runtime::Run() only. `touched` runs on the watches' threads.
   Watches(Runtime& runtime, std::function<void(const view::Marked&)> touched);
 
-  // Replaces the kinds that `set` needs.
-  Coverage Follow(const kube::Key& set, const std::vector<kube::Resource>& resources);
+  // Replaces the kinds that `set` needs. One that the gateway may not watch is watched as
+  // `account`.
+  Coverage Follow(const kube::Key& set, const std::vector<kube::Resource>& resources,
+                  const std::string& account);
 
  private:
-  // Namespace, API version, kind.
-  using Id = std::tuple<std::string, std::string, std::string>;
+  // Namespace, API version, kind, and the account, which is empty for the gateway's own.
+  using Id = std::tuple<std::string, std::string, std::string, std::string>;
 
   struct Watch {
     std::shared_ptr<kube::Cache<view::Marked>> cache;
@@ -42,7 +44,8 @@ class Watches {
 
   bool Join(const Id& id, const kube::Key& set);
   // Null if the kind cannot be listed.
-  std::shared_ptr<kube::Cache<view::Marked>> Start(const kube::Resource& resource,
+  std::shared_ptr<kube::Cache<view::Marked>> Start(const kube::Client& client,
+                                                   const kube::Resource& resource,
                                                    const std::string& ns);
 
   Runtime& runtime_;

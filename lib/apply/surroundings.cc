@@ -11,11 +11,10 @@
 namespace lockstep::apply {
 namespace {
 
-const kube::Resource kClaims{"v1", "PersistentVolumeClaim", "persistentvolumeclaims"};
 const std::vector<kube::Resource> kWorthNaming = {
     kube::kSecrets,
     kube::kConfigMaps,
-    kClaims,
+    kube::kClaims,
     {"v1", "Service", "services"},
     {"apps/v1", "Deployment", "deployments"},
     {"apps/v1", "StatefulSet", "statefulsets"},
@@ -54,7 +53,7 @@ v1::Dependents Surroundings::DependentsOf(const Json& live) {
   // Listing every Secret of the cluster would cost too much, so there only claims are looked for.
   const Listing& listing = is_namespace     ? List(kWorthNaming, key.name)
                            : is_definition  ? List(ServedBy(live), "")
-                           : key.ns.empty() ? List({kClaims}, "")
+                           : key.ns.empty() ? List({kube::kClaims}, "")
                                             : List(kWorthNaming, key.ns);
   v1::Dependents found;
   error_ = listing.error;

@@ -12,6 +12,7 @@ inline constexpr const char* kFinalizer = "lockstep.dev/finalizer";
 // Annotations that people set.
 inline constexpr const char* kAbandon = "lockstep.dev/abandon";
 inline constexpr const char* kApprove = "lockstep.dev/approve";
+inline constexpr const char* kRestart = "lockstep.dev/restart";
 inline constexpr const char* kRotate = "lockstep.dev/rotate";
 
 // Annotation on every child: its owner in the same namespace, as "Kind/name". Unlike an owner

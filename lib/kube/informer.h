@@ -37,6 +37,9 @@ class Informer {
     return Record(client_.Patch(resource_, key, patch, options));
   }
 
+  // For a cache that does not watch: adds an object that was read in some other way.
+  void Add(Json manifest) { Notify(store_.Record(parse_(std::move(manifest)))); }
+
   const Resource& resource() const { return resource_; }
 
  protected:

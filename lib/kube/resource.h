@@ -35,6 +35,7 @@ struct Resource {
   bool namespaced = true;
 };
 
+inline const Resource kClaims{"v1", "PersistentVolumeClaim", "persistentvolumeclaims"};
 inline const Resource kConfigMaps{"v1", "ConfigMap", "configmaps"};
 inline const Resource kEvents{"v1", "Event", "events"};
 inline const Resource kNamespaces{"v1", "Namespace", "namespaces", false};
@@ -42,6 +43,11 @@ inline const Resource kNodes{"v1", "Node", "nodes", false};
 inline const Resource kPods{"v1", "Pod", "pods"};
 inline const Resource kResourceQuotas{"v1", "ResourceQuota", "resourcequotas"};
 inline const Resource kSecrets{"v1", "Secret", "secrets"};
+inline const Resource kControllerRevisions{"apps/v1", "ControllerRevision", "controllerrevisions"};
+inline const Resource kDaemonSets{"apps/v1", "DaemonSet", "daemonsets"};
+inline const Resource kStatefulSets{"apps/v1", "StatefulSet", "statefulsets"};
+inline const Resource kDisruptionBudgets{"policy/v1", "PodDisruptionBudget",
+                                         "poddisruptionbudgets"};
 inline const Resource kJobs{"batch/v1", "Job", "jobs"};
 inline const Resource kLeases{"coordination.k8s.io/v1", "Lease", "leases"};
 

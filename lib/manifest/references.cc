@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/functional/function_ref.h"
+#include "absl/strings/match.h"
 #include "lib/base/marks.h"
 
 namespace lockstep::manifest {
@@ -92,6 +93,32 @@ void Walk(const Json& manifest, Visit visit_name) {
   if (StringAt(manifest, "apiVersion") == marks::kApiVersion) WalkLockstepSpec(spec, visit);
 }
 
+void WalkWithClaims(const Json& manifest, Visit visit) {
+  Walk(manifest, visit);
+  const Json* pod = PodTemplate(manifest);
+  if (pod == nullptr) return;
+  for (const Json& volume : Items(At(*pod, "spec", "volumes"))) {
+    const Json& name = At(volume, "persistentVolumeClaim", "claimName");
+    if (!AsString(name).empty()) visit(kClaim, name);
+  }
+}
+
+std::vector<Reference> SortedAndDistinct(std::vector<Reference> references) {
+  std::ranges::sort(references);
+  references.erase(std::ranges::unique(references).begin(), references.end());
+  return references;
+}
+
+// `source` is a volume source, an envFrom entry or a key selector.
+void AddNeed(std::string_view kind, const Json& source, const char* name_field,
+             std::vector<Need>& needs) {
+  const std::string& name = StringAt(source, name_field);
+  if (name.empty() || BoolAt(source, "optional") == true) return;
+  Need& need = needs.emplace_back(Need{.reference = {std::string(kind), name}});
+  if (source.contains("key")) need.keys.push_back(StringAt(source, "key"));
+  for (const Json& item : At(source, "items")) need.keys.push_back(StringAt(item, "key"));
+}
+
 }  // namespace
 
 const Json* PodTemplate(const Json& manifest) {
@@ -117,13 +144,50 @@ std::vector<Reference> References(const Json& manifest) {
   Walk(manifest, [&](std::string_view kind, const Json& name) {
     found.push_back({std::string(kind), AsString(name)});
   });
-  std::ranges::sort(found);
-  found.erase(std::ranges::unique(found).begin(), found.end());
-  return found;
+  return SortedAndDistinct(std::move(found));
+}
+
+bool IsTemplate(std::string_view text) {
+  return absl::StrContains(text, "{{") || absl::StrContains(text, "{%");
+}
+
+std::vector<Reference> TemplatedReferences(const Json& manifest) {
+  std::vector<Reference> found;
+  WalkWithClaims(manifest, [&](std::string_view kind, const Json& name) {
+    if (IsTemplate(AsString(name))) found.push_back({std::string(kind), AsString(name)});
+  });
+  return SortedAndDistinct(std::move(found));
+}
+
+std::vector<Need> NeedsOf(const Json& pod_spec) {
+  std::vector<Need> needs;
+  for (const Json& volume : At(pod_spec, "volumes")) {
+    AddNeed(kSecret, At(volume, "secret"), "secretName", needs);
+    AddNeed(kSecret, At(volume, "csi", "nodePublishSecretRef"), "name", needs);
+    AddNeed(kConfigMap, At(volume, "configMap"), "name", needs);
+    AddNeed(kClaim, At(volume, "persistentVolumeClaim"), "claimName", needs);
+    for (const Json& source : At(volume, "projected", "sources")) {
+      AddNeed(kSecret, At(source, "secret"), "name", needs);
+      AddNeed(kConfigMap, At(source, "configMap"), "name", needs);
+    }
+  }
+  for (const char* list : {"initContainers", "containers"}) {
+    for (const Json& container : At(pod_spec, list)) {
+      for (const Json& source : At(container, "envFrom")) {
+        AddNeed(kSecret, At(source, "secretRef"), "name", needs);
+        AddNeed(kConfigMap, At(source, "configMapRef"), "name", needs);
+      }
+      for (const Json& variable : At(container, "env")) {
+        AddNeed(kSecret, At(variable, "valueFrom", "secretKeyRef"), "name", needs);
+        AddNeed(kConfigMap, At(variable, "valueFrom", "configMapKeyRef"), "name", needs);
+      }
+    }
+  }
+  return needs;
 }
 
 void RewriteReferences(Json& manifest, const std::map<Reference, std::string>& names) {
-  Walk(manifest, [&](std::string_view kind, const Json& name) {
+  WalkWithClaims(manifest, [&](std::string_view kind, const Json& name) {
     const auto found = names.find({std::string(kind), AsString(name)});
     // `name` is part of `manifest`, which is not const.
     if (found != names.end()) const_cast<Json&>(name) = found->second;

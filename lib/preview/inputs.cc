@@ -2,9 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "lib/base/crypto.h"
 #include "lib/base/marks.h"
 #include "lib/base/status.h"
@@ -18,28 +16,32 @@ namespace {
 constexpr size_t kLargestBatch = 128;
 constexpr size_t kBytesPerBatch = size_t{8} << 20;
 
-// The parts of a spec that steer a rollout, and change no node's pod.
-constexpr std::array kPolicyFields = {"rollout", "drain", "removalLimit"};
+constexpr std::array kUnrevisedFields = {
+    "rollout",   "drain",    "removalLimit",        "revokedNodes",
+    "heldNodes", "takeOver", "revisionHistoryLimit"};
 
-absl::StatusOr<nodes::v1::ValueSource> ReadSource(
-    const api::configured_daemon_set::ValuesFrom& entry, const std::string& ns,
-    Inputs::Reader read) {
+}  // namespace
+
+nodes::v1::ValueSource ValueSourceOf(const api::configured_daemon_set::ValuesFrom& entry,
+                                     const StringMap& data) {
   nodes::v1::ValueSource source;
   source.set_name(entry.name);
   source.set_secret(entry.secret_ref.has_value());
-  ASSIGN_OR_RETURN(const auto data,
-                   source.secret()
-                       ? read(kube::kSecrets, {ns, entry.secret_ref->name})
-                       : read(kube::kConfigMaps, {ns, api::OrEmpty(entry.config_map_ref).name}),
-                   WithContext(_, "valuesFrom"));
-  // A binary value is left out rather than mangled, so a template that uses it fails.
-  for (const auto& [key, value] : *data) {
+  for (const auto& [key, value] : data) {
     if (IsUtf8(value)) (*source.mutable_data())[key] = value;
   }
   return source;
 }
 
-}  // namespace
+manifest::Reference ReferenceOf(const api::configured_daemon_set::ValuesFrom& entry) {
+  if (entry.secret_ref) return {kube::kSecrets.kind, entry.secret_ref->name};
+  return {kube::kConfigMaps.kind, api::OrEmpty(entry.config_map_ref).name};
+}
+
+Json RevisedPart(Json spec) {
+  for (const char* field : kUnrevisedFields) spec.erase(field);
+  return spec;
+}
 
 bool HasCredential(std::string_view text, const StringMap& credential) {
   return std::ranges::any_of(marks::kSecretKeys, [&](const char* key) {
@@ -63,36 +65,24 @@ absl::StatusOr<State> State::FromData(const StringMap& data) {
 }
 
 Json State::ToData() const {
-  return {{"naming-key", absl::Base64Escape(naming_key.Reveal())},
-          {"record", absl::Base64Escape(record.SerializeAsString())}};
-}
-
-Inputs::Inputs(std::shared_ptr<const view::ConfiguredDaemonSet> of, State stored, Reader read)
-    : set(std::move(of)), state(std::move(stored)) {
-  Json content = {{"spec", set->spec_json}, {"rotate", set->Mark(marks::kRotate)}};
-  for (const char* field : kPolicyFields) content["spec"].erase(field);
-  content["spec"].erase("revokedNodes");
-  for (const auto& entry : set->spec.values_from) {
-    if (set->deleting) break;
-    absl::StatusOr<nodes::v1::ValueSource> source = ReadSource(entry, set->key.ns, read);
-    source_error.Update(source.status());
-    if (!source.ok()) continue;
-    content["sources"].push_back(StringMap(source->data().begin(), source->data().end()));
-    sources.push_back(*std::move(source));
-  }
-  revision =
-      ToNameCharacters(HmacSha256(state.naming_key.Reveal(), DumpJson(content)).substr(0, 10));
+  return view::EncodeData(
+      {{"naming-key", std::string(naming_key.Reveal())}, {"record", record.SerializeAsString()}});
 }
 
 nodes::v1::SetState Inputs::SetStateAt(absl::Time now) const {
-  Json policy = {{"amqpUser", At(set->spec_json, "amqpUser")}};
-  for (const char* field : kPolicyFields) policy[field] = At(set->spec_json, field);
+  const api::configured_daemon_set::Spec& spec = set->spec;
+  const api::configured_daemon_set::Spec policy{.amqp_user = spec.amqp_user,
+                                                .amqp_users = spec.amqp_users,
+                                                .rollout = spec.rollout,
+                                                .drain = spec.drain,
+                                                .removal_limit = spec.removal_limit};
   nodes::v1::SetState proto;
-  proto.set_spec(DumpJson(policy));
+  proto.set_spec(DumpJson(ToJson(policy)));
   proto.set_name(set->key.name);
   proto.set_uid(set->uid);
   proto.set_revision(revision);
   proto.set_rotate(set->Mark(marks::kRotate));
+  proto.set_restart(set->Mark(marks::kRestart));
   proto.set_approve(set->Mark(marks::kApprove));
   proto.set_deleting(set->deleting);
   proto.set_namespace_terminating(namespace_terminating);
@@ -102,15 +92,23 @@ nodes::v1::SetState Inputs::SetStateAt(absl::Time now) const {
 
 StringMap Inputs::SourceHolds() const {
   StringMap holds;
-  for (const HeldSource& source : held_sources)
-    holds.insert(source.holds.begin(), source.holds.end());
+  for (const Source& source : held_sources) holds.insert(source.holds.begin(), source.holds.end());
   return holds;
 }
 
+std::string Inputs::DigestOf(const Json& content) const {
+  return ToNameCharacters(HmacSha256(state.naming_key.Reveal(), DumpJson(content)).substr(0, 10));
+}
+
 std::string Inputs::Fingerprint() const {
-  return absl::StrCat(set->uid, " ", set->generation, " ", revision, " ", set->deleting ? "d" : "",
-                      namespace_terminating ? "t" : "", " ", DumpJson(SourceHolds()),
-                      source_error.message());
+  Json parts = {set->uid,       set->generation,       revision,      set->deleting,
+                keeps_children, namespace_terminating, SourceHolds(), source_error.message()};
+  for (const auto& [alias, user] : shared_users) {
+    const bool is_ready = user.object->ready && user.object->IsObserved();
+    parts.push_back(is_ready ? "" : view::ReadHealth(user.object->conditions).reason + "!");
+  }
+  for (const nodes::v1::Rival& rival : rivals) parts.push_back({rival.name(), rival.pod_spec()});
+  return DumpJson(parts);
 }
 
 size_t Inputs::BatchSize() const {

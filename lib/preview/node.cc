@@ -25,6 +25,7 @@ nodes::v1::Node TrimNode(const Json& manifest) {
     address.set_type(StringAt(entry, "type"));
     address.set_address(StringAt(entry, "address"));
   }
+  node.set_unschedulable(BoolAt(manifest, "spec", "unschedulable") == true);
   for (const Json& entry : At(manifest, "spec", "taints")) {
     nodes::v1::Taint& taint = *node.add_taints();
     taint.set_key(StringAt(entry, "key"));

@@ -41,6 +41,7 @@ nodes::v1::Instance NodePlanCache::Recall(const std::string& node) const {
   nodes::v1::Instance instance;
   instance.set_node(node);
   instance.set_removal_admitted(admitted_.contains(node));
+  instance.set_cordoned_before(cordoned_before_.contains(node));
   if (const auto known = entries_.find(node); known != entries_.end()) {
     instance.set_has_turn(std::ranges::count(turns_, node) > 0);
     *instance.mutable_memory() = known->second.memory;
@@ -152,6 +153,12 @@ std::vector<std::string> NodePlanCache::Adopt(const nodes::v1::FleetRecord& reco
     waived_.insert(waiver.job_uid());
     if (!were_waived.contains(waiver.job_uid())) affected.push_back(waiver.node());
   }
+  auto were_cordoned = std::exchange(
+      cordoned_before_, {record.cordoned_before().begin(), record.cordoned_before().end()});
+  for (const std::string& node : cordoned_before_) {
+    if (were_cordoned.erase(node) == 0) affected.push_back(node);
+  }
+  affected.insert(affected.end(), were_cordoned.begin(), were_cordoned.end());
   return affected;
 }
 

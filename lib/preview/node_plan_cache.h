@@ -34,7 +34,8 @@ class NodePlanCache {
   // No node has or needs anything.
   bool empty() const { return entries_.empty(); }
 
-  // An Instance with the fields that come from here: its turn, admission, memory and failure.
+  // An Instance with the fields that come from here: its turn, its memory and failure, and what
+  // the record says of it.
   nodes::v1::Instance Recall(const std::string& node) const;
   bool IsWaived(const std::string& job_uid) const { return waived_.contains(job_uid); }
 
@@ -80,6 +81,7 @@ class NodePlanCache {
   absl::flat_hash_set<std::string> unplanned_;
   absl::flat_hash_set<std::string> admitted_;
   absl::flat_hash_set<std::string> waived_;
+  absl::flat_hash_set<std::string> cordoned_before_;
 };
 
 }  // namespace lockstep::preview

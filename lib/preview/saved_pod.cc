@@ -10,9 +10,25 @@ namespace lockstep::preview {
 namespace {
 
 // Where a pod names the node that it is pinned to.
-const Json::json_pointer kPin(
-    "/spec/affinity/nodeAffinity/requiredDuringSchedulingIgnoredDuringExecution"
-    "/nodeSelectorTerms/0/matchFields/0/values/0");
+const Json::json_pointer kPin(std::string("/spec") + manifest::kPinnedNode);
+
+SavedPod::Versions Inverse(const SavedPod::Versions& versions) {
+  SavedPod::Versions inverse;
+  for (const auto& [reference, name] : versions) inverse[{reference.kind, name}] = reference.name;
+  return inverse;
+}
+
+void Write(const SavedPod::Versions& versions, const char* key, Json& entry) {
+  for (const auto& [reference, name] : versions) entry[key][reference.kind][reference.name] = name;
+}
+
+SavedPod::Versions Read(const Json& by_kind) {
+  SavedPod::Versions versions;
+  for (const auto& [kind, names] : by_kind.items()) {
+    for (const auto& [name, version] : AsStringMap(names)) versions[{kind, name}] = version;
+  }
+  return versions;
+}
 
 // What people and network plugins have put on a running pod was meant for that pod alone. Its
 // managedFields tell, unless a restore has replaced them.
@@ -34,18 +50,21 @@ void DropLaterMetadata(Json& metadata) {
 
 }  // namespace
 
-SavedPod SavedPod::Of(Json pod, Versions versions) {
+SavedPod SavedPod::Of(Json pod, Versions versions, Versions names) {
   Json& metadata = pod["metadata"];
   DropLaterMetadata(metadata);
   Json annotations = At(metadata, "annotations");
   SavedPod saved{
       .versions = std::move(versions),
+      .names = std::move(names),
       .holds = AsStringMap(ParseJson(StringAt(annotations, marks::kHolds)).value_or(Json())),
       .hash = StringAt(annotations, kPodHash),
       .revision = StringAt(annotations, kRevision)};
-  for (const char* mark : {marks::kNode, marks::kNodeUid, marks::kHolds, kPodHash, kRevision}) {
+  for (const char* mark : {marks::kNode, marks::kNodeUid, marks::kHolds, kPodHash, kRevision,
+                           marks::kRestart, kSetRestart}) {
     if (annotations.is_object()) annotations.erase(mark);
   }
+  if (At(metadata, "labels").is_object()) metadata["labels"].erase(kDrained);
 
   Json shared = {{"metadata", {{"labels", At(metadata, "labels")}, {"annotations", annotations}}},
                  {"spec", std::move(pod["spec"])}};
@@ -54,11 +73,8 @@ SavedPod SavedPod::Of(Json pod, Versions versions) {
   shared["spec"].erase("nodeName");
   shared["spec"].erase("ephemeralContainers");
   if (shared.contains(kPin)) shared[kPin] = "";
-  Versions plain_names;
-  for (const auto& [config, version] : saved.versions) {
-    plain_names[{config.kind, version}] = config.name;
-  }
-  manifest::RewriteReferences(shared, plain_names);
+  manifest::RewriteReferences(shared, Inverse(saved.versions));
+  manifest::RewriteReferences(shared, Inverse(saved.names));
   saved.pod_template = DumpJson(shared);
   return saved;
 }
@@ -66,6 +82,7 @@ SavedPod SavedPod::Of(Json pod, Versions versions) {
 Json SavedPod::Manifest(const kube::Key& set, const std::string& node) const {
   Json pod = ParseJson(pod_template).value_or(Json::object());
   MarkAsChild(pod, kube::kPods, set, node);
+  manifest::RewriteReferences(pod, names);
   manifest::RewriteReferences(pod, versions);
   if (pod.contains(kPin)) pod[kPin] = node;
   Json& annotations = pod["metadata"]["annotations"];
@@ -78,9 +95,8 @@ std::string SavedPod::Encode(std::string_view template_key) const {
   Json entry = {{"template", template_key},    {"holds", holds},  {"copied", copied},
                 {"credential", credential},    {"hash", hash},    {"revision", revision},
                 {"selector", selector_digest}, {"traits", traits}};
-  for (const auto& [config, version] : versions) {
-    entry["versions"][config.kind][config.name] = version;
-  }
+  Write(versions, "versions", entry);
+  Write(names, "names", entry);
   if (update_time) entry["updatedMicros"] = absl::ToUnixMicros(*update_time);
   return DumpJson(entry);
 }
@@ -89,6 +105,8 @@ std::optional<SavedPod> SavedPod::Decode(std::string_view text) {
   const Json entry = ParseJson(text).value_or(Json());
   if (StringAt(entry, "template").empty()) return std::nullopt;
   SavedPod saved{.pod_template = StringAt(entry, "template"),
+                 .versions = Read(At(entry, "versions")),
+                 .names = Read(At(entry, "names")),
                  .holds = AsStringMap(At(entry, "holds")),
                  .copied = BoolAt(entry, "copied") == true,
                  .credential = StringAt(entry, "credential"),
@@ -96,9 +114,6 @@ std::optional<SavedPod> SavedPod::Decode(std::string_view text) {
                  .revision = StringAt(entry, "revision"),
                  .traits = AsStringMap(At(entry, "traits")),
                  .selector_digest = StringAt(entry, "selector")};
-  for (const auto& [kind, names] : At(entry, "versions").items()) {
-    for (const auto& [name, version] : AsStringMap(names)) saved.versions[{kind, name}] = version;
-  }
   if (const auto micros = IntAt(entry, "updatedMicros")) {
     saved.update_time = absl::FromUnixMicros(*micros);
   }

@@ -19,7 +19,7 @@ struct SavedPod {
   using Versions = std::map<manifest::Reference, std::string>;
 
   // `pod` is a manifest as it is sent, or as it is read back.
-  static SavedPod Of(Json pod, Versions versions);
+  static SavedPod Of(Json pod, Versions versions, Versions names = {});
   // Without Parentage().
   Json Manifest(const kube::Key& set, const std::string& node) const;
 
@@ -33,11 +33,13 @@ struct SavedPod {
   // As JSON.
   std::string pod_template;
   Versions versions;
+  // The same for the references whose names are templates.
+  Versions names;
   // As in the pod's annotation lockstep.dev/holds.
   StringMap holds;
   // It was copied from a running pod, so it includes what admission added.
   bool copied = false;
-  // The name of the Secret with the credential that it was rendered from.
+  // Children::PublishedSecrets() when it was rendered.
   std::string credential;
 
   // See nodes::v1::SavedPod.

@@ -1,6 +1,7 @@
 // Has the naming service turn placements into the manifests that each node should have.
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -24,21 +25,35 @@ struct WantedConfig {
 
 // The manifests lack only Parentage().
 struct Successor {
+  // The spec of the node's ManifestSet. It keeps what `live` has made and the set no longer has,
+  // since the old pod may use that, unless `live` is null.
+  api::manifest_set::Spec ResourcesSpec(const view::ConfiguredDaemonSet& set,
+                                        const view::ManifestSet* live) const;
+
   // Why the rest is incomplete.
   absl::Status error;
-  // Null if the set has no amqpUser.
-  Json user_spec;
-  // These are empty until the node has a credential to render with.
+  // The spec of each child AMQPUser, by its `as`, which is empty for amqpUser.
+  std::map<std::string, api::amqp_user::Spec> users;
+  // The set's nodeResources.
+  std::vector<Json> resources;
+  // From each reference whose name is a template, to what that renders as.
+  SavedPod::Versions names;
+  // One of those does not exist.
+  absl::Status missing_source;
+
+  // These are empty until the node has all its credentials and sources to render with.
   std::vector<WantedConfig> configs;
   Json pod;
   // As in the pod's annotation lockstep.dev/holds.
   StringMap holds;
 };
 
-// One for each of `nodes`, whose placements are in `placed`. It is empty for a node that may not
-// keep a pod. A failure of the naming service is each node's error.
+// One for each of `nodes`. It is empty for a node that may not keep a pod. `placed` answers
+// `place`, and gains the values of each node's own sources. A failure of a service is each node's
+// error.
 std::vector<Successor> RenderSuccessors(const Deciders& deciders, const Inputs& inputs,
-                                        const nodes::v1::PlaceNodesResponse& placed,
+                                        const nodes::v1::PlaceNodesRequest& place,
+                                        nodes::v1::PlaceNodesResponse& placed,
                                         absl::Span<const Children> nodes);
 
 }  // namespace lockstep::preview

@@ -46,6 +46,8 @@ struct Health {
   std::string message;
   // Conditions beside Ready, Reconciling and Stalled.
   std::vector<Condition> others = {};
+  // Another Event tells of it, so a change to this reason needs none.
+  bool announced = false;
 };
 
 // The conditions in a status, and the inverse.

@@ -61,6 +61,12 @@ std::string PendingReason(const Json& status) {
   return "";
 }
 
+std::string DestinationOf(const Json& pod_spec) {
+  static const Json::json_pointer pin(manifest::kPinnedNode);
+  if (!StringAt(pod_spec, "nodeName").empty()) return StringAt(pod_spec, "nodeName");
+  return pod_spec.contains(pin) ? AsString(pod_spec[pin]) : "";
+}
+
 }  // namespace
 
 std::string OwnerMark(const kube::Resource& resource, std::string_view name) {
@@ -88,6 +94,10 @@ std::string Holds(const kube::Key& amqp_user) { return "h " + amqp_user.ToString
 
 std::string Publishes(std::string_view username) { return absl::StrCat("u ", username); }
 
+std::string OnNode(std::string_view ns, std::string_view node) {
+  return absl::StrCat("n ", ns, " ", node);
+}
+
 Marked::Marked(const Json& manifest) : Object(manifest) {
   StringMap ours;
   for (const auto& [name, value] : At(manifest, "metadata", "annotations").items()) {
@@ -96,7 +106,9 @@ Marked::Marked(const Json& manifest) : Object(manifest) {
   marks = PackedMap(ours);
   for (const Json& reference : At(manifest, "metadata", "ownerReferences")) {
     if (BoolAt(reference, "controller") == true) controller_uid = StringAt(reference, "uid");
+    if (StringAt(reference, "kind") == kube::kNodes.kind) owned_by_node = true;
   }
+  has_finalizer = std::ranges::count(At(manifest, "metadata", "finalizers"), marks::kFinalizer) > 0;
 }
 
 std::vector<std::string> Marked::IndexTerms() const {
@@ -131,7 +143,14 @@ StringMap Marked::Held() const {
 Pod::Pod(const Json& manifest)
     : Marked(manifest),
       node_name(StringAt(manifest, "spec", "nodeName")),
+      destination(DestinationOf(At(manifest, "spec"))),
+      labels(AsStringMap(At(manifest, "metadata", "labels"))),
+      known_to_autoscaler(At(manifest, "metadata", "annotations").contains(kDaemonSetPod)),
       references(manifest::References(manifest)) {
+  for (const Json& owner : At(manifest, "metadata", "ownerReferences")) {
+    if (BoolAt(owner, "controller") != true) continue;
+    controller = absl::StrCat(StringAt(owner, "kind"), "/", StringAt(owner, "name"));
+  }
   const Json& status = At(manifest, "status");
   const std::string& phase = StringAt(status, "phase");
   finished = manifest::HasEnded(manifest);
@@ -152,6 +171,7 @@ std::vector<std::string> Pod::IndexTerms() const {
   for (const manifest::Reference& reference : references) {
     terms.push_back(RefersTo(reference, key.ns));
   }
+  if (!destination.empty()) terms.push_back(OnNode(key.ns, destination));
   return terms;
 }
 
@@ -168,6 +188,12 @@ std::shared_ptr<const StringMap> DecodeData(const Json& secret_or_config_map) {
     absl::Base64Unescape(text, &data[key]);
   }
   return std::make_shared<const StringMap>(std::move(data));
+}
+
+Json EncodeData(const StringMap& data) {
+  Json encoded = Json::object();
+  for (const auto& [key, value] : data) encoded[key] = absl::Base64Escape(value);
+  return encoded;
 }
 
 }  // namespace lockstep::view

@@ -35,6 +35,13 @@ std::string Holds(const kube::Key& amqp_user);
 // Finds the AMQPUsers whose status has this username, on any server.
 std::string Publishes(std::string_view username);
 
+// Finds the pods of a namespace that are on this node, or pinned to it.
+std::string OnNode(std::string_view ns, std::string_view node);
+
+// The annotation by which the cluster autoscaler takes a pod for a DaemonSet's. Such a pod neither
+// asks for a new node nor keeps an empty one.
+inline constexpr const char* kDaemonSetPod = "cluster-autoscaler.kubernetes.io/daemonset-pod";
+
 // An object that may be ours.
 struct Marked : kube::Object {
   explicit Marked(const Json& manifest);
@@ -51,17 +58,28 @@ struct Marked : kube::Object {
   PackedMap marks;
   // The UID in its controlling owner reference.
   std::string controller_uid;
+  // One of its other owners is a Node.
+  bool owned_by_node = false;
+  // It has our finalizer.
+  bool has_finalizer = false;
 };
 
 struct Pod : Marked {
-  static constexpr auto kUnread = std::to_array<std::string_view>(
-      {"metadata.managedFields", "metadata.labels", "spec.affinity", "spec.tolerations"});
+  static constexpr auto kUnread =
+      std::to_array<std::string_view>({"metadata.managedFields", "spec.tolerations"});
 
   explicit Pod(const Json& manifest);
   std::vector<std::string> IndexTerms() const override;
 
   // Empty until it is scheduled.
   std::string node_name;
+  // That node, or else the one to which it is pinned as a DaemonSet's pods are.
+  std::string destination;
+  PackedMap labels;
+  // Its controlling owner, as "Kind/name". Empty if it has none.
+  std::string controller;
+  // It has the annotation kDaemonSetPod.
+  bool known_to_autoscaler = false;
   // Its containers have ended for good.
   bool finished = false;
   std::optional<absl::Time> ready_since;
@@ -87,5 +105,7 @@ struct Config : Marked {
 };
 
 std::shared_ptr<const StringMap> DecodeData(const Json& secret_or_config_map);
+// A Secret's `data`.
+Json EncodeData(const StringMap& data);
 
 }  // namespace lockstep::view

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "lib/base/marks.h"
 #include "lib/base/time.h"
@@ -19,8 +20,6 @@ Custom::Custom(const Json& manifest)
       deleted(ParseTimestamp(StringAt(manifest, "metadata", "deletionTimestamp"))),
       conditions(ReadConditions(At(manifest, "status"))),
       ready(FindCondition(conditions, "Ready").status) {}
-
-bool Custom::HasFinalizer() const { return std::ranges::count(finalizers, marks::kFinalizer) > 0; }
 
 bool Custom::IsOrphaning() const { return std::ranges::count(finalizers, "orphan") > 0; }
 
@@ -78,12 +77,33 @@ const api::amqp_user::Retiring& AmqpUser::RetiringEntry(const kube::Key& server,
   return found == status.retiring.end() ? none : *found;
 }
 
+ConfiguredDaemonSet::ConfiguredDaemonSet(const Json& manifest)
+    : Typed(manifest),
+      spec_json(At(manifest, "spec")),
+      pod_labels(AsStringMap(At(spec.template_, "metadata", "labels"))) {
+  pod_labels[marks::kSet] = key.name;
+  const auto selector = manifest::SelectorFrom(ToJson(OrEmpty(spec.take_over).selector));
+  if (selector.ok() && FirstUnmet(*selector, StringMap()) != nullptr) take_over = *selector;
+}
+
+std::string SetsIn(std::string_view ns) { return absl::StrCat("all ", ns); }
+
+std::string SetsTakingOverIn(std::string_view ns) { return absl::StrCat("takeOver ", ns); }
+
+std::string SetsWithTemplatedNamesIn(std::string_view ns) { return absl::StrCat("names ", ns); }
+
 std::vector<std::string> ConfiguredDaemonSet::IndexTerms() const {
   std::vector<std::string> terms = Marked::IndexTerms();
+  terms.push_back(SetsIn(key.ns));
+  if (take_over) terms.push_back(SetsTakingOverIn(key.ns));
+  for (const auto& user : spec.amqp_users) {
+    if (!user.name.empty()) terms.push_back(RefersTo(kube::kAmqpUsers, {key.ns, user.name}));
+  }
   // These are its valuesFrom, and what its pods need, for which a node may be waiting.
   for (const manifest::Reference& reference :
        manifest::References({{"apiVersion", marks::kApiVersion}, {"spec", spec_json}})) {
-    terms.push_back(RefersTo(reference, key.ns));
+    terms.push_back(manifest::IsTemplate(reference.name) ? SetsWithTemplatedNamesIn(key.ns)
+                                                         : RefersTo(reference, key.ns));
   }
   return terms;
 }

@@ -8,6 +8,7 @@
 
 #include "absl/time/time.h"
 #include "lib/api/types.h"
+#include "lib/manifest/selector.h"
 #include "lib/view/conditions.h"
 #include "lib/view/objects.h"
 
@@ -17,7 +18,7 @@ namespace lockstep::view {
 struct Custom : Marked {
   explicit Custom(const Json& manifest);
 
-  bool HasFinalizer() const;
+  bool HasFinalizer() const { return has_finalizer; }
   // It is being deleted, and its children are to be left alone.
   bool IsOrphaning() const;
   // It is being deleted, and need not wait for its clean-up.
@@ -78,13 +79,22 @@ struct AmqpUser : Typed<api::amqp_user::Spec, api::amqp_user::Status> {
 
 struct ConfiguredDaemonSet
     : Typed<api::configured_daemon_set::Spec, api::configured_daemon_set::Status> {
-  explicit ConfiguredDaemonSet(const Json& manifest)
-      : Typed(manifest), spec_json(At(manifest, "spec")) {}
+  explicit ConfiguredDaemonSet(const Json& manifest);
   std::vector<std::string> IndexTerms() const override;
 
   // The spec exactly as it was written, to hash and to send to the nodes service.
   Json spec_json;
+  // The labels that its pods get.
+  StringMap pod_labels;
+  // Unset without takeOver, or if its selector is not valid.
+  std::optional<manifest::Selector> take_over;
 };
+
+// These find the ConfiguredDaemonSets of a namespace: all, those that have takeOver, and those that
+// name a Secret or ConfigMap by a template.
+std::string SetsIn(std::string_view ns);
+std::string SetsTakingOverIn(std::string_view ns);
+std::string SetsWithTemplatedNamesIn(std::string_view ns);
 
 struct ManifestSet : Typed<api::manifest_set::Spec, api::manifest_set::Status> {
   using Typed::Typed;

@@ -269,6 +269,11 @@ v1::Progress ProgressOf(const Json& live) {
   if (IsTrue(status, "Stalled")) return Failed(Explain(FindCondition(status, "Stalled")));
   if (IsTrue(status, "Reconciling")) return Pending(Explain(FindCondition(status, "Reconciling")));
   const Json& ready = FindCondition(status, "Ready");
+  // Until its issuer has seen it, a Certificate has no conditions at all.
+  if (ready.is_null() && kind.starts_with("Certificate.") &&
+      At(live, "spec").contains("secretName")) {
+    return Pending("it has not been issued");
+  }
   return ready.is_null() || IsTrue(status, "Ready") ? Ready() : Pending(Explain(ready));
 }
 

@@ -21,17 +21,16 @@ constexpr size_t kMostSlips = 2;
 // What follows "lockstep.dev/" in the annotations that people set.
 constexpr auto kSetByPeople =
     std::to_array<std::string_view>({"abandon", "adopt", "approve", "holds", "ignore", "naming",
-                                     "prune", "replace", "rotate", "template"});
+                                     "prune", "replace", "restart", "rotate", "template"});
 
 // And in those that Lockstep sets, which the output of `kubectl get` has. `make lint` checks that
 // each name in the source is in one of the two lists.
 constexpr auto kSetByLockstep = std::to_array<std::string_view>(
-    {"applied",    "backup",   "backup-content", "backup-of",       "backup-parts",
-     "changed-at", "copy-of",  "drain",          "issued-at",       "issued-for",
-     "node",       "node-uid", "owner",          "password-source", "pod-hash",
-     "reused",     "revision", "rights",         "rotated-for",     "saved-holds",
-     "serial",     "set",      "set-rotate",     "system-trust",    "updated-at",
-     "version-of", "versioned"});
+    {"applied",     "as",         "backup",       "backup-content",  "backup-of",  "backup-parts",
+     "changed-at",  "copy-of",    "drain",        "drained",         "issued-at",  "issued-for",
+     "node",        "node-uid",   "owner",        "password-source", "pod-hash",   "reused",
+     "revision",    "rights",     "rotated-for",  "saved-holds",     "serial",     "set",
+     "set-restart", "set-rotate", "system-trust", "updated-at",      "version-of", "versioned"});
 
 bool IsSetByPeople(std::string_view name) { return std::ranges::count(kSetByPeople, name) > 0; }
 

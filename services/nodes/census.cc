@@ -27,6 +27,7 @@ Census::Census(const v1::PlanFleetRequest& request) {
     if (report.phase() == Report::PHASE_ABSENT) continue;
     if (report.phase() == Report::PHASE_LEAVING || report.phase() == Report::PHASE_DEPARTING) {
       counts.set_leaving(counts.leaving() + 1);
+      removed_names.push_back(report.node());
       if (report.phase() == Report::PHASE_LEAVING) leaving.push_back(&report);
       if (!report.waiting_for().empty() &&
           (lingering == nullptr || report.node() < lingering->node())) {
@@ -39,6 +40,7 @@ Census::Census(const v1::PlanFleetRequest& request) {
     if (report.phase() == Report::PHASE_OUTDATED) ++outdated;
     if (report.phase() == Report::PHASE_SKIPPED) counts.set_skipped(counts.skipped() + 1);
   }
+  std::ranges::sort(removed_names);
   std::ranges::sort(members, {}, &Report::node);
   std::ranges::sort(leaving, {}, &Report::node);
   std::ranges::sort(problems, {}, [](const v1::Problem* problem) {

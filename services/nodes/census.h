@@ -25,6 +25,8 @@ struct Census {
   // The listed nodes that the set wants, and those that wait for admission, each sorted by name.
   std::vector<const v1::Report*> members;
   std::vector<const v1::Report*> leaving;
+  // The names of all that are being removed or wait to be, sorted.
+  std::vector<std::string> removed_names;
   // The first by name of the nodes that wait for something in their teardown. It may be null.
   const v1::Report* lingering = nullptr;
   // Gravest first, and then by name.

@@ -1,4 +1,4 @@
-// What a node lacks, and where each change came from.
+// The changes that a node lacks, and its turn to get them.
 #pragma once
 
 #include <string>
@@ -9,18 +9,26 @@
 
 namespace lockstep::nodes {
 
-// The change that comes from the spec, its sources or its rotate annotation.
-inline constexpr std::string_view kRevisionChange = "revision";
+// The names of changes. See Report.changes.
+inline constexpr const char* kRevisionChange = "revision";
+inline constexpr const char* kRotationChange = "rotation";
+inline constexpr const char* kCredentialChange = "credential";
+inline constexpr const char* kRestartChange = "restart";
+inline constexpr const char* kNodeChange = "node";
 
-// The node's AMQPUser cannot be updated into the wanted one, or none is wanted.
-bool UserMustGo(const NodePlan& plan);
-bool RotationDue(NodePlan& plan);
-bool UserOutdated(NodePlan& plan);
+// Someone has asked for the node's pod to be replaced, even if by an equal one.
+bool RestartDue(const NodePlan& plan);
 
-// Report.changes for a node that is outdated. Empty only if it has a turn.
+// Sorted.
 std::vector<std::string> PendingChanges(NodePlan& plan);
 
-// "TRAIT" for "TRAIT=DIGEST". Any other change is its own subject.
+// "TRAIT" for the change "TRAIT=DIGEST", and otherwise the change itself.
 std::string_view SubjectOf(std::string_view change);
+
+// Whether the node has a turn that is good for the changes that it lacks now.
+bool HasTurn(NodePlan& plan);
+
+// Reports the node as outdated, and says whether it has a turn.
+bool AskForTurn(NodePlan& plan);
 
 }  // namespace lockstep::nodes

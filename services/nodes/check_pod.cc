@@ -7,73 +7,27 @@
 #include "absl/strings/str_split.h"
 #include "lib/base/json.h"
 #include "lib/base/status.h"
+#include "lib/manifest/references.h"
 #include "lib/rpc/convert.h"
 #include "services/nodes/resources.h"
 
 namespace lockstep::nodes {
 namespace {
 
-constexpr const char* kSecret = "Secret";
-constexpr const char* kConfigMap = "ConfigMap";
-constexpr std::string_view kClaim = "PersistentVolumeClaim";
-
-// An object without which the kubelet does not start the pod.
-struct Need {
-  std::string_view kind;
-  std::string name;
-  std::vector<std::string> keys;
-};
-
-// `source` is a volume source, an envFrom entry or a key selector.
-void AddNeed(std::string_view kind, const Json& source, const char* name_field,
-             std::vector<Need>& needs) {
-  const std::string& name = StringAt(source, name_field);
-  if (name.empty() || BoolAt(source, "optional") == true) return;
-  Need& need = needs.emplace_back(Need{.kind = kind, .name = name});
-  if (source.contains("key")) need.keys.push_back(StringAt(source, "key"));
-  for (const Json& item : At(source, "items")) need.keys.push_back(StringAt(item, "key"));
-}
-
-std::vector<Need> NeedsOf(const Json& pod_spec) {
-  std::vector<Need> needs;
-  for (const Json& volume : At(pod_spec, "volumes")) {
-    AddNeed(kSecret, At(volume, "secret"), "secretName", needs);
-    AddNeed(kSecret, At(volume, "csi", "nodePublishSecretRef"), "name", needs);
-    AddNeed(kConfigMap, At(volume, "configMap"), "name", needs);
-    AddNeed(kClaim, At(volume, "persistentVolumeClaim"), "claimName", needs);
-    for (const Json& source : At(volume, "projected", "sources")) {
-      AddNeed(kSecret, At(source, "secret"), "name", needs);
-      AddNeed(kConfigMap, At(source, "configMap"), "name", needs);
-    }
-  }
-  for (const char* list : {"initContainers", "containers"}) {
-    for (const Json& container : At(pod_spec, list)) {
-      for (const Json& source : At(container, "envFrom")) {
-        AddNeed(kSecret, At(source, "secretRef"), "name", needs);
-        AddNeed(kConfigMap, At(source, "configMapRef"), "name", needs);
-      }
-      for (const Json& variable : At(container, "env")) {
-        AddNeed(kSecret, At(variable, "valueFrom", "secretKeyRef"), "name", needs);
-        AddNeed(kConfigMap, At(variable, "valueFrom", "configMapKeyRef"), "name", needs);
-      }
-    }
-  }
-  return needs;
-}
-
 absl::Status Obstacle(std::string_view reason, std::string_view message) {
   return WithReason(absl::FailedPreconditionError(message), reason);
 }
 
-absl::Status CheckNeed(const Need& need, const v1::CheckPodRequest& request) {
+absl::Status CheckNeed(const manifest::Need& need, const v1::CheckPodRequest& request) {
+  const auto& [kind, name] = need.reference;
   const auto found = std::ranges::find_if(request.dependencies(), [&](const v1::Dependency& each) {
-    return each.kind() == need.kind && each.name() == need.name;
+    return each.kind() == kind && each.name() == name;
   });
-  const std::string object = absl::StrCat(need.kind, " ", need.name);
+  const std::string object = absl::StrCat(kind, " ", name);
   if (found == request.dependencies().end()) {
     const std::string message = object + " does not exist; create it";
-    if (need.kind == kClaim) return Obstacle("ClaimMissing", message);
-    return Obstacle(need.kind == kSecret ? "SecretNotFound" : "ConfigMapNotFound", message);
+    if (kind == manifest::kClaim) return Obstacle("ClaimMissing", message);
+    return Obstacle(kind == "Secret" ? "SecretNotFound" : "ConfigMapNotFound", message);
   }
   for (const std::string& key : need.keys) {
     if (std::ranges::count(found->keys(), key) > 0) continue;
@@ -148,7 +102,9 @@ absl::StatusOr<v1::CheckPodResponse> CheckPod(const v1::CheckPodRequest& request
   const Json& sized = admitted.is_null() ? pod : admitted;
 
   absl::Status obstacle;
-  for (const Need& need : NeedsOf(At(pod, "spec"))) obstacle.Update(CheckNeed(need, request));
+  for (const manifest::Need& need : manifest::NeedsOf(At(pod, "spec"))) {
+    obstacle.Update(CheckNeed(need, request));
+  }
   obstacle.Update(CheckNode(sized, request));
   for (const std::string& text : request.quotas()) {
     ASSIGN_OR_RETURN(const Json quota, ParseJson(text), WithContext(_, "quotas"));

@@ -7,8 +7,10 @@
 
 namespace lockstep::nodes {
 
-// The purpose of a drain before a node's removal. One before an update names the pod instead.
+// The purposes of a drain. One before an update is good for that pod alone.
 inline constexpr const char* kRemoval = "Removal";
+inline constexpr const char* kEviction = "Eviction";
+inline std::string UpdatePurpose(const NodePlan& plan) { return "Update/" + plan.pod.uid(); }
 
 // Moves the drain for `purpose` along, and says whether it is over.
 bool Drained(NodePlan& plan, const std::string& purpose);

@@ -59,15 +59,16 @@ const Json& ValueAt(const Json& values, const std::vector<std::string>& path) {
 
 }  // namespace
 
-absl::StatusOr<Layers> Layers::Of(
-    const set_api::Spec& spec, const google::protobuf::RepeatedPtrField<v1::ValueSource>& sources) {
+absl::StatusOr<Layers> Layers::Of(const set_api::Spec& spec, const v1::PlaceNodesRequest& request) {
   Layers result;
   result.layers_.push_back({.name = "values", .values = spec.values});
-  for (int i = 0; i < sources.size(); ++i) {
-    const StringMap data(sources[i].data().begin(), sources[i].data().end());
-    result.layers_.push_back({.name = absl::StrCat("valuesFrom[", i, "]"),
-                              .values = {{sources[i].name(), data}},
-                              .secret = sources[i].secret()});
+  for (int i = 0; const v1::ValueSource& source : request.sources()) {
+    result.layers_.push_back(SourceLayer(spec, source, i++));
+  }
+  for (const auto& [node, own] : request.node_sources()) {
+    for (int i = request.sources_size(); const v1::ValueSource& source : own.sources()) {
+      result.layers_.emplace_back(SourceLayer(spec, source, i++)).node_names = {node};
+    }
   }
   for (int i = 0; const set_api::Override& entry : spec.overrides) {
     const std::string name = absl::StrCat("overrides[", i++, "]");
@@ -79,6 +80,17 @@ absl::StatusOr<Layers> Layers::Of(
     return !layer.values.is_object() && layer.containers.empty();
   });
   return result;
+}
+
+// `position` names a source that the spec does not list.
+Layers::Layer Layers::SourceLayer(const set_api::Spec& spec, const v1::ValueSource& source,
+                                  int position) {
+  const auto entry = std::ranges::find(spec.values_from, source.name(), &set_api::ValuesFrom::name);
+  const bool is_listed = entry != spec.values_from.end();
+  return {.name = absl::StrCat("valuesFrom[",
+                               is_listed ? entry - spec.values_from.begin() : position, "]"),
+          .values = {{source.name(), StringMap(source.data().begin(), source.data().end())}},
+          .secret = source.secret()};
 }
 
 absl::StatusOr<Layers::Layer> Layers::ParseOverride(const set_api::Override& entry,

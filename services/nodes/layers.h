@@ -20,11 +20,9 @@ enum class Secrets { kIncluded, kLeftOut };
 class Layers {
  public:
   // INVALID_ARGUMENT names the field.
-  static absl::StatusOr<Layers> Of(
-      const set_api::Spec& spec,
-      const google::protobuf::RepeatedPtrField<v1::ValueSource>& sources);
+  static absl::StatusOr<Layers> Of(const set_api::Spec& spec, const v1::PlaceNodesRequest& request);
 
-  // Before any override, and without secret sources.
+  // Without overrides, secret sources, and the sources of single nodes.
   Json SharedValues() const;
   Json ValuesFor(const v1::Node& node, Secrets secrets) const;
   // The last layer to set each leaf of ValuesFor().
@@ -43,13 +41,15 @@ class Layers {
     std::string name;
     Json values;
     bool secret = false;
-    // Only overrides have the rest. A node must pass both tests; an empty one passes all.
+    // A node must pass both tests; an empty one passes all.
     manifest::Selector selector;
     std::set<std::string> node_names;
+    // Only overrides have these.
     api::List<set_api::Container> containers;
     std::string digest;
   };
 
+  static Layer SourceLayer(const set_api::Spec& spec, const v1::ValueSource& source, int position);
   static absl::StatusOr<Layer> ParseOverride(const set_api::Override& entry, const Json& pod_spec);
 
   std::vector<Layer> layers_;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "absl/time/time.h"
 #include "lockstep/nodes/v1/instance.pb.h"
@@ -14,15 +15,21 @@ struct NodePlan {
   NodePlan(const Policy& policy, const v1::SetState& set, const v1::Instance& node);
   NodePlan(const NodePlan&) = delete;
 
-  bool PodRuns() const { return node.has_pod() && !pod.terminating() && !pod.finished(); }
+  // Whether `pod` is running, and whether that is the set's own.
+  bool AnyPodRuns() const {
+    return (node.has_pod() || !node.foreign_pods().empty()) && !pod.terminating() &&
+           !pod.finished();
+  }
+  bool PodRuns() const { return node.has_pod() && AnyPodRuns(); }
 
-  void Do(v1::Action action) { step.add_actions(action); }
+  // `subject` is as in Step.subjects. An action is planned only once.
+  void Do(v1::Action action, std::string_view subject = "");
   // The inventory may be behind the spec, so an action that depends on the Node confirms it first.
-  void Disrupt(v1::Action action);
+  void Disrupt(v1::Action action, std::string_view subject = "");
 
   void WaitFor(std::string_view what) { report.set_waiting_for(what); }
-  // Also raises the user's trouble, if it has any.
-  void WaitForUser(std::string_view what);
+  // Also raises the prerequisite's trouble, if it has any.
+  void WaitFor(std::string_view what, const v1::Prerequisite& prerequisite);
   // If `time` is still to come, also asks to plan again then.
   bool HasCome(absl::Time time);
 
@@ -35,10 +42,12 @@ struct NodePlan {
   const absl::Time now;
   const v1::Instance& node;
   const v1::Fit& fit = node.fit();
-  const v1::PodState& pod = node.pod();
+  // The set's own pod, or else the foreign one that serves the node.
+  const v1::PodState& pod;
   const v1::SavedPod& saved = node.saved_pod();
-  const v1::UserState& user = node.user();
   const v1::Successor& successor = node.successor();
+  // All of them, with amqpUser's first.
+  const std::vector<v1::Prerequisite> prerequisites;
 
   v1::Step step;
   v1::Report& report = *step.mutable_report();

@@ -6,10 +6,10 @@
 #include "lib/base/status.h"
 #include "lib/rpc/convert.h"
 #include "lib/rpc/load.h"
+#include "services/nodes/check_spec.h"
 #include "services/nodes/layers.h"
 #include "services/nodes/policy.h"
 #include "services/nodes/scheduling.h"
-#include "services/nodes/templates.h"
 #include "services/nodes/traits.h"
 
 namespace lockstep::nodes {
@@ -24,25 +24,40 @@ struct Blueprint {
   std::string selector_digest;
 };
 
-// Only a template that mentions `node` in a tag can differ from one node to the next.
-bool NamesTheNode(std::string_view text) {
-  return text.find("node", text.find('{')) != std::string_view::npos;
-}
+// Where the other controllers of the same agent put their pods.
+class Rivals {
+ public:
+  explicit Rivals(const google::protobuf::RepeatedPtrField<v1::Rival>& rivals) {
+    for (v1::Rival rival : rivals) {
+      const Json parsed = ParseJson(rival.pod_spec()).value_or(Json());
+      Json spec = parsed.is_object() ? parsed : Json::object();
+      if (!At(spec, "tolerations").is_array()) spec.erase("tolerations");
+      if (rival.name().starts_with("DaemonSet/")) AddDefaultTolerations(spec);
+      rival.clear_pod_spec();
+      // One that cannot be read may put a pod anywhere.
+      rivals_.emplace_back(std::move(rival), Constraints::Of(spec).value_or(Constraints()));
+    }
+  }
+
+  // Null if none would start a pod on this node.
+  const v1::Rival* On(const v1::Node& node) const {
+    for (const auto& [rival, constraints] : rivals_) {
+      if (constraints.Judge(node).may_start()) return &rival;
+    }
+    return nullptr;
+  }
+
+ private:
+  std::vector<std::pair<v1::Rival, Constraints>> rivals_;
+};
 
 absl::StatusOr<Blueprint> Prepare(const set_api::Spec& spec, const v1::PlaceNodesRequest& request) {
-  RETURN_IF_ERROR(Policy::Of(spec).error);
+  RETURN_IF_ERROR(CheckSpec(spec));
   Json pod = spec.template_;
-  RETURN_IF_ERROR(WithContext(CheckPodTemplate(pod), "template"));
-  if (const std::string& user = api::OrEmpty(spec.amqp_user).user;
-      !user.empty() && !NamesTheNode(user)) {
-    return absl::InvalidArgumentError(
-        "amqpUser.user would be the same on every node; put {{ node.name }} in it, or leave it "
-        "out");
-  }
   AddDefaultTolerations(pod["spec"]);
   ASSIGN_OR_RETURN(Constraints constraints, Constraints::Of(pod["spec"]),
                    WithContext(_, "template.spec"));
-  ASSIGN_OR_RETURN(Layers layers, Layers::Of(spec, request.sources()));
+  ASSIGN_OR_RETURN(Layers layers, Layers::Of(spec, request));
   return Blueprint{std::move(pod), std::move(constraints), std::move(layers),
                    NodeMentions(spec.configs), SelectorDigest(At(spec.template_, "spec"))};
 }
@@ -98,6 +113,8 @@ v1::Fit FitOf(const set_api::Spec& spec, const absl::StatusOr<Blueprint>& bluepr
     fit.set_why_not("the spec is invalid");
   }
   fit.set_node_uid(node->uid());
+  fit.set_held(std::ranges::count(spec.held_nodes, name) > 0);
+  fit.set_cordoned(node->unschedulable());
   if (node->has_down_time()) *fit.mutable_down_time() = node->down_time();
   if (node->has_up_time()) *fit.mutable_up_time() = node->up_time();
   fit.set_reports_not_ready(node->reports_not_ready());
@@ -108,13 +125,10 @@ v1::Fit FitOf(const set_api::Spec& spec, const absl::StatusOr<Blueprint>& bluepr
 }
 
 // The set rotates a node's user when the rollout reaches it, so the child must not do so itself.
-// The rest is passed on exactly as it was written, which is why this works on JSON.
-Json ChildUserSpec(Json user) {
-  if (At(user, "rotation").is_object()) {
-    user["rotation"].erase("every");
-    if (user["rotation"].empty()) user.erase("rotation");
-  }
-  return user;
+std::string ChildUserSpec(set_api::AmqpUser user) {
+  if (user.rotation) user.rotation->every.clear();
+  if (user.rotation == set_api::Rotation()) user.rotation.reset();
+  return DumpJson(ToJson(user));
 }
 
 }  // namespace
@@ -128,13 +142,20 @@ absl::StatusOr<v1::PlaceNodesResponse> PlaceNodes(const v1::PlaceNodesRequest& r
   v1::PlaceNodesResponse response;
   if (!blueprint.ok()) {
     *response.mutable_error() = rpc::ToProto(WithReason(blueprint.status(), kInvalidSpec));
-  } else if (spec.amqp_user) {
-    response.set_user_spec(DumpJson(ChildUserSpec(At(*parsed, "amqpUser"))));
+  } else {
+    if (spec.amqp_user) response.set_user_spec(ChildUserSpec(*spec.amqp_user));
+    for (const set_api::FurtherUser& user : spec.amqp_users) {
+      if (user.spec) (*response.mutable_further_user_specs())[user.as] = ChildUserSpec(*user.spec);
+    }
     response.set_user_values(DumpJson(blueprint->layers.SharedValues()));
   }
+  const Rivals rivals(request.rivals());
   for (int i = 0; const NodePtr& node : nodes) {
     v1::Placement& placement = *response.add_placements();
     *placement.mutable_fit() = FitOf(spec, blueprint, request.nodes(i++), node.get());
+    if (const v1::Rival* rival = node == nullptr ? nullptr : rivals.On(*node)) {
+      *placement.mutable_fit()->mutable_rival() = *rival;
+    }
     if (blueprint.ok() && placement.fit().may_keep()) {
       Furnish(*blueprint, *node, request.explain(), placement);
     }

@@ -5,6 +5,7 @@
 #include "lib/base/status.h"
 #include "lib/rpc/convert.h"
 #include "lib/rpc/load.h"
+#include "services/nodes/cordon.h"
 #include "services/nodes/node_plan.h"
 #include "services/nodes/pod_health.h"
 #include "services/nodes/serve.h"
@@ -16,8 +17,11 @@ namespace {
 using v1::Report;
 
 bool HasChildren(const v1::Instance& node) {
+  const auto is_child = [](const v1::Prerequisite& each) {
+    return each.has_state() && each.kind() != v1::Prerequisite::KIND_SHARED_USER;
+  };
   return node.has_pod() || node.has_saved_pod() || node.has_user() || node.has_configs() ||
-         node.has_drain();
+         node.has_drain() || std::ranges::any_of(node.prerequisites(), is_child);
 }
 
 // A restore gives the set and every Node new UIDs, and may come before the Nodes have joined. A
@@ -44,11 +48,16 @@ void Decide(NodePlan& plan) {
     return plan.report.set_phase(Report::PHASE_ABSENT);
   }
   ObservePod(plan);
+  plan.report.set_cordoned(fit.cordoned() && plan.policy.drain_before_eviction);
   const bool restored = node.orphaned() || node.awaits_node();
   const bool gone = fit.node_uid().empty() || (node.other_machine() && !restored);
   if (fit.revoked() || deleting) return Depart(plan, gone);
   if (restored) return AdoptRestoredChildren(plan);
   if (gone) return Depart(plan, gone);
+  if (node.node_owner_differs()) plan.Do(v1::ACTION_REPARENT);
+  if (!fit.cordoned()) EndEvacuation(plan);
+  if (fit.held()) return Hold(plan);
+  if (plan.report.cordoned() && !node.cordoned_before() && fit.may_keep()) return Evacuate(plan);
   if (!plan.policy.error.ok()) return Block(plan, rpc::ToProto(plan.policy.error));
   if (fit.spec_invalid()) return Block(plan, plan.successor.error());
   if (!fit.may_keep()) return Leave(plan);
@@ -65,11 +74,17 @@ v1::Step PlanNode(const Policy& policy, const v1::SetState& set, const v1::Insta
     plan.Raise(node.failure().error());
   }
   Report& report = plan.report;
+  if (report.cordoned() && node.cordoned_before() && !report.has_problem()) {
+    plan.Raise(v1::Problem::SEVERITY_NOTICE, "Cordoned",
+               "it was cordoned before the set began to drain for evictions, so it has had no "
+               "drain, and evictions are refused; uncordon it and cordon it again to run one");
+  }
   v1::NodeMemory& memory = *plan.step.mutable_memory();
   memory.set_was_unavailable(!report.available());
   if (report.phase() != Report::PHASE_OUTDATED) {
     memory.clear_awaited_changes();
     memory.clear_proven_pod_hash();
+    memory.clear_changed_prerequisites();
   }
   report.set_settled(report.phase() == Report::PHASE_CURRENT && report.updated() &&
                      report.available() && !report.has_problem() && report.waiting_for().empty());

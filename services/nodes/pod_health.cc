@@ -7,6 +7,8 @@
 #include "lib/rpc/convert.h"
 #include "services/nodes/changes.h"
 #include "services/nodes/drain.h"
+#include "services/nodes/prerequisites.h"
+#include "services/nodes/rivals.h"
 
 namespace lockstep::nodes {
 namespace {
@@ -24,7 +26,12 @@ constexpr absl::Duration kFirstPodRetry = absl::Seconds(1);
 constexpr absl::Duration kLongestPodRetry = absl::Minutes(15);
 
 absl::Time UpdateTime(const NodePlan& plan) {
-  absl::Time time = FromProto(plan.user.update_time());
+  absl::Time time = absl::UnixEpoch();
+  // The set has done nothing to a foreign pod.
+  if (!plan.node.has_pod() && !plan.node.foreign_pods().empty()) return time;
+  for (const v1::Prerequisite& each : plan.prerequisites) {
+    time = std::max(time, FromProto(each.state().update_time()));
+  }
   const bool runs_saved_pod = !plan.node.has_pod() || plan.pod.hash() == plan.saved.hash();
   if (runs_saved_pod && plan.saved.has_update_time()) {
     time = std::max(time, FromProto(plan.saved.update_time()));
@@ -69,9 +76,10 @@ void ObserveUnreadyPod(NodePlan& plan) {
 
 void ObservePod(NodePlan& plan) {
   v1::Report& report = plan.report;
-  const bool runs = plan.PodRuns();
+  const bool runs = plan.AnyPodRuns();
   report.set_at_revision(!runs || plan.pod.revision() == plan.set.revision());
-  report.set_updated(runs && plan.pod.hash() == plan.successor.pod_hash() && !UserOutdated(plan));
+  const bool is_wanted = plan.PodRuns() && plan.pod.hash() == plan.successor.pod_hash();
+  report.set_updated(is_wanted && !PrerequisitesOutdated(plan) && !RestartDue(plan));
   *report.mutable_update_time() = rpc::ToProto(UpdateTime(plan));
   if (runs && plan.pod.has_ready_time()) return ObserveReadyPod(plan);
 
@@ -117,10 +125,10 @@ void ClearEndedPod(NodePlan& plan, bool at_once) {
 }
 
 void RestoreLostPod(NodePlan& plan) {
-  if (plan.PodRuns() || !plan.saved.restorable()) return;
+  if (plan.PodRuns() || !plan.saved.restorable() || HasRival(plan)) return;
   if (plan.node.has_pod()) return ClearEndedPod(plan, /*at_once=*/false);
   // A drain for an update was for the pod that has gone.
-  if (plan.node.drain().purpose() != kRemoval) DropDrain(plan);
+  if (plan.node.drain().purpose() != kRemoval && !plan.report.cordoned()) DropDrain(plan);
   plan.Do(v1::ACTION_RESTORE_POD);
   // If admission no longer accepts the pod as it was, only a change can bring it back.
   const v1::Failure& failure = plan.node.failure();

@@ -44,6 +44,7 @@ absl::Status ParseRollout(const set_api::Rollout& rollout, Policy& policy) {
   policy.canaries = static_cast<int>(std::clamp<int64_t>(canary.nodes, 0, kLargestCount));
   ASSIGN_OR_RETURN(policy.soak, ParseDuration(canary.soak, absl::ZeroDuration()),
                    WithContext(_, "canary.soak"));
+  ASSIGN_OR_RETURN(policy.windows, Windows::Of(rollout.windows));
   return absl::OkStatus();
 }
 
@@ -58,20 +59,25 @@ absl::Status ParseDrain(const set_api::Drain& drain, Policy& policy) {
     return std::ranges::count(drain.before, step) > 0;
   };
   policy.drain_before_update = comes_before(set_api::kUpdate);
-  policy.drain_before_removal = !drain.before.is_set || comes_before(set_api::kRemoval);
+  policy.drains_by_default = !drain.before.is_set;
+  policy.drain_before_removal = policy.drains_by_default || comes_before(set_api::kRemoval);
+  policy.drain_before_eviction = policy.drains_by_default || comes_before(set_api::kEviction);
   policy.drain_job_template = drain.job_template;
   ASSIGN_OR_RETURN(policy.drain_timeout, ParseDuration(drain.timeout, policy.drain_timeout),
                    WithContext(_, "drain.timeout"));
   return absl::OkStatus();
 }
 
-absl::Status ParseRotation(const set_api::Rotation& rotation, Policy& policy) {
-  ASSIGN_OR_RETURN(const absl::Duration every, ParseDuration(rotation.every, policy.rotate_every),
-                   WithContext(_, "amqpUser.rotation.every"));
+absl::Status ParseRotation(const std::optional<set_api::AmqpUser>& user, const std::string& alias,
+                           Policy& policy) {
+  const std::string& text = api::OrEmpty(api::OrEmpty(user).rotation).every;
+  if (text.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const absl::Duration every, ParseDuration(text, absl::ZeroDuration()),
+                   WithContext(_, "rotation.every"));
   if (every == absl::ZeroDuration()) {
-    return absl::InvalidArgumentError("amqpUser.rotation.every must be more than zero");
+    return absl::InvalidArgumentError("rotation.every must be more than zero");
   }
-  policy.rotate_every = every;
+  policy.rotate_every[alias] = every;
   return absl::OkStatus();
 }
 
@@ -82,7 +88,11 @@ Policy Policy::Of(const set_api::Spec& spec) {
   absl::Status error = WithContext(ParseRollout(api::OrEmpty(spec.rollout), policy), "rollout");
   error.Update(ParseRemovalLimit(spec.removal_limit, policy));
   if (spec.drain) error.Update(ParseDrain(*spec.drain, policy));
-  error.Update(ParseRotation(api::OrEmpty(api::OrEmpty(spec.amqp_user).rotation), policy));
+  error.Update(WithContext(ParseRotation(spec.amqp_user, "", policy), "amqpUser"));
+  for (const set_api::FurtherUser& user : spec.amqp_users) {
+    error.Update(WithContext(ParseRotation(user.spec, user.as, policy),
+                             absl::StrCat("amqpUsers[", user.as, "].spec")));
+  }
   if (!error.ok()) policy.error = WithReason(error, kInvalidSpec);
   return policy;
 }
@@ -91,7 +101,9 @@ Policy Policy::Of(const v1::SetState& set) {
   const absl::StatusOr<Json> spec = ParseJson(set.spec());
   if (!spec.ok()) return {.error = WithReason(WithContext(spec.status(), "spec"), kInvalidSpec)};
   Policy policy = Of(api::Parse<set_api::Spec>(*spec));
-  if (set.namespace_terminating()) policy.drain_before_update = policy.drain_before_removal = false;
+  if (set.namespace_terminating()) {
+    policy.drain_before_update = policy.drain_before_removal = policy.drain_before_eviction = false;
+  }
   return policy;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 
@@ -10,6 +11,7 @@
 #include "lib/api/types.h"
 #include "lib/base/json.h"
 #include "lockstep/nodes/v1/instance.pb.h"
+#include "services/nodes/windows.h"
 
 namespace lockstep::nodes {
 
@@ -44,14 +46,19 @@ struct Policy {
   absl::Duration min_ready;
   int canaries = 0;
   absl::Duration soak;
+  Windows windows;
 
   bool drain_before_update = false;
   bool drain_before_removal = false;
+  bool drain_before_eviction = false;
+  // The spec does not list the occasions for a drain.
+  bool drains_by_default = false;
   absl::Duration drain_timeout = absl::Hours(1);
   Json drain_job_template;
   std::optional<Amount> removal_limit;
 
-  absl::Duration rotate_every = absl::InfiniteDuration();
+  // By each user's `as`, which is empty for amqpUser. One that is absent is not rotated by age.
+  std::map<std::string, absl::Duration> rotate_every;
 };
 
 }  // namespace lockstep::nodes

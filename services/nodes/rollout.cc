@@ -1,10 +1,10 @@
 #include "services/nodes/rollout.h"
 
 #include <algorithm>
-#include <map>
 #include <set>
 
 #include "lib/rpc/convert.h"
+#include "services/nodes/budget.h"
 #include "services/nodes/soaks.h"
 
 namespace lockstep::nodes {
@@ -13,36 +13,6 @@ namespace {
 using rpc::FromProto;
 using v1::Report;
 using Names = std::set<std::string>;
-
-// What is left of maxUnavailable, overall and in each domain.
-class Budget {
- public:
-  Budget(const Policy& policy, const Census& census)
-      : overall_(policy.max_unavailable.RoundedUp(census.counts.desired())) {
-    for (const auto& [domain, size] : census.domain_sizes) {
-      domains_[domain] = policy.max_unavailable_per_domain
-                             ? policy.max_unavailable_per_domain->RoundedUp(size)
-                             : size;
-    }
-  }
-
-  bool Allows(const Report& node) const { return overall_ > 0 && domains_.at(node.domain()) > 0; }
-  void Spend(const Report& node) {
-    --overall_;
-    --domains_.at(node.domain());
-  }
-  void SpendAllButTheLast(const Report& node) {
-    for (int* left : {&overall_, &domains_.at(node.domain())}) *left = std::max(1, *left - 1);
-  }
-
- private:
-  int overall_;
-  std::map<std::string, int> domains_;
-};
-
-bool OutOfService(const Report& node) { return !node.available() || node.drained(); }
-
-bool IsDown(const Report& node) { return node.failing() || node.has_failure_time(); }
 
 bool WaitsForTurn(const Report& node) {
   return node.phase() == Report::PHASE_OUTDATED && !node.has_turn();
@@ -85,6 +55,7 @@ class Blame {
   // The node neither uses up budget nor halts the rollout.
   bool IsExcused(const Report& node) const {
     if (node.phase() != Report::PHASE_SKIPPED) return node.never_started();
+    if (node.cordoned()) return true;
     // A Node's conditions have only whole seconds.
     const bool went_down_since =
         node.has_blame_time() && FromProto(node.blame_time()) + absl::Seconds(1) > start_;
@@ -142,10 +113,20 @@ class Blame {
 // Works out one Rollout, for a fleet in which some node is outdated.
 class TurnPlanner {
  public:
-  TurnPlanner(const Policy& policy, const Census& census, Soaks& soaks, Blame& blame)
-      : policy_(policy), soaks_(soaks), blame_(blame), budget_(policy, census), drains_(budget_) {
+  TurnPlanner(const Policy& policy, const Census& census, const Evacuations& evacuations,
+              bool window_is_open, Soaks& soaks, Blame& blame)
+      : policy_(policy),
+        window_is_open_(window_is_open),
+        soaks_(soaks),
+        blame_(blame),
+        budget_(policy, census),
+        drains_(budget_) {
     for (const Report* node : census.members) {
       if (!blame.IsExcused(*node) && blame.IsSick(*node)) budget_.SpendAllButTheLast(*node);
+    }
+    for (const Report* node : evacuations.out_of_service) {
+      budget_.Spend(*node);
+      drains_.Spend(*node);
     }
     for (const Report* node : census.members) Count(*node);
     // Nodes that are down go first, so that a change is tried where it can do the least harm.
@@ -160,6 +141,7 @@ class TurnPlanner {
       if (!MayGo(*node) || !GrantTurn(*node)) left.push_back(node);
     }
     soaks_.NoteWaiting(left);
+    rollout_.waits_for_window = !window_is_open_ && !left.empty() && !policy_.paused;
     const auto is_held_back = [&](const Report* node) { return !soaks_.HasRoomFor(*node); };
     rollout_.soaking = std::ranges::any_of(left, is_held_back);
     const Names canaries = soaks_.AwaitedCanaries();
@@ -185,6 +167,8 @@ class TurnPlanner {
     if (blame_.HasFailed(node)) return true;
     if (policy_.paused || !rollout_.failed.empty()) return false;
     if (blame_.NeedsMending(node)) return true;
+    // A node that is out of service already has no use for a window.
+    if (!window_is_open_ && !IsDown(node) && !node.drained()) return false;
     return blame_.IsSick(node) ? soaks_.Clears(node) : soaks_.HasRoomFor(node);
   }
 
@@ -202,6 +186,7 @@ class TurnPlanner {
   }
 
   const Policy& policy_;
+  const bool window_is_open_;
   Soaks& soaks_;
   Blame& blame_;
   Budget budget_;
@@ -214,7 +199,7 @@ class TurnPlanner {
 }  // namespace
 
 Rollout PlanRollout(const Policy& policy, const v1::PlanFleetRequest& request, const Census& census,
-                    v1::FleetRecord& record) {
+                    const Evacuations& evacuations, v1::FleetRecord& record) {
   Track(request.set(), census, record);
   Soaks soaks(policy, request, census, record);
   if (census.outdated == 0 || policy.on_delete) {
@@ -222,7 +207,10 @@ Rollout PlanRollout(const Policy& policy, const v1::PlanFleetRequest& request, c
     return {};
   }
   Blame blame(census, record, soaks.AwaitedCanaries());
-  Rollout rollout = TurnPlanner(policy, census, soaks, blame).Plan();
+  const absl::Time now = FromProto(request.set().now());
+  const absl::Time open_time = policy.windows.NextOpenTime(now);
+  Rollout rollout = TurnPlanner(policy, census, evacuations, open_time == now, soaks, blame).Plan();
+  if (rollout.waits_for_window) rollout.next_window = open_time;
   blame.WriteTo(record);
   return rollout;
 }

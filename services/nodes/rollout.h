@@ -7,6 +7,7 @@
 #include "absl/time/time.h"
 #include "lockstep/nodes/v1/fleet.pb.h"
 #include "services/nodes/census.h"
+#include "services/nodes/evacuations.h"
 #include "services/nodes/policy.h"
 
 namespace lockstep::nodes {
@@ -20,9 +21,13 @@ struct Rollout {
   std::vector<std::string> canaries;
   // When the next canary will have soaked, if it stays Ready.
   absl::Time next_soak_end = absl::InfiniteFuture();
+  // Some node is left waiting while no window is open, and when the next one opens.
+  bool waits_for_window = false;
+  absl::Time next_window = absl::InfiniteFuture();
 };
 
-// Grants turns within the budgets and the soaks, and notes in `record` what the next plan needs.
+// Grants turns within the budgets, soaks and windows, and notes in `record` what the next plan
+// needs.
 //
 // A node uses up budget while it is unavailable, drained or has a turn. Replacing the pod of such a
 // node costs nothing more, which is how a fix or revert gets through. A skipped node uses none,
@@ -32,6 +37,6 @@ struct Rollout {
 // at once, even during a pause. A node that was failing before is sick. It halts nothing, is no
 // canary, and never uses up the last unit of a budget.
 Rollout PlanRollout(const Policy& policy, const v1::PlanFleetRequest& request, const Census& census,
-                    v1::FleetRecord& record);
+                    const Evacuations& evacuations, v1::FleetRecord& record);
 
 }  // namespace lockstep::nodes

@@ -6,6 +6,8 @@
 #include "services/nodes/changes.h"
 #include "services/nodes/drain.h"
 #include "services/nodes/pod_health.h"
+#include "services/nodes/prerequisites.h"
+#include "services/nodes/rivals.h"
 
 namespace lockstep::nodes {
 namespace {
@@ -17,62 +19,24 @@ using v1::Report;
 
 constexpr absl::Duration kRecheckRefusal = absl::Seconds(30);
 
-std::string UpdatePurpose(const NodePlan& plan) { return "Update/" + plan.pod.uid(); }
-
 bool DiffersFromSuccessor(const NodePlan& plan, const std::string& pod_hash) {
   return !plan.successor.pod_hash().empty() && pod_hash != plan.successor.pod_hash();
 }
 
-// Moves the user toward the wanted one, and says whether it is there.
-bool UserSettled(NodePlan& plan) {
-  if (!plan.successor.wants_user()) return true;
-  if (!plan.node.has_user()) {
-    plan.Do(ACTION_CREATE_USER);
-  } else if (UserOutdated(plan)) {
-    plan.Do(RotationDue(plan) ? ACTION_ROTATE_USER : ACTION_UPDATE_USER);
-  } else if (plan.user.ready() && !plan.successor.pod_hash().empty()) {
-    return true;
-  }
-  plan.WaitForUser("its broker user to be proven");
-  return false;
-}
-
-bool HasTurn(NodePlan& plan) {
-  if (!plan.node.has_turn()) return false;
-  const v1::NodeMemory& memory = plan.node.memory();
-  // A turn that was free because the pod was unavailable lapses when the pod recovers.
-  const bool recovered = memory.was_unavailable() && plan.report.available();
-  const bool covers_changes = std::ranges::all_of(PendingChanges(plan), [&](const auto& change) {
-    return std::ranges::count(memory.awaited_changes(), change) > 0;
-  });
-  return !recovered && covers_changes;
-}
-
-// Reports the node as outdated, and says whether it has a turn.
-bool AskForTurn(NodePlan& plan) {
-  const std::vector<std::string> changes = PendingChanges(plan);
-  plan.report.set_phase(Report::PHASE_OUTDATED);
-  plan.report.mutable_changes()->Assign(changes.begin(), changes.end());
-  plan.report.set_has_turn(HasTurn(plan));
-  if (plan.report.has_turn()) return true;
-  plan.step.mutable_memory()->clear_proven_pod_hash();
-  *plan.step.mutable_memory()->mutable_awaited_changes() = plan.report.changes();
-  plan.WaitFor(plan.policy.on_delete ? "its pod to be deleted, under OnDelete"
-                                     : "its turn in the rollout");
-  return false;
+bool PodOutdated(const NodePlan& plan) {
+  return DiffersFromSuccessor(plan, plan.pod.hash()) || RestartDue(plan);
 }
 
 // Gives a node that runs no pod the newest of everything.
 void Build(NodePlan& plan) {
   if (plan.node.has_pod()) return ClearEndedPod(plan, DiffersFromSuccessor(plan, plan.pod.hash()));
   DropDrain(plan);
-  if (UserMustGo(plan)) {
+  if (const v1::Prerequisite* old = BeingReplaced(plan)) {
     plan.step.set_forget_pod(true);
-    if (!plan.user.terminating()) plan.Do(ACTION_DELETE_USER);
-    return plan.WaitForUser("its old broker user to be removed");
+    return plan.WaitFor(NameOf(*old) + " to be removed, and made again", *old);
   }
-  if (!UserSettled(plan)) {
-    return plan.report.set_never_started(plan.user.stalled() && !plan.node.has_configs());
+  if (!SettlePrerequisites(plan)) {
+    return plan.report.set_never_started(PrerequisitesStuck(plan) && !plan.node.has_configs());
   }
   if (plan.successor.configs_missing()) plan.Do(ACTION_CREATE_CONFIGS);
   plan.Do(ACTION_CREATE_POD);
@@ -107,18 +71,18 @@ bool BothPodsWereJustRefused(NodePlan& plan) {
 }
 
 // Losing a pod is not a turn, except under OnDelete. A node that lacks a change therefore gets its
-// saved pod back, and so does one whose user cannot be proven just now.
+// saved pod back, and so does one whose prerequisites are not ready just now.
 void ReplaceLostPod(NodePlan& plan) {
   if (!plan.saved.restorable()) return Build(plan);
-  const bool outdated = DiffersFromSuccessor(plan, plan.saved.hash()) || UserOutdated(plan);
-  const bool user_unproven =
-      plan.successor.wants_user() && (!plan.user.ready() || plan.successor.pod_hash().empty());
+  const bool outdated =
+      DiffersFromSuccessor(plan, plan.saved.hash()) || PrerequisitesOutdated(plan);
+  const bool in_trouble = PrerequisitesInTrouble(plan) || PrerequisitesStuck(plan);
   const bool deletion_is_turn = plan.policy.on_delete && !plan.policy.paused;
-  if (deletion_is_turn && (outdated || !plan.user.has_trouble())) return Build(plan);
+  if (deletion_is_turn && (PrerequisitesOutdated(plan) || !in_trouble)) return Build(plan);
   if (BothPodsWereJustRefused(plan)) return Block(plan, plan.node.failure().error());
-  const bool turn_goes_on = HasTurn(plan) && !plan.user.stalled();
-  if ((outdated || turn_goes_on) && AskForTurn(plan)) return BuildInTurn(plan);
-  if (!outdated && !user_unproven) return Build(plan);
+  const bool can_build = !in_trouble || BeingReplaced(plan) != nullptr;
+  if ((outdated || HasTurn(plan)) && AskForTurn(plan) && can_build) return BuildInTurn(plan);
+  if (!outdated && PrerequisitesReady(plan)) return Build(plan);
   RestoreLostPod(plan);
 }
 
@@ -127,27 +91,41 @@ void ReplaceLostPod(NodePlan& plan) {
 bool Prove(NodePlan& plan) {
   if (plan.successor.pod_hash().empty()) return false;
   plan.Do(ACTION_PROVE_POD);
-  // Configs that are rendered before the user has changed would have the old credential.
+  // Configs that are rendered before the users have changed would have the old credentials.
   const bool needs_configs = plan.successor.configs_missing() && !plan.successor.configs_lost();
-  if (needs_configs && !UserOutdated(plan)) plan.Do(ACTION_CREATE_CONFIGS);
+  if (needs_configs && !PrerequisitesOutdated(plan)) plan.Do(ACTION_CREATE_CONFIGS);
   return true;
 }
 
+// A node whose successor failed its checks gives up its turn, so that it holds up no other node,
+// until they succeed.
+bool WaitsForProof(NodePlan& plan) {
+  if (!ProofFailed(plan) || !Prove(plan)) return false;
+  Block(plan, plan.node.failure().error());
+  return true;
+}
+
+bool DrainedForUpdate(NodePlan& plan) {
+  return !plan.policy.drain_before_update || Drained(plan, UpdatePurpose(plan));
+}
+
 void Update(NodePlan& plan) {
-  // It gives up its turn, so that it holds up no other node, until the proof succeeds.
-  if (ProofFailed(plan) && Prove(plan)) return Block(plan, plan.node.failure().error());
+  if (WaitsForProof(plan)) return;
+  const bool replaces_prerequisite = BeingReplaced(plan) != nullptr;
+  const bool replaces_pod = replaces_prerequisite || PodOutdated(plan) || RotationDue(plan);
+  // The new pod needs every broker, so a turn would be spent waiting for the one that is down.
+  if (replaces_pod && !HasTurn(plan) && WaitsForUnchanged(plan)) {
+    return plan.report.set_phase(Report::PHASE_BLOCKED);
+  }
   if (!AskForTurn(plan)) return;
 
-  // The user changes first and cannot be changed back, so the pod is checked before that too.
-  const bool replaces_user = UserMustGo(plan) && plan.successor.wants_user();
-  const bool replaces_pod = replaces_user || DiffersFromSuccessor(plan, plan.pod.hash());
-  if (UserOutdated(plan) && (replaces_pod || RotationDue(plan))) Prove(plan);
-  // A user that must go cannot have a successor until this pod has let go of it.
-  if (!replaces_user) {
-    if (!UserSettled(plan)) return;
+  // Users change first and cannot be changed back, so the pod is checked before that too.
+  if (PrerequisitesOutdated(plan) && replaces_pod) Prove(plan);
+  if (!replaces_prerequisite) {
+    if (!SettlePrerequisites(plan)) return;
     Prove(plan);
   }
-  if (!plan.policy.drain_before_update || Drained(plan, UpdatePurpose(plan))) {
+  if (DrainedForUpdate(plan)) {
     plan.step.mutable_memory()->set_proven_pod_hash(plan.successor.pod_hash());
     plan.Disrupt(ACTION_DELETE_POD);
   }
@@ -155,27 +133,59 @@ void Update(NodePlan& plan) {
 
 void Maintain(NodePlan& plan) {
   if (plan.successor.configs_lost()) plan.Do(ACTION_CREATE_CONFIGS);
-  const bool pod_outdated = DiffersFromSuccessor(plan, plan.pod.hash());
-  if (UserOutdated(plan)) return Update(plan);
-  if (!UserSettled(plan)) {
+  if (PrerequisitesOutdated(plan)) return Update(plan);
+  if (!SettlePrerequisites(plan)) {
     // A turn lasts while a new credential is being proven, or every node would start at once.
-    if (HasTurn(plan) && !plan.user.stalled()) {
+    if (HasTurn(plan) && ChangeIsBeingProven(plan)) {
       AskForTurn(plan);
-    } else if (pod_outdated) {
+    } else if (PodOutdated(plan)) {
       plan.report.set_phase(Report::PHASE_BLOCKED);
     }
     return;
   }
-  if (pod_outdated) return Update(plan);
+  if (PodOutdated(plan)) return Update(plan);
   // One that the pod does not refer to.
   if (plan.successor.configs_missing() && !plan.successor.configs_lost()) {
     plan.Do(ACTION_CREATE_CONFIGS);
   }
   DropDrain(plan);
   plan.report.set_drained(false);
-  if (UserMustGo(plan) && !plan.user.terminating()) plan.Do(ACTION_DELETE_USER);
+  DropUnwanted(plan);
   if (!plan.report.available()) return plan.WaitFor("its pod to be available");
   if (plan.node.has_configs()) plan.Do(ACTION_COLLECT_CONFIGS);
+}
+
+// Replaces the node's foreign pods, which count as its old one. Build() follows when they have
+// gone.
+void TakeOver(NodePlan& plan) {
+  plan.report.set_taking_over(true);
+  plan.report.set_updated(false);
+  const auto is_ending = [](const v1::ForeignPod& each) { return each.state().terminating(); };
+  const bool old_pods_end = std::ranges::all_of(plan.node.foreign_pods(), is_ending);
+  // Where both agents have come to run, the set's own stays only if it works.
+  if (plan.PodRuns() && plan.report.failing() && !old_pods_end) plan.Disrupt(ACTION_DELETE_POD);
+  // Users and resources do the old pod no harm, so they are proven ahead of the turn.
+  const bool is_prepared = plan.node.has_pod() || SettlePrerequisites(plan);
+  if (RaiseRival(plan) || !is_prepared) {
+    // The node is part of the rollout while its users are being issued.
+    plan.report.set_phase(Report::PHASE_BLOCKED);
+    if (!plan.report.has_problem()) AskForTurn(plan);
+    return;
+  }
+  if (old_pods_end) {
+    AskForTurn(plan);
+    return plan.WaitFor("its old pod to end");
+  }
+  if (WaitsForProof(plan) || !AskForTurn(plan)) return;
+  if (!plan.node.has_pod()) {
+    Prove(plan);
+    if (!DrainedForUpdate(plan)) return;
+  } else if (!plan.report.available()) {
+    return plan.WaitFor("its pod to be available");
+  }
+  for (const v1::ForeignPod& each : plan.node.foreign_pods()) {
+    if (!is_ending(each)) plan.Disrupt(ACTION_DELETE_FOREIGN_POD, each.name());
+  }
 }
 
 bool WentDownUnderItsPod(const NodePlan& plan) {
@@ -190,7 +200,14 @@ void Serve(NodePlan& plan) {
   report.set_phase(Report::PHASE_CURRENT);
   report.set_drained(plan.node.has_drain() && plan.node.drain().purpose() == UpdatePurpose(plan));
   if (plan.successor.has_error()) return Block(plan, plan.successor.error());
-  plan.PodRuns() ? Maintain(plan) : ReplaceLostPod(plan);
+  if (plan.successor.has_missing_source() && !SourceIsOnItsWay(plan)) {
+    return Block(plan, plan.successor.missing_source());
+  }
+  if (HasRival(plan)) {
+    TakeOver(plan);
+  } else {
+    plan.PodRuns() ? Maintain(plan) : ReplaceLostPod(plan);
+  }
 
   // A network agent's pod can be Ready while its fault keeps the node from being so.
   if (WentDownUnderItsPod(plan) && !report.failing()) {
@@ -207,7 +224,7 @@ void Skip(NodePlan& plan) {
   Report& report = plan.report;
   // As a DaemonSet does, it gives a pod to an unreachable node if the template tolerates that. It
   // replaces none there, since no kubelet would end the old one.
-  if (plan.fit.may_start() && !plan.PodRuns()) Serve(plan);
+  if (plan.fit.may_start() && !plan.AnyPodRuns()) Serve(plan);
   if (plan.PodRuns() && plan.successor.configs_lost()) plan.Do(ACTION_CREATE_CONFIGS);
   report.set_phase(Report::PHASE_SKIPPED);
   report.set_has_turn(false);
@@ -225,6 +242,25 @@ void Skip(NodePlan& plan) {
   }
   plan.WaitFor("the node to come back");
   plan.Raise(Problem::SEVERITY_NOTICE, "NodeDown", "skipped, since the node is not Ready");
+}
+
+void Hold(NodePlan& plan) {
+  const bool cannot_return = plan.node.has_saved_pod() && !plan.saved.restorable();
+  if (!plan.PodRuns() && cannot_return && plan.fit.may_start() && !plan.report.cordoned()) {
+    Serve(plan);
+  } else if (plan.PodRuns()) {
+    if (plan.successor.configs_lost()) plan.Do(ACTION_CREATE_CONFIGS);
+  } else if (!plan.fit.evicts() && !plan.report.cordoned()) {
+    RestoreLostPod(plan);
+  }
+  plan.report.set_phase(Report::PHASE_SKIPPED);
+  plan.report.set_has_turn(false);
+  plan.WaitFor("its name to leave heldNodes");
+  if (plan.report.has_problem()) return;
+  plan.Raise(Problem::SEVERITY_NOTICE, "Held",
+             plan.report.cordoned()
+                 ? "it is in heldNodes, so it is not drained for its cordon"
+                 : "it is in heldNodes, so it gets no change and is not removed");
 }
 
 void Block(NodePlan& plan, const common::v1::Error& error) {

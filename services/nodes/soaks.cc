@@ -105,10 +105,13 @@ bool Soaks::Follow(const Soak& soak, Canary& canary) const {
     }
     const bool in_set = outdated || phase == Report::PHASE_CURRENT ||
                         phase == Report::PHASE_BLOCKED || phase == Report::PHASE_SKIPPED;
-    const bool got_change =
-        node->has_turn() || FromProto(node->update_time()) >= FromProto(canary.turn_time());
+    // It has no pod yet, and the one that it is about to get is the newest.
+    const bool is_being_built = phase == Report::PHASE_CURRENT && !node->has_ready_time();
+    const bool got_change = node->has_turn() || is_being_built ||
+                            FromProto(node->update_time()) >= FromProto(canary.turn_time());
     const bool moves_on = outdated && Lacks(*node, SubjectOf(soak.change()));
-    const bool out_of_reach = canary.inherited() && phase == Report::PHASE_SKIPPED;
+    const bool out_of_reach =
+        phase == Report::PHASE_SKIPPED && (canary.inherited() || node->cordoned());
     if (!in_set || !got_change || moves_on || out_of_reach) return false;
     const bool half_way = node->has_turn() || (!outdated && !node->updated());
     ready_with_change = node->has_ready_time() && !node->failing() && !half_way &&

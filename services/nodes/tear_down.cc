@@ -1,9 +1,8 @@
 #include "services/nodes/tear_down.h"
 
-#include <optional>
-
 #include "services/nodes/drain.h"
 #include "services/nodes/pod_health.h"
+#include "services/nodes/prerequisites.h"
 
 namespace lockstep::nodes {
 namespace {
@@ -13,31 +12,34 @@ using v1::Problem;
 using v1::Report;
 
 bool DrainedForRemoval(NodePlan& plan) {
-  const bool has_served = plan.node.has_pod() || plan.node.has_configs();
-  return !plan.policy.drain_before_removal || !has_served || Drained(plan, kRemoval);
+  const bool has_served =
+      plan.node.has_pod() || (plan.node.has_configs() && plan.node.foreign_pods().empty());
+  if (!plan.policy.drain_before_removal || !has_served) return true;
+  // A node that was drained for its cordon has nothing left to move, and may have lost its pod.
+  const bool is_evacuated = plan.report.cordoned() && plan.node.drain().purpose() == kEviction;
+  return Drained(plan, is_evacuated ? kEviction : kRemoval);
 }
 
 // The drain Job goes last, since it is the record that the drain is done.
 void TearDown(NodePlan& plan, v1::Action delete_pod) {
   const v1::Instance& node = plan.node;
-  plan.step.set_forget_pod(!plan.PodRuns() || delete_pod == ACTION_FORCE_DELETE_POD);
-  std::optional<v1::Action> next;
+  const bool forced = delete_pod == ACTION_FORCE_DELETE_POD;
+  plan.step.set_forget_pod(!plan.PodRuns() || forced);
   if (node.has_pod()) {
-    if (!plan.pod.terminating() || delete_pod == ACTION_FORCE_DELETE_POD) next = delete_pod;
     plan.WaitFor("its pod to end");
-    if (plan.fit.has_down_time() && !next) {
+    if (!plan.pod.terminating() || forced) {
+      plan.Disrupt(delete_pod);
+    } else if (plan.fit.has_down_time()) {
       plan.Raise(Problem::SEVERITY_RETRYING, "NodeDown",
                  "its pod cannot end while the node is down; bring it back or delete the Node");
     }
-  } else if (node.has_user()) {
-    if (!plan.user.terminating()) next = ACTION_DELETE_USER;
-    plan.WaitForUser("its broker user to be removed");
+  } else if (!DeletePrerequisites(plan)) {
+    return;
   } else if (node.has_configs()) {
-    next = ACTION_DELETE_CONFIGS;
+    plan.Disrupt(ACTION_DELETE_CONFIGS);
   } else if (node.has_drain() && !node.drain().terminating()) {
-    next = ACTION_DELETE_DRAIN;
+    plan.Disrupt(ACTION_DELETE_DRAIN);
   }
-  if (next) plan.Disrupt(*next);
 }
 
 }  // namespace
@@ -45,9 +47,16 @@ void TearDown(NodePlan& plan, v1::Action delete_pod) {
 void Depart(NodePlan& plan, bool gone) {
   plan.report.set_phase(Report::PHASE_DEPARTING);
   const bool revoked = plan.fit.revoked();
-  if (revoked && plan.node.has_user() && !plan.user.revoked()) plan.Do(ACTION_REVOKE_USER);
-  if (gone) return TearDown(plan, ACTION_FORCE_DELETE_POD);
-  if (revoked || DrainedForRemoval(plan)) TearDown(plan, ACTION_DELETE_POD);
+  if (revoked) RevokeUsers(plan);
+  if (gone) {
+    TearDown(plan, ACTION_FORCE_DELETE_POD);
+  } else if (plan.fit.held() && !revoked && !plan.set.namespace_terminating()) {
+    plan.WaitFor("its name to leave heldNodes");
+  } else if (revoked || DrainedForRemoval(plan)) {
+    TearDown(plan, ACTION_DELETE_POD);
+  }
+  // A machine that is not trusted may never end its pod.
+  if (revoked) DeleteResources(plan);
 }
 
 void Leave(NodePlan& plan) {

@@ -23,6 +23,7 @@ def service_spec(name: str, site: Site) -> Spec:
         name=name,
         program=str(site.binaries / f"lockstep-{kind_of(name)}"),
         args=[f"--listen={LOOPBACK}:{port}", f"--metrics-listen={LOOPBACK}:{metrics}"],
+        env={"TZDIR": f"{TOOLS}/env/share/zoneinfo"},
         ready=lambda: accepts(port) and answers(metrics, "/healthz"),
         facts={"address": f"{LOOPBACK}:{port}", "metrics_url": f"http://{LOOPBACK}:{metrics}"},
     )

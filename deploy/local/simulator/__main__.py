@@ -2,9 +2,11 @@
 
 import argparse
 import logging
+import threading
 from pathlib import Path
 
 from sandbox.kube import Kube
+from simulator.issuer import Issuer
 from simulator.kubelet import Kubelet
 from simulator.session import Journal
 
@@ -15,7 +17,9 @@ def main() -> None:
     parser.add_argument("--journal", type=Path, required=True, help="where to record logins")
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    Kubelet(Kube(arguments.kubeconfig), Journal(arguments.journal)).run()
+    kube = Kube(arguments.kubeconfig)
+    threading.Thread(target=Issuer(kube).run, daemon=True).start()
+    Kubelet(kube, Journal(arguments.journal)).run()
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""What a pod's process finds when it starts: its Secrets and ConfigMaps, and a broker URL."""
+"""What a pod's process finds when it starts: its Secrets and ConfigMaps, and its broker URLs."""
 
 import base64
 import re
@@ -31,7 +31,7 @@ class Endpoint:
 
 @dataclass(frozen=True)
 class Config:
-    url: str | None = field(repr=False)
+    urls: list[str] = field(repr=False)
     ca: str | None
     crashes: bool
 
@@ -51,13 +51,14 @@ def read_config(kube: Kube, pod: Json) -> Config:
         entries += [
             (e["name"].lower(), e["value"]) for e in container.get("env", []) if "value" in e
         ]
-    urls = [
-        *(text for key, text in entries if key == "transport_url"),
-        *(line[1] for _, text in entries if (line := _INI_LINE.search(text))),
-        *(text for key, text in entries if key == "uri"),
+    # The first of these that has any counts.
+    sources = [
+        *([text] for key, text in entries if key == "transport_url"),
+        *(_INI_LINE.findall(text) for _, text in entries),
+        *([text] for key, text in entries if key == "uri"),
     ]
     return Config(
-        url=urls[0].strip() if urls else None,
+        urls=[url.strip() for url in next(filter(None, sources), [])],
         ca=next((text for key, text in entries if key == "ca.crt"), None),
         crashes=any(knobs.CRASH in text for _, text in entries),
     )

@@ -9,6 +9,9 @@ RECONNECT = "sandbox.lockstep.dev/reconnect"  # A pod that logs in again and aga
 STUCK = "sandbox.lockstep.dev/stuck"  # A pod that ignores its deletion.
 UNREADY = "sandbox.lockstep.dev/unready"  # A pod that fails its readiness probe.
 
+# On a Certificate: each new value asks for a renewal.
+RENEW = "sandbox.lockstep.dev/renew"
+
 CRASH = "sandbox-crash"  # In an image or a config: the pod crash-loops.
 FAIL = "sandbox-fail"  # In an image: the pod fails.
 HANG = "sandbox-hang"  # In an image: a Job's pod never ends.

@@ -24,7 +24,7 @@ class Workload:
         self._kube = kube
         self._new_session = new_session
         self._config: Config | None = None
-        self._session: Session | None = None
+        self._sessions: list[Session] = []
         self._state = PodState("waiting")
         self._failures = 0
         self._next_attempt = 0.0
@@ -43,9 +43,9 @@ class Workload:
 
     def stop(self) -> None:
         """Ends the process. A later `step` starts it afresh."""
-        if self._session is not None:
-            self._session.close()
-        self._config = self._session = None
+        for session in self._sessions:
+            session.close()
+        self._config, self._sessions = None, []
         self._next_attempt = 0
 
     def _attempt(self, pod: Json) -> tuple[PodState, float | None]:
@@ -62,19 +62,21 @@ class Workload:
         if policy != "Always" and not knobs.image_has(pod, knobs.HANG):
             return PodState("succeeded"), None
         restarts = self._state.restarts
-        if self._config.url is None:
+        if not self._config.urls:
             return PodState("running", ready=True, restarts=restarts), None
 
-        if self._session is None:
+        if not self._sessions:
             try:
-                endpoints = parse_url(self._config.url)
+                brokers = [parse_url(url) for url in self._config.urls]
             except ValueError as error:
                 return self._crash(pod, str(error))
-            self._session = self._new_session(pod, endpoints, self._config.ca)
+            self._sessions = [self._new_session(pod, each, self._config.ca) for each in brokers]
         reconnects = knobs.is_set(pod, knobs.RECONNECT)
         if reconnects:
-            self._session.close()
-        if problem := self._session.maintain():
+            for session in self._sessions:
+                session.close()
+        problems = [session.maintain() for session in self._sessions]
+        if problem := next(filter(None, problems), ""):
             return PodState("running", message=problem, restarts=restarts), self._backoff()
         self._failures = 0
         state = PodState("running", ready=True, restarts=restarts)

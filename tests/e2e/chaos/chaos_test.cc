@@ -107,8 +107,9 @@ class ChaosTest : public FaultTest {
 
   void Settle() {
     AwaitAttention();
-    const size_t pods = wanderer_matches_ ? 5 : 4;
-    ExpectRest([=](const Objects& objects) { return HeldUsers(objects).size() == pods; });
+    // Two for each node, and the Deployment's.
+    const size_t users = wanderer_matches_ ? 9 : 7;
+    ExpectRest([=](const Objects& objects) { return HeldUsers(objects).size() == users; });
   }
 
   std::map<std::string, Footprint> Rest() {
@@ -132,8 +133,8 @@ class ChaosTest : public FaultTest {
     const Cluster& site = sites_.emplace_back(AddNamespace(name));
     checker().PlantIn(site);
     DeclareServer(site, brokers, brokers.front().management_url, "2s");
-    DeclareAgent(site);
     DeclareDeployer(site);
+    DeclareAgent(site, kFurtherPrerequisites);
     DeclareApiUser(site);
     DeclareApi(site);
   }
@@ -148,7 +149,13 @@ class ChaosTest : public FaultTest {
           [&] { site.Patch(kSet, "agent", "spec: {amqpUser: {user: '" + user + "'}}"); },
           [&] { site.Annotate(kSet, "agent", marks::kRotate, serial); },
           [&] { site.Annotate("AMQPUser", "api", marks::kRotate, serial); },
+          [&] { site.Annotate(kSet, "agent", marks::kRestart, serial); },
           [&] { DeclareApi(site, changes_); },
+          [&] {
+            Patch("Node", "node-1", "spec: {unschedulable: true}");
+            absl::SleepFor(absl::Milliseconds(Pick(300)));
+            Patch("Node", "node-1", "spec: {unschedulable: false}");
+          },
           [&] {
             wanderer_matches_ = !wanderer_matches_;
             Label("Node", kWanderer, "role", wanderer_matches_ ? Json("compute") : Json());

@@ -251,6 +251,53 @@ TEST_F(CrashTest, ASetIsCreatedRenamedRotatedShrunkAndDeleted) {
   });
 }
 
+TEST_F(CrashTest, ASetWithNodeResourcesTakesOverIsCordonedAndIsDeleted) {
+  Label("Node", "node-0", "only", "this");
+  const auto cordon = [&](bool on) {
+    return [=, this](const Cluster&) {
+      PatchObject("Node", "node-0", {{"spec", {{"unschedulable", on}}}});
+    };
+  };
+  const auto has_pods = [](size_t count, int drained) {
+    return [=](const Objects& objects) {
+      return objects.contains("Pod") && objects.at("Pod").size() == count &&
+             std::ranges::count_if(objects.at("Pod"), IsDrained) == drained;
+    };
+  };
+  CutEveryWrite({
+      {"an old pod",
+       [&](const Cluster& lane) {
+         DeclareRabbit(lane);
+         lane.Apply(
+             R"({apiVersion: v1, kind: Pod, metadata: {name: old, labels: {old-pod-of: agent}},
+                        spec: {nodeName: node-0, containers: [{name: c, image: old}]}})");
+       },
+       has_pods(1, 0)},
+      {"takeover",
+       [&](const Cluster& lane) {
+         DeclareAgent(lane, absl::StrCat(kFurtherPrerequisites, R"(
+amqpUser: null
+template: {spec: {nodeSelector: {only: this}}}
+configs: [{name: conf, files: {agent.conf: "transport_url = {{ amqp.notify.transport_url }}"}}]
+takeOver: {selector: {matchLabels: {old-pod-of: agent}}}
+)"));
+       },
+       Holding(1, "-notify$")},
+      {"cordon", cordon(true), has_pods(2, 1)},
+      {"uncordon", cordon(false), has_pods(1, 0)},
+      {"deletion",
+       [&](const Cluster& lane) {
+         lane.Delete("ConfiguredDaemonSet", "agent");
+         lane.Delete("AMQPServer", "rabbit");
+       },
+       [](const Objects& objects) {
+         if (!IsEmptied(objects)) return false;
+         const Cluster lane(objects.at("Secret").front()["metadata"]["namespace"]);
+         return !lane.Exists("ConfigMap", "own-node-0") && lane.List("PodDisruptionBudget").empty();
+       }},
+  });
+}
+
 TEST_F(CrashTest, AManifestSetIsCreatedRotatedReplacedAndDeleted) {
   CutEveryWrite({
       {"creation of its user",

@@ -137,6 +137,40 @@ Json DaemonSetTest::LosePod(const std::string& node) {
   return pod;
 }
 
+void DaemonSetTest::FinishDrain(const std::string& node) {
+  std::vector<Json> pods;
+  Eventually("the drain's pod runs on " + node, [&] {
+    pods = ReadyPods("job-name=" + NameOf(ChildOn("Job", node)));
+    return pods.size() == 1;
+  });
+  PatchObject("Pod", NameOf(pods[0]), {{"status", {{"phase", "Succeeded"}}}}, "status");
+}
+
+void DaemonSetTest::AwaitNothingOn(const std::string& node) {
+  Eventually("nothing is left on " + node, [&] {
+    return std::ranges::none_of(std::array{"Pod", "AMQPUser", "ManifestSet", "Secret", "Job"},
+                                [&](const char* kind) { return NodesWith(kind).contains(node); });
+  });
+}
+
+void DaemonSetTest::AwaitProblem(const std::string& node, std::string_view reason) {
+  Eventually(absl::StrCat(node, " has the problem ", reason),
+             [&] { return Problems()[node] == reason; });
+}
+
+std::vector<std::string> DaemonSetTest::Events(std::string_view reason) {
+  std::map<int64_t, std::string> by_version;
+  for (const Json& event : List("Event")) {
+    if (event["involvedObject"]["kind"] != kSetKind || StringAt(event, "reason") != reason)
+      continue;
+    by_version[std::stoll(StringAt(event, "metadata", "resourceVersion"))] = event["message"];
+  }
+  std::vector<std::string> messages;
+  messages.reserve(by_version.size());
+  for (const auto& [version, message] : by_version) messages.push_back(message);
+  return messages;
+}
+
 std::string DaemonSetTest::Drain(std::string_view image, std::string_view more) {
   return absl::StrReplaceAll(R"(
 drain:
@@ -163,10 +197,15 @@ AvailabilityWatch::AvailabilityWatch(const std::string& kubeconfig, const std::s
 }
 
 void AvailabilityWatch::Note(const view::Pod& pod, bool exists) {
-  const std::string node(pod.Mark(marks::kNode));
+  const std::string& node = pod.destination;
+  if (node.empty() || pod.controller.starts_with("Job/")) return;
   const bool available = exists && !pod.deleting && pod.ready_since;
   const absl::MutexLock lock(mu_);
-  if (node.empty() || (!available && !available_.contains(node))) return;
+  std::set<std::string>& uids = present_[node];
+  uids.erase(pod.uid);
+  if (exists) uids.insert(pod.uid);
+  if (uids.size() > 1) doubled_.insert(node);
+  if (!available && !available_.contains(node)) return;
   available_[node] = available;
   int overall = 0;
   std::map<std::string, int> by_domain;
@@ -178,6 +217,11 @@ void AvailabilityWatch::Note(const view::Pod& pod, bool exists) {
       most_in_a_domain_ = std::max(most_in_a_domain_, ++by_domain[domain->second]);
     }
   }
+}
+
+NodeNames AvailabilityWatch::Doubled() {
+  const absl::MutexLock lock(mu_);
+  return doubled_;
 }
 
 int AvailabilityWatch::MostUnavailable() {

@@ -57,12 +57,21 @@ class DaemonSetTest : public E2eTest {
   // Deletes the node's pod, and returns the one that takes its place.
   Json LosePod(const std::string& node);
 
+  // Lets the node's drain Job succeed, if its image is "sandbox-hang".
+  void FinishDrain(const std::string& node);
+  // Waits until the set has no child for the node.
+  void AwaitNothingOn(const std::string& node);
+  // Waits until the set's status has this problem for the node.
+  void AwaitProblem(const std::string& node, std::string_view reason);
+  // The messages of the set's Events with this reason, oldest first.
+  std::vector<std::string> Events(std::string_view reason);
+
   // A change that adds a drain Job with `image`, and `more` fields of the drain.
   static std::string Drain(std::string_view image, std::string_view more = "");
 };
 
 // Follows every change to the pods of a namespace, and keeps the worst that it has seen. It covers
-// the nodes that have a Ready pod when it is made.
+// the nodes that have a Ready pod when it is made, whoever made that pod. A Job's do not count.
 class AvailabilityWatch {
  public:
   AvailabilityWatch(const std::string& kubeconfig, const std::string& ns, StringMap domains = {});
@@ -70,6 +79,8 @@ class AvailabilityWatch {
 
   int MostUnavailable();
   int MostUnavailableInADomain();
+  // The nodes that have had two pods at once.
+  NodeNames Doubled();
 
  private:
   void Note(const view::Pod& pod, bool exists);
@@ -77,6 +88,9 @@ class AvailabilityWatch {
   const StringMap domains_;
   absl::Mutex mu_;
   std::map<std::string, bool> available_ ABSL_GUARDED_BY(mu_);
+  // From node to UIDs.
+  std::map<std::string, std::set<std::string>> present_ ABSL_GUARDED_BY(mu_);
+  NodeNames doubled_ ABSL_GUARDED_BY(mu_);
   int most_ ABSL_GUARDED_BY(mu_) = 0;
   int most_in_a_domain_ ABSL_GUARDED_BY(mu_) = 0;
   std::unique_ptr<kube::Cache<view::Pod>> pods_;

@@ -153,9 +153,12 @@ void Checker::CheckNodes(const std::vector<Sighting>& pods) {
   std::set<std::string> ready;
   for (const Sighting& each : pods) {
     const Json& pod = each.object;
-    const std::string& node = StringAt(pod, "metadata", "annotations", marks::kNode);
+    const Json& labels = At(pod, "metadata", "labels");
+    const bool is_old = labels.contains(kOldPodOf);
+    const std::string& node = is_old ? StringAt(pod, "spec", "nodeName")
+                                     : StringAt(pod, "metadata", "annotations", marks::kNode);
     if (node.empty() || pod["spec"]["restartPolicy"] != "Always") continue;
-    Fleet& fleet = fleets[{NamespaceOf(pod), StringAt(pod, "metadata", "labels", marks::kSet)}];
+    Fleet& fleet = fleets[{NamespaceOf(pod), StringAt(labels, is_old ? kOldPodOf : marks::kSet)}];
     if (HasEnded(each)) {
       fleet.pods[node].erase(UidOf(pod));
     } else if (fleet.pods[node].insert(UidOf(pod)).second && fleet.pods[node].size() > 1) {

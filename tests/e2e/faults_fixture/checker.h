@@ -38,10 +38,16 @@ std::ostream& operator<<(std::ostream& stream, const Violation& violation);
 // The name of a broker user, and of a Secret in each namespace, that are not Lockstep's.
 inline constexpr const char* kForeign = "bystander";
 
+// A label by which the checker counts a foreign pod as one of the set that the label names.
+inline constexpr const char* kOldPodOf = "old-pod-of";
+
 // What one namespace holds, by kind.
 using Objects = std::map<std::string, std::vector<Json>>;
 // The namespaces whose names start with `prefix`.
 std::map<std::string, Objects> Survey(const std::string& prefix);
+
+// Whether the gateway has let this pod be evicted.
+bool IsDrained(const Json& pod);
 
 // What keeps the surveyed namespaces from being finished and tidy. Every user of `brokers` must
 // belong to one of them, and is blamed on the namespace whose name it contains.

@@ -4,6 +4,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/time/clock.h"
 #include "lib/base/marks.h"
+#include "tests/support/yaml.h"
 
 namespace lockstep::e2e {
 
@@ -32,8 +33,8 @@ spec:
                                      {"$INTERVAL", check_interval}}));
 }
 
-void DeclareAgent(const Cluster& cluster) {
-  cluster.Apply(R"(
+void DeclareAgent(const Cluster& cluster, std::string_view changes) {
+  std::vector<Json> documents = cluster.Parse(R"(
 apiVersion: lockstep.dev/v1
 kind: ConfiguredDaemonSet
 metadata: {name: agent}
@@ -55,6 +56,9 @@ spec:
   drain:
     jobTemplate: {spec: {template: {spec: {containers: [{name: drain, image: "drain:1"}]}}}}
 )");
+  documents.front()["spec"].merge_patch(
+      Yaml(absl::StrReplaceAll(changes, {{"$NS", cluster.ns()}})));
+  cluster.ApplyObject(documents.front());
 }
 
 void DeclareApiUser(const Cluster& cluster) {

@@ -15,7 +15,20 @@ namespace lockstep::e2e {
 void DeclareServer(const Cluster& cluster, const std::vector<Broker>& brokers,
                    const std::string& url, const std::string& check_interval);
 // The ConfiguredDaemonSet "agent", with a user "NAMESPACE-NODE" on each compute node.
-void DeclareAgent(const Cluster& cluster);
+// `changes` is merged into its spec, as YAML.
+void DeclareAgent(const Cluster& cluster, std::string_view changes = "{}");
+// Such changes: a further user, and a ConfigMap for each node that is read back. They need
+// DeclareDeployer().
+inline constexpr const char* kFurtherPrerequisites = R"(
+amqpUsers: [{as: notify, spec: {serverRef: {name: rabbit}, user: "$NS-{{ node.name }}-notify"}}]
+serviceAccountName: deployer
+nodeResources:
+- apiVersion: v1
+  kind: ConfigMap
+  metadata: {name: "own-{{ node.name }}"}
+  data: {workers: "{{ values.workers }}"}
+valuesFrom: [{name: own, configMapRef: {name: "own-{{ node.name }}"}}]
+)";
 // The AMQPUser "api", named "NAMESPACE-api" on the broker.
 void DeclareApiUser(const Cluster& cluster);
 // The ManifestSet "api", which needs DeclareDeployer(): a Deployment whose config holds that user.

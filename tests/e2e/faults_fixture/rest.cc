@@ -46,7 +46,10 @@ void CheckReady(const std::string& ns, Objects& objects, Violations& found) {
                        absl::StrCat(kind, " ", NameOf(object), DumpJson(At(object, "status")))});
     }
   }
+  // The Job that drained a cordoned node stays until the uncordon.
+  const bool is_drained = std::ranges::any_of(objects["Pod"], IsDrained);
   for (const Json& pod : objects["Pod"]) {
+    if (is_drained && StringAt(pod, "status", "phase") == "Succeeded") continue;
     if (!IsReady(pod)) found.push_back({kNotConverged, ns, "Pod " + NameOf(pod)});
   }
 }
@@ -98,6 +101,10 @@ double BrokerWrites() {
 }
 
 }  // namespace
+
+bool IsDrained(const Json& pod) {
+  return At(pod, "metadata", "labels").contains("lockstep.dev/drained");
+}
 
 std::map<std::string, Objects> Survey(const std::string& prefix) {
   std::vector<std::string> kinds(kOurKinds.begin(), kOurKinds.end());

@@ -24,18 +24,6 @@ class Removal : public DaemonSetTest {
   void Approve(const std::string& token) {
     Annotate(kSetKind, kSet, "lockstep.dev/approve", token);
   }
-  void AwaitNothingOn(const std::string& node) {
-    Eventually("nothing is left on " + node, [&] {
-      return std::ranges::none_of(std::array{"Pod", "AMQPUser", "Secret", "Job"},
-                                  [&](const char* kind) { return NodesWith(kind).contains(node); });
-    });
-  }
-  void FinishDrain(const std::string& node) {
-    const std::string selector = "job-name=" + NameOf(ChildOn("Job", node));
-    Eventually("the drain's pod runs", [&] { return ReadyPods(selector).size() == 1; });
-    PatchObject("Pod", NameOf(ReadyPods(selector)[0]), {{"status", {{"phase", "Succeeded"}}}},
-                "status");
-  }
 };
 
 TEST_F(Removal, TheDrainJobRunsWithTheNodesNameBeforeThePodGoes) {

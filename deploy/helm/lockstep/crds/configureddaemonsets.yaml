@@ -49,17 +49,21 @@ spec:
             description: What each node should have.
             type: object
             required: [template]
+            x-kubernetes-validations:
+            - rule: "!has(self.nodeResources) || size(self.nodeResources) == 0 || has(self.serviceAccountName)"
+              message: serviceAccountName is required with nodeResources, which are written as that account
             properties:
               template:
                 description: >-
                   A pod template. Its nodeSelector, affinity and tolerations choose the nodes, and its
-                  references to configs are pointed at each node's version.
+                  references to configs are pointed at each node's version. The name in a reference to
+                  a Secret, ConfigMap or claim may be a template, which sees what amqpUser sees.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
-              amqpUser:
+              amqpUser: &user
                 description: >-
                   The spec of one child AMQPUser for each node. Its strings are templates that see
-                  node.name, and values without overrides or secret sources.
+                  node.name, and values without overrides, secret sources or sources of one node.
                 type: object
                 required: [serverRef]
                 x-kubernetes-validations:
@@ -71,12 +75,9 @@ spec:
                   message: Retain is refused, since a new machine of the same name would inherit the credential
                 properties:
                   serverRef:
-                    description: The AMQPServer. It cannot be changed.
+                    description: The AMQPServer. A change rotates each node onto it, in the node's turn.
                     type: object
                     required: [name]
-                    x-kubernetes-validations:
-                    - rule: self == oldSelf
-                      message: serverRef cannot be changed; make a new set for the other server
                     properties:
                       name:
                         description: Its name.
@@ -229,6 +230,70 @@ spec:
                   revoked:
                     description: Refused here if true; see revokedNodes.
                     type: boolean
+              amqpUsers:
+                description: Further broker users, beside amqpUser or without it.
+                type: array
+                maxItems: 8
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys: [as]
+                items:
+                  title: FurtherUser
+                  type: object
+                  required: [as]
+                  x-kubernetes-validations:
+                  - rule: has(self.spec) != has(self.name)
+                    message: give either spec, for a user on each node, or the name of a shared AMQPUser
+                  properties:
+                    as:
+                      description: Templates see its credential as amqp.AS.KEY.
+                      type: string
+                      maxLength: 32
+                      pattern: '^[A-Za-z_][A-Za-z0-9_]*$'
+                      x-kubernetes-validations:
+                      - rule: >-
+                          !(self in ['type', 'provider', 'username', 'password', 'host', 'hosts', 'port',
+                          'vhost', 'vhosts', 'uri', 'transport_url'])
+                        message: it is reserved, since amqpUser's credential has a key of that name
+                    name:
+                      description: An existing AMQPUser in this namespace, which all nodes share.
+                      type: string
+                      maxLength: 253
+                      pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$'
+                    spec: *user
+              serviceAccountName:
+                description: The account in this namespace as which nodeResources are written.
+                type: string
+                maxLength: 253
+                pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$'
+              nodeResources:
+                description: >-
+                  Manifests that are made for each node, in this namespace. They are ready before its pod
+                  starts, and go after it. Their strings are templates that see what amqpUser sees, and
+                  node.addresses.
+                type: array
+                maxItems: 32
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+                  required: [apiVersion, kind, metadata]
+                  properties:
+                    apiVersion: {type: string, minLength: 1}
+                    kind: {type: string, minLength: 1}
+                    metadata:
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                      required: [name]
+                      properties:
+                        name: {type: string, minLength: 1}
+              templateSyntax:
+                description: With Jinja2, templates print and trim as Ansible's do. If unset, values print as JSON.
+                type: string
+                enum: [Jinja2]
+              partials:
+                description: Templates that the others can include or import, by name.
+                type: object
+                maxProperties: 256
+                additionalProperties: {type: string}
               values:
                 description: What templates see as values, before valuesFrom and overrides.
                 type: object
@@ -256,13 +321,17 @@ spec:
                       type: object
                       required: [name]
                       properties:
-                        name: {type: string, maxLength: 253, pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$'}
+                        name: &source-name
+                          description: Its name, or a template for it that sees what amqpUser sees.
+                          type: string
+                          maxLength: 253
+                          pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$|[{][{%]'
                     configMapRef:
                       description: A ConfigMap in this namespace.
                       type: object
                       required: [name]
                       properties:
-                        name: {type: string, maxLength: 253, pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$'}
+                        name: *source-name
               overrides:
                 description: Changes for some nodes. They are merged in order, and the later wins.
                 type: array
@@ -277,7 +346,7 @@ spec:
                       description: The nodes' labels. With nodeNames too, a node must match both.
                       type: object
                       minProperties: 1
-                      properties:
+                      properties: &label-selector
                         matchLabels:
                           type: object
                           minProperties: 1
@@ -409,6 +478,48 @@ spec:
                         x-kubernetes-validations:
                           - rule: self.matches('^([0-9]+([.][0-9]+)?[hms])+$')
                             message: must be in hours, minutes or seconds, such as 720h or 1m30s
+                  windows:
+                    description: Turns start only inside one of these. At any time if there are none.
+                    type: array
+                    maxItems: 32
+                    items:
+                      type: object
+                      required: [from, to]
+                      properties:
+                        days:
+                          description: The days on which it opens. Every day if unset.
+                          type: array
+                          minItems: 1
+                          x-kubernetes-list-type: set
+                          items: {type: string, enum: [Mon, Tue, Wed, Thu, Fri, Sat, Sun]}
+                        from:
+                          description: When it opens, such as "22:00".
+                          type: string
+                          pattern: '^([01]?[0-9]|2[0-3]):[0-5][0-9]$'
+                        to:
+                          description: When it closes. That is on the next day unless it is later than from.
+                          type: string
+                          pattern: '^(([01]?[0-9]|2[0-3]):[0-5][0-9]|24:00)$'
+                        timeZone:
+                          description: A name from the time zone database, such as Europe/Berlin. UTC if unset.
+                          type: string
+                          maxLength: 64
+              revisionHistoryLimit:
+                description: How many earlier revisions `lockstep rollout undo` can return to. 10 if unset.
+                type: integer
+                format: int32
+                minimum: 0
+                maximum: 1000
+              takeOver:
+                description: The pods of other controllers that this set replaces, each in its node's turn.
+                type: object
+                required: [selector]
+                properties:
+                  selector:
+                    description: The labels of those pods, in this namespace.
+                    type: object
+                    minProperties: 1
+                    properties: *label-selector
               drain:
                 description: A Job that must succeed before a node's pod goes.
                 type: object
@@ -431,10 +542,12 @@ spec:
                         optionalOldSelf: true
                         message: must be at least 1s
                   before:
-                    description: When it runs. Before a removal only, if unset.
+                    description: >-
+                      When it runs. With Eviction, a cordon starts it, and evictions are refused until it
+                      has succeeded. Removal and Eviction if unset.
                     type: array
                     x-kubernetes-list-type: set
-                    items: {type: string, enum: [Removal, Update]}
+                    items: {type: string, enum: [Removal, Update, Eviction]}
               removalLimit:
                 description: >-
                   How many nodes may be removed in an hour without approval: a count, or a percentage
@@ -443,6 +556,10 @@ spec:
                 x-kubernetes-int-or-string: true
                 minimum: 0
                 pattern: '^(100|[1-9]?[0-9])%$'
+              heldNodes:
+                description: They get no change and are not removed. A lost pod returns as it was, and revocation wins.
+                type: array
+                items: {type: string}
               revokedNodes:
                 description: Their broker users and pods go at once, past any drain, budget or limit.
                 type: array
@@ -464,11 +581,25 @@ spec:
                 description: Those whose pod has been Ready for minReadySeconds.
                 type: integer
               skipped:
-                description: Those that are down or tainted, and so keep what they have.
+                description: Those that are down, tainted, held or cordoned for a drain, and so get no change.
                 type: integer
               leaving:
                 description: Other nodes, whose children are being removed or wait to be.
                 type: integer
+              leavingNodes:
+                description: The first 100 of those.
+                type: array
+                items: {type: string}
+              rotatedFor:
+                description: The value of the annotation lockstep.dev/rotate that this status has taken in.
+                type: string
+              restartedFor:
+                description: The same for lockstep.dev/restart.
+                type: string
+              nextWindow:
+                description: When the next of rollout.windows opens, while nodes wait for it.
+                type: string
+                format: date-time
               problems:
                 description: The gravest problems, at most one for a node.
                 type: array

@@ -1,9 +1,9 @@
 # What the gateway may do in each namespace that it watches.
 - apiGroups: [lockstep.dev]
-  resources: [amqpservers, configureddaemonsets, manifestsets]
+  resources: [amqpservers, configureddaemonsets]
   verbs: [get, list, watch, patch]
 - apiGroups: [lockstep.dev]
-  resources: [amqpusers]
+  resources: [amqpusers, manifestsets]
   verbs: [get, list, watch, create, patch, delete]
 - apiGroups: [lockstep.dev]
   resources: [amqpservers/status, amqpusers/status, configureddaemonsets/status, manifestsets/status]
@@ -15,6 +15,14 @@
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [get, list, watch, create, patch, delete]
+# To refuse evictions until a node is drained.
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [get, list, watch, create, patch, delete]
+# A set's history.
+- apiGroups: [apps]
+  resources: [controllerrevisions]
+  verbs: [create, delete]
 - apiGroups: [""]
   resources: [events]
   verbs: [create]
