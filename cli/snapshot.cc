@@ -14,18 +14,18 @@ absl::Status Snapshot::ReadSurroundings(const view::ConfiguredDaemonSet& set) {
   for (const auto& user : set.spec.amqp_users) {
     if (!user.name.empty()) RETURN_IF_ERROR(ReadUser({set.key.ns, user.name}));
   }
-  RETURN_IF_ERROR(ListIfAllowed(daemon_sets_, {.ns = set.key.ns}));
-  return set.take_over ? ListIfAllowed(stateful_sets_, {.ns = set.key.ns}) : absl::OkStatus();
+  RETURN_IF_ERROR(ListIfAllowed(own_.daemon_sets, {.ns = set.key.ns}));
+  return set.take_over ? ListIfAllowed(own_.stateful_sets, {.ns = set.key.ns}) : absl::OkStatus();
 }
 
 absl::Status Snapshot::ReadNode(const view::ConfiguredDaemonSet& set, const std::string& node,
                                 const std::optional<preview::SavedPod>& saved) {
   const std::string& ns = set.key.ns;
   const kube::Key child = preview::ChildKey(set.key, node);
-  RETURN_IF_ERROR(ListIfAllowed(pods_, {.ns = ns, .field_selector = "spec.nodeName=" + node}));
-  ASSIGN_OR_RETURN(const auto pod, pods_.Refresh(child));
-  RETURN_IF_ERROR(jobs_.Refresh(child).status());
-  if (!set.spec.node_resources.empty()) RETURN_IF_ERROR(manifest_sets_.Refresh(child).status());
+  RETURN_IF_ERROR(ListIfAllowed(own_.pods, {.ns = ns, .field_selector = "spec.nodeName=" + node}));
+  ASSIGN_OR_RETURN(const auto pod, own_.pods.Refresh(child));
+  RETURN_IF_ERROR(own_.jobs.Refresh(child).status());
+  if (!set.spec.node_resources.empty()) RETURN_IF_ERROR(own_.manifest_sets.Refresh(child).status());
   RETURN_IF_ERROR(ReadUser(child));
   for (const auto& user : set.spec.amqp_users) {
     if (user.spec) RETURN_IF_ERROR(ReadUser(preview::ChildKey(set.key, node, user.as)));
@@ -38,16 +38,16 @@ absl::Status Snapshot::ReadNode(const view::ConfiguredDaemonSet& set, const std:
   }
   for (const manifest::Reference& config : configs) {
     if (config.kind == manifest::kClaim) continue;
-    auto& cache = caches_.Of(preview::ConfigResource(config.kind));
+    auto& cache = own_.caches.Of(preview::ConfigResource(config.kind));
     RETURN_IF_ERROR(cache.Refresh({ns, config.name}).status());
   }
   return absl::OkStatus();
 }
 
 absl::Status Snapshot::ReadUser(const kube::Key& key) {
-  ASSIGN_OR_RETURN(const auto user, amqp_users_.Refresh(key));
+  ASSIGN_OR_RETURN(const auto user, own_.amqp_users.Refresh(key));
   if (user == nullptr || user->status.secret_name.empty()) return absl::OkStatus();
-  return secrets_.Refresh({key.ns, user->status.secret_name}).status();
+  return own_.secrets.Refresh({key.ns, user->status.secret_name}).status();
 }
 
 // The set's status names a foreign pod or controller too, so a reader can do without this right.

@@ -27,7 +27,7 @@ class Snapshot final : public preview::Sources {
   absl::Status ReadNode(const view::ConfiguredDaemonSet& set, const std::string& node,
                         const std::optional<preview::SavedPod>& saved);
 
-  const preview::Caches& caches() const { return caches_; }
+  const preview::Caches& caches() const { return own_.caches; }
 
   absl::StatusOr<preview::Source> Read(const std::string& node, const kube::Resource& resource,
                                        const kube::Key& key) const override;
@@ -42,16 +42,7 @@ class Snapshot final : public preview::Sources {
 
   const kube::Client& client_;
   mutable apply::Discovery discovery_{client_};
-  kube::Cache<view::Pod> pods_{client_, kube::kPods};
-  kube::Cache<view::Config> secrets_{client_, kube::kSecrets};
-  kube::Cache<view::Config> config_maps_{client_, kube::kConfigMaps};
-  kube::Cache<view::AmqpUser> amqp_users_{client_, kube::kAmqpUsers};
-  kube::Cache<view::ManifestSet> manifest_sets_{client_, kube::kManifestSets};
-  kube::Cache<preview::Job> jobs_{client_, kube::kJobs};
-  kube::Cache<preview::Workload> daemon_sets_{client_, kube::kDaemonSets};
-  kube::Cache<preview::Workload> stateful_sets_{client_, kube::kStatefulSets};
-  const preview::Caches caches_{pods_,          secrets_, config_maps_, amqp_users_,
-                                manifest_sets_, jobs_,    daemon_sets_, stateful_sets_};
+  preview::OwnCaches own_{client_};
 };
 
 // A set that has no state yet gets a random naming key.

@@ -41,4 +41,21 @@ struct Caches {
   kube::Cache<Workload>& stateful_sets;
 };
 
+// Caches that watch nothing, and start empty. `client` must outlive them.
+struct OwnCaches {
+  explicit OwnCaches(const kube::Client& client) : client(client) {}
+
+  const kube::Client& client;
+  kube::Cache<view::Pod> pods{client, kube::kPods};
+  kube::Cache<view::Config> secrets{client, kube::kSecrets};
+  kube::Cache<view::Config> config_maps{client, kube::kConfigMaps};
+  kube::Cache<view::AmqpUser> amqp_users{client, kube::kAmqpUsers};
+  kube::Cache<view::ManifestSet> manifest_sets{client, kube::kManifestSets};
+  kube::Cache<Job> jobs{client, kube::kJobs};
+  kube::Cache<Workload> daemon_sets{client, kube::kDaemonSets};
+  kube::Cache<Workload> stateful_sets{client, kube::kStatefulSets};
+  const Caches caches{pods,          secrets, config_maps, amqp_users,
+                      manifest_sets, jobs,    daemon_sets, stateful_sets};
+};
+
 }  // namespace lockstep::preview

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sandbox.cluster import NAMESPACE
-from sandbox.host import LOOPBACK
+from sandbox.host import LOOPBACK, TOOLS
 from sandbox.process import Site, Spec, accepts, answers
 
 SERVICES = ("naming", "amqp", "nodes")

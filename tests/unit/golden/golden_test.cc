@@ -4,6 +4,7 @@
 #include <gmock/gmock.h>
 
 #include "absl/strings/escaping.h"
+#include "lib/preview/observe.h"
 #include "lib/preview/saved_pod_page.h"
 #include "lib/preview/successor.h"
 #include "services/naming/naming.h"
@@ -39,14 +40,31 @@ spec:
     files: {b.conf: "{{ node.name }} {{ values.workers }} {{ values.ratio }} {{ values.pools }}"}
 )";
 
+class OneSecret final : public Sources {
+ public:
+  absl::StatusOr<Source> Read(const std::string& /*node*/, const kube::Resource& /*resource*/,
+                              const kube::Key& /*key*/) const override {
+    return Source{.data =
+                      std::make_shared<const StringMap>(StringMap{{"password", "db-password"}})};
+  }
+  absl::StatusOr<bool> Exists(const std::string& /*node*/, const kube::Resource& /*resource*/,
+                              const kube::Key& /*key*/) const override {
+    return true;
+  }
+  absl::StatusOr<bool> IsNamespaced(const std::string& /*api_version*/,
+                                    const std::string& /*kind*/) const override {
+    return true;
+  }
+};
+
 Inputs InputsOf(std::string_view changes = "{}") {
+  static const OneSecret sources;
+  const kube::Client unused({});
   Json set = Yaml(kSet);
   set.merge_patch(Yaml(changes));
-  return {std::make_shared<const view::ConfiguredDaemonSet>(set),
-          {.naming_key = Secret(kKey)},
-          [](const kube::Resource&, const kube::Key&) {
-            return std::make_shared<const StringMap>(StringMap{{"password", "db-password"}});
-          }};
+  return ReadInputs(OwnCaches(unused).caches, sources,
+                    std::make_shared<const view::ConfiguredDaemonSet>(set),
+                    {.naming_key = Secret(kKey)});
 }
 
 Successor SuccessorOf(const Inputs& inputs) {
@@ -58,15 +76,14 @@ Successor SuccessorOf(const Inputs& inputs) {
   request.set_spec(DumpJson(inputs.set->spec_json));
   request.mutable_sources()->Add(inputs.sources.begin(), inputs.sources.end());
   request.add_nodes(node->name());
-  const Children children{
-      .node = node->name(),
-      .user = std::make_shared<const view::AmqpUser>(Yaml("metadata: {name: child}")),
-      .credential =
-          PackedMap(StringMap{{"username", "u-a.example.com"}, {"password", "amqp-password"}})};
+  const User user{
+      std::make_shared<const view::AmqpUser>(Yaml("metadata: {name: child}")),
+      PackedMap(StringMap{{"username", "u-a.example.com"}, {"password", "amqp-password"}})};
+  const Children children{.node = node->name(), .users = {{"", user}}};
   const Deciders here{.render = [](const auto& texts) { return naming::Render(texts); },
                       .name_versions = naming::NameVersions};
-  return RenderSuccessors(here, inputs, nodes::PlaceNodes(request, {node}).value(), {children})
-      .at(0);
+  nodes::v1::PlaceNodesResponse placed = nodes::PlaceNodes(request, {node}).value();
+  return RenderSuccessors(here, inputs, request, placed, {children}).at(0);
 }
 
 TEST(Golden, ChildNames) {
@@ -146,13 +163,15 @@ spec:
   - configMap: {name: public-y47vgpmf3z}
     name: b
 )"));
-  EXPECT_EQ(successor.user_spec, Yaml("{serverRef: {name: rabbit}, user: u-a.example.com}"));
+  EXPECT_EQ(ToJson(successor.users.at("")),
+            Yaml("{serverRef: {name: rabbit}, user: u-a.example.com}"));
 }
 
 TEST(Golden, PolicyAndARestoreChangeNoPod) {
   EXPECT_EQ(SuccessorOf(InputsOf(R"(
 metadata: {uid: restored, generation: 7, labels: {team: x}}
-spec: {rollout: {maxUnavailable: 5}, drain: {timeout: 1h}, removalLimit: 1, revokedNodes: [b]}
+spec: {rollout: {maxUnavailable: 5}, drain: {timeout: 1h}, removalLimit: 1, revokedNodes: [b],
+       heldNodes: [c], revisionHistoryLimit: 2, takeOver: {selector: {matchLabels: {a: b}}}}
 )"))
                 .pod,
             SuccessorOf(InputsOf()).pod);

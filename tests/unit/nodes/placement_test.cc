@@ -129,7 +129,7 @@ TEST(Placement, AnInvalidSpecStartsNothingAndRemovesNothing) {
 
 TEST(Layers, MergeInOrderAndSayWhichSetEachValue) {
   const v1::PlaceNodesResponse placed = Place(R"(
-amqpUser: {user: "{{ node.name }}", rotation: {every: 1h}}
+amqpUser: {serverRef: {name: r}, user: "{{ node.name }}", rotation: {every: 1h}}
 values: {a: {x: 1, z: 1}, list: [1, 2]}
 overrides:
 - {selector: {matchLabels: {rack: a}}, values: {a: {x: 2}, list: [3]}}
@@ -141,7 +141,7 @@ overrides:
             Yaml("{a: {x: 2, z: 1}, list: [3], db: {password: s3cret}}"));
   EXPECT_EQ(Parsed(placement.public_values()), Yaml("{a: {x: 2, z: 1}, list: [3]}"));
   EXPECT_EQ(Parsed(placed.user_values()), Yaml("{a: {x: 1, z: 1}, list: [1, 2]}"));
-  EXPECT_EQ(Parsed(placed.user_spec()), Yaml("user: '{{ node.name }}'"));
+  EXPECT_EQ(Parsed(placed.user_spec()), Yaml("{serverRef: {name: r}, user: '{{ node.name }}'}"));
   EXPECT_EQ(Parsed(placement.pod())["spec"]["containers"][0],
             Yaml("{name: c, image: i, env: [{name: A, value: b}, {name: B}], resources: {limits: "
                  "{cpu: 1}}}"));
