@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sandbox.cluster import NAMESPACE
-from sandbox.host import LOOPBACK
+from sandbox.host import LOOPBACK, TOOLS
 from sandbox.process import Site, Spec, accepts, answers
 
 SERVICES = ("naming", "amqp", "nodes")
@@ -23,6 +23,7 @@ def service_spec(name: str, site: Site) -> Spec:
         name=name,
         program=str(site.binaries / f"lockstep-{kind_of(name)}"),
         args=[f"--listen={LOOPBACK}:{port}", f"--metrics-listen={LOOPBACK}:{metrics}"],
+        env={"TZDIR": f"{TOOLS}/env/share/zoneinfo"},
         ready=lambda: accepts(port) and answers(metrics, "/healthz"),
         facts={"address": f"{LOOPBACK}:{port}", "metrics_url": f"http://{LOOPBACK}:{metrics}"},
     )
