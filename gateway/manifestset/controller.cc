@@ -195,6 +195,9 @@ absl::StatusOr<Controller::Attempt> Controller::ApplyOnce(const ManifestSet& set
   for (const api::manifest_set::AmqpUser& user : set.spec.amqp_users) {
     v1::Credential& credential = options.credentials[user.as];
     credential.set_amqp_user(user.name);
+    if (const auto object = runtime_.amqp_users().Get({set.key.ns, user.name})) {
+      for (const auto& vhost : object->spec.vhosts) credential.add_vhosts(vhost.name);
+    }
     if (const absl::StatusOr<StringMap> data = ReadCredential(set, credential.amqp_user());
         data.ok()) {
       credential.mutable_data()->insert(data->begin(), data->end());

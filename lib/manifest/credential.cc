@@ -2,8 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "lib/base/marks.h"
 #include "lib/base/text.h"
@@ -32,6 +35,15 @@ struct Url {
   std::string query;
 };
 
+// A pattern for a tag that reads `hosts` or `vhosts` of one of the `variables`, or of a member of
+// it, by a dot, brackets, get() or at().
+std::string HostsOrVhostsOf(std::string_view variables) {
+  constexpr std::string_view kInTag = R"(\{[{%](?:(?:[^}%]|\}[^}]|%[^}])*[^\w.}-])?-?)";
+  constexpr std::string_view kStep = R"((?:\s*(?:\.get\(|\|\s*at\(|[.\[\]"'(),]))+\s*)";
+  return absl::StrCat(kInTag, "(?:", variables, ")", kStep, R"((?:[\w-]+)", kStep,
+                      R"()?v?hosts\b)");
+}
+
 }  // namespace
 
 bool IsCredentialVariable(std::string_view name) {
@@ -39,8 +51,15 @@ bool IsCredentialVariable(std::string_view name) {
 }
 
 bool NamesHostsOrVhosts(std::string_view text) {
-  static const LazyRE2 variable = {R"(\bamqp[.\[\]"', ]+([\w-]+[.\[\]"'), ]+)?v?hosts\b)"};
-  return RE2::PartialMatch(text, *variable);
+  static const RE2 direct(HostsOrVhostsOf("amqp"));
+  static const LazyRE2 alias = {R"(\b(\w+)\s*(?:=|\sin\s)\s*amqp\b)"};
+  if (!absl::StrContains(text, "hosts")) return false;
+  if (RE2::PartialMatch(text, direct)) return true;
+  std::set<std::string_view> aliases;
+  for (std::string_view rest = text, name; RE2::FindAndConsume(&rest, *alias, &name);) {
+    aliases.insert(name);
+  }
+  return !aliases.empty() && RE2::PartialMatch(text, HostsOrVhostsOf(absl::StrJoin(aliases, "|")));
 }
 
 Json CredentialVariables(const StringMap& data, const std::vector<std::string>& vhosts,

@@ -12,9 +12,10 @@ namespace lockstep::manifest {
 // Whether `amqp` may have a member of this name for a credential's own use.
 bool IsCredentialVariable(std::string_view name);
 
-// Whether a template names `hosts` or `vhosts` of a credential. The Secret has no such keys, and a
-// template that prints or loops over a whole credential must not come to render otherwise. So only
-// the templates that name them get them.
+// Whether a template in the default syntax names `hosts` or `vhosts` of a credential, also through
+// a variable that it sets to one. The Secret has no such keys, and a template that prints or loops
+// over a whole credential must not come to render otherwise. So only the templates that name them
+// get them. With the Jinja2 syntax, every template does.
 bool NamesHostsOrVhosts(std::string_view text);
 
 struct CredentialView {

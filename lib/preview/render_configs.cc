@@ -51,7 +51,9 @@ void AddHoldsOfFile(const std::string& text, const Inputs& inputs, const Draft& 
 void RenderKind(const Deciders& deciders, const Inputs& inputs, const kube::Resource& resource,
                 Drafts& drafts) {
   const view::ConfiguredDaemonSet& set = *inputs.set;
-  manifest::CredentialView view{.secret = &resource == &kube::kSecrets};
+  manifest::CredentialView view{
+      .secret = &resource == &kube::kSecrets,
+      .derived = set.spec.template_syntax == api::configured_daemon_set::kJinja2};
   for (const auto& [name, text] : set.spec.partials)
     view.derived |= manifest::NamesHostsOrVhosts(text);
   std::vector<const Config*> configs;

@@ -6,6 +6,7 @@
 #include "lib/base/marks.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
+#include "lib/manifest/credential.h"
 #include "lib/manifest/references.h"
 #include "lib/rpc/convert.h"
 #include "lib/rpc/load.h"
@@ -25,8 +26,8 @@ using Identity = std::tuple<std::string, std::string, std::string>;
 bool IsSecretKey(std::string_view key) { return std::ranges::count(marks::kSecretKeys, key) > 0; }
 
 // Adds to `context` the credentials that `source` names, and notes them in `holds`.
-absl::Status Provide(const jinja::Template& source, bool secret, const v1::PrepareRequest& request,
-                     Json& context, Json& holds) {
+absl::Status Provide(const jinja::Template& source, manifest::CredentialView view,
+                     const v1::PrepareRequest& request, Json& context, Json& holds) {
   const std::set<std::string> variables = source.Variables();
   for (const auto& [alias, credential] : request.credentials()) {
     const std::string prefix = absl::StrCat("amqp.", alias, ".");
@@ -36,14 +37,16 @@ absl::Status Provide(const jinja::Template& source, bool secret, const v1::Prepa
       continue;
     }
     RETURN_IF_ERROR(rpc::FromProto(credential.error()));
-    for (const auto& [key, value] : credential.data()) {
-      if (secret || !IsSecretKey(key)) {
-        context["amqp"][alias][key] = value;
-      } else if (variables.contains(prefix + key)) {
+    for (const std::string& variable : variables) {
+      if (!view.secret && variable.starts_with(prefix) &&
+          IsSecretKey(variable.substr(variable.rfind('.') + 1))) {
         return InvalidManifest(
-            absl::StrCat("a ConfigMap may not use ", prefix, key, "; make it a Secret"));
+            absl::StrCat("a ConfigMap may not use ", variable, "; make it a Secret"));
       }
     }
+    context["amqp"][alias] = manifest::CredentialVariables(
+        {credential.data().begin(), credential.data().end()},
+        {credential.vhosts().begin(), credential.vhosts().end()}, view);
     holds[credential.amqp_user()] = StringAt(context, "amqp", alias, "username");
   }
   return absl::OkStatus();
@@ -51,10 +54,10 @@ absl::Status Provide(const jinja::Template& source, bool secret, const v1::Prepa
 
 absl::Status RenderValues(Json& config, const v1::PrepareRequest& request) {
   const bool secret = GroupKind(config) == "Secret";
-  jinja::Environment environment(TemplateSettings(Annotation(config, kTemplate) == "jinja2"
-                                                      ? v1::TEMPLATE_SYNTAX_JINJA2
-                                                      : v1::TEMPLATE_SYNTAX_UNSPECIFIED,
-                                                  absl::StrCat("set ", kTemplate, ": jinja2")));
+  const bool is_jinja2 = Annotation(config, kTemplate) == "jinja2";
+  jinja::Environment environment(
+      TemplateSettings(is_jinja2 ? v1::TEMPLATE_SYNTAX_JINJA2 : v1::TEMPLATE_SYNTAX_UNSPECIFIED,
+                       absl::StrCat("set ", kTemplate, ": jinja2")));
   TemplateErrors errors;
   Json holds;
   int64_t budget = kRenderBudget;
@@ -68,7 +71,9 @@ absl::Status RenderValues(Json& config, const v1::PrepareRequest& request) {
     errors.Add(source.status());
     if (!source.ok()) continue;
     Json context = Json::object();
-    RETURN_IF_ERROR(Provide(*source, secret, request, context, holds));
+    const manifest::CredentialView view{.secret = secret,
+                                        .derived = is_jinja2 || manifest::NamesHostsOrVhosts(text)};
+    RETURN_IF_ERROR(Provide(*source, view, request, context, holds));
     const absl::StatusOr<std::string> output =
         source->Render(std::array{&std::as_const(context)}, budget);
     errors.Add(output.status());

@@ -58,8 +58,8 @@ absl::StatusOr<Blueprint> Prepare(const set_api::Spec& spec, const v1::PlaceNode
   ASSIGN_OR_RETURN(Constraints constraints, Constraints::Of(pod["spec"]),
                    WithContext(_, "template.spec"));
   ASSIGN_OR_RETURN(Layers layers, Layers::Of(spec, request));
-  return Blueprint{std::move(pod), std::move(constraints), std::move(layers),
-                   NodeMentions(spec.configs), SelectorDigest(At(spec.template_, "spec"))};
+  return Blueprint{std::move(pod), std::move(constraints), std::move(layers), NodeMentions(spec),
+                   SelectorDigest(At(spec.template_, "spec"))};
 }
 
 Json TemplateView(const v1::Node& node) {

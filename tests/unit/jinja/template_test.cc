@@ -67,6 +67,12 @@ TEST(TemplateTest, ThePlainDialectRefusesWhatReadsInTwoWays) {
   }
 }
 
+TEST(TemplateTest, AChangedVariableIsReadAgain) {
+  EXPECT_EQ(Rendered("{{ database.port }} {% set d = database %}{{ d.update(port=1) }}"
+                     "{{ database.port }} {{ n }}{% set n = 6 %}{{ n }}"),
+            "3306 1 56");
+}
+
 TEST(TemplateTest, ValuesStayData) {
   EXPECT_EQ(Rendered("{{ tag }} {{ [tag] | first }} {% set v = tag %}{{ v }}"),
             "{{ pw }} {{ pw }} {{ pw }}");

@@ -1,4 +1,5 @@
 // What needs no API server to show. Its real answers are in tests/e2e/apply.
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "lib/rpc/convert.h"
 #include "services/naming/collateral.h"
@@ -61,6 +62,43 @@ TEST_F(PrepareTest, AConfigMapNeverSeesASecretKey) {
               HasSubstr("make it a Secret"));
   EXPECT_EQ(Object(Run({Templated(ConfigMap("{{ amqp.api }}"))}).manifests(0))["data"]["a"],
             R"({"host":"h","username":"u1"})");
+}
+
+TEST_F(PrepareTest, OnlyATemplateThatNamesHostsOrVhostsSeesThem) {
+  v1::Credential& api = (*request_.mutable_credentials())["api"];
+  api.mutable_data()->insert(
+      {{"uri", "amqp://u1:p@a:1/one"}, {"transport_url", "rabbit://u1:p@a:1,u1:p@b:2/one"}});
+  api.add_vhosts("one");
+  api.add_vhosts("t/wo");
+  request_.mutable_credentials()->erase("api2");
+  const auto rendered = [&](const std::string& text) {
+    return StringAt(Object(Run({Templated(ConfigMap(text))}).manifests(0)), "data", "a");
+  };
+  for (const char* text :
+       {"{{ amqp.api.hosts }}", "{{-amqp['api']['hosts']}}", "{{ amqp.api.get('hosts') }}",
+        R"({{ at(at(amqp, "api"), "hosts") }})", "{{ amqp.api\n | at('hosts') }}",
+        "{% set c = amqp.api %}{{ c.hosts }}", "{% for k, c in amqp %}{{ c.hosts }}{% endfor %}"}) {
+    EXPECT_EQ(rendered(text), R"(["a:1","b:2"])") << text;
+  }
+  EXPECT_EQ(rendered("{{ amqp.api.vhosts }}"), R"({"one":{},"t/wo":{}})");
+  for (const char* text : {"# amqp.hosts\n", "{{ default(values.amqp.hosts, 1) }}"}) {
+    EXPECT_THAT(rendered(absl::StrCat(text, "{{ amqp.api }}")),
+                ::testing::EndsWith(R"({"host":"h","username":"u1"})"));
+  }
+  EXPECT_THAT(
+      Run({Templated(ConfigMap("{{ amqp.api.vhosts.one.uri }}"))}).manifests(0).error().message(),
+      HasSubstr("make it a Secret"));
+  const Json secret = Templated(ImmutableSecret("{{ amqp.api.vhosts['t/wo'].uri }}"));
+  EXPECT_EQ(Object(Run({secret}).manifests(0))["data"]["a"],
+            absl::Base64Escape("amqp://u1:p@a:1/t%2Fwo"));
+}
+
+TEST_F(PrepareTest, TheAnnotationChoosesJinja2) {
+  const Json config = ConfigMap("{# note #}\n{{ [amqp.api.host, true] }}");
+  EXPECT_EQ(Object(Run({Annotated(config, "template", "jinja2")}).manifests(0))["data"]["a"],
+            "['h', True]");
+  EXPECT_THAT(Run({Templated(config)}).manifests(0).error().message(),
+              HasSubstr("or set lockstep.dev/template: jinja2"));
 }
 
 TEST_F(PrepareTest, ACredentialThatIsNotReadyFailsEvenATemplateWithADefault) {

@@ -62,8 +62,41 @@ TEST(RenderTest, ExpressionsAndStatements) {
 }
 
 TEST(RenderTest, ConfigFileSyntaxIsText) {
-  const std::string text = "## heading\nn=${#items[@]} {# x #} {#- y\n";
+  const std::string text = "## heading\nn=${#items[@]} {#- y\n";
   EXPECT_EQ(Rendered(text), text);
+}
+
+TEST(RenderTest, WhatJinja2ReadsOtherwiseIsRefusedWithBothWaysOut) {
+  EXPECT_THAT(Rendered("{# x #}"),
+              AllOf(HasSubstr("remove the comment"), HasSubstr("or set templateSyntax: Jinja2")));
+  EXPECT_THAT(Rendered("{% for x in [] %}{{ loop.index }}{% endfor %}"),
+              AllOf(HasSubstr("loop.index0"), HasSubstr("or set templateSyntax: Jinja2")));
+}
+
+TEST(RenderTest, TheRestOfJinja2WorksByDefault) {
+  EXPECT_EQ(Rendered("{{ node.labels['a.b/c'] ~ [values.workers] if pw is defined }}"), "d[4]");
+  EXPECT_EQ(Rendered("{{ true | lower }} {{ values.list | sort(reverse=true) | join }}"),
+            "true ba");
+}
+
+TEST(RenderTest, WithJinja2ValuesAreTopLevelNamesButTheContextsOwnWin) {
+  v1::RenderRequest request = Request("{% include 'p' %} {{ node.name | regexEscape }} {{ gpu }}");
+  (*request.mutable_partials())["p"] = "{{ values.workers }} {{ workers }}\n";
+  request.set_contexts(
+      0,
+      R"({"node": {"name": "a.b"}, "values": {"workers": 4, "gpu": true, "node": {"name": "x"}}})");
+  EXPECT_THAT(Render(request)->renderings(0).error().message(), HasSubstr("workers is undefined"));
+  request.set_template_syntax(v1::TEMPLATE_SYNTAX_JINJA2);
+  EXPECT_THAT(Render(request)->renderings(0).outputs(), ElementsAre(R"(4 4 a\.b True)"));
+}
+
+TEST(RenderTest, TheErrorsOfAllTemplatesComeAtOnce) {
+  v1::RenderRequest request = Request("{{ a }}");
+  v1::Template& second = *request.add_templates();
+  second.set_name("u");
+  second.set_text("\n{{ b }}");
+  EXPECT_EQ(Render(request)->renderings(0).error().message(),
+            "t:1: a is undefined (column 4)\nu:2: b is undefined (column 4)");
 }
 
 TEST(RenderTest, ContextStringsAreNeverEvaluated) {
@@ -71,8 +104,10 @@ TEST(RenderTest, ContextStringsAreNeverEvaluated) {
 }
 
 TEST(RenderTest, AnUndefinedVariableIsNamedWithItsLine) {
-  EXPECT_EQ(Rendered("a\n\n{{ values.wrkers }}"), "t:3: values.wrkers is undefined");
-  EXPECT_EQ(Rendered(R"({{ at(node.labels, "x") }})"), R"(t:1: the key "x" is undefined)");
+  EXPECT_EQ(Rendered("a\n\n{{ values.wrkers }}"),
+            "t:3: values.wrkers is undefined; did you mean workers? (column 4)");
+  EXPECT_EQ(Rendered(R"({{ at(node.labels, "x") }})"),
+            R"(t:1: the key "x" is undefined (column 4))");
 }
 
 TEST(RenderTest, HelmsLeadingDotIsNamed) {
@@ -88,7 +123,7 @@ TEST(RenderTest, MistakesGiveALineAndNoValue) {
                            "{{ b64dec(\"aGk\") }}",
                            "{{ fromJson(pw) }}",
                            "{{ b64dec(\"/w==\") }}",
-                           "{% for x in pw %}{% endfor %}",
+                           "{% for x in values.workers %}{% endfor %}",
                            "{{ 1 % 0 }}",
                            "{{ 1 / 0 }}",
                            "{{ first([]) }}",
@@ -100,10 +135,10 @@ TEST(RenderTest, MistakesGiveALineAndNoValue) {
                            "{{ }}",
                            "{{ | upper }}",
                            "{% if | upper %}{% endif %}",
-                           "{{ [pw] }}",
+                           "{{ [pw] + 1 }}",
                            "{{ 1e999 }}",
-                           "{{ 'hunter2' }}",
-                           "{{ pw[0] }}",
+                           "{{ 'hunter2 }}",
+                           "{{ pw[99] }}",
                            "{{ pw",
                            "{{ [1 }}",
                            "{{ 1 ! hunter2 }}",

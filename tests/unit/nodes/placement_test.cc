@@ -92,6 +92,16 @@ configs: [{name: c, files: {f: "rack = b\ncores = {{ node.labels.cores }}"}}]
               UnorderedElementsAre(Key("overrides[1]"), Key("node.labels.cores")));
 }
 
+TEST(Placement, TraitsAreFoundInPartialsInLongTagsAndThroughValues) {
+  for (const char* spec : {R"(partials: {p: "{{ node.labels['cores'] }}"})",
+                           R"(configs: [{name: c, files: {f: "{{ 2 *\n  node.labels.cores }}"}}])",
+                           R"({templateSyntax: Jinja2, values: {key: cores},
+            configs: [{name: c, files: {f: "{{ node.labels[key] }}"}}]})"}) {
+    EXPECT_THAT(Place(spec).placements(0).fit().traits(), ElementsAre(Key("node.labels.cores")))
+        << spec;
+  }
+}
+
 TEST(Placement, PinningReplacesTheRequiredTermsAndKeepsTheRest) {
   const Json affinity = Parsed(Place(R"(
 template: {spec: {affinity: {nodeAffinity: {
