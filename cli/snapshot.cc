@@ -9,6 +9,18 @@
 #include "services/nodes/plan_node.h"
 
 namespace lockstep::cli {
+namespace {
+
+// Reads an object into its cache. Null if it does not exist.
+template <typename T>
+absl::StatusOr<std::shared_ptr<const T>> Fetch(const kube::Client& client, kube::Cache<T>& cache,
+                                               const kube::Key& key) {
+  ASSIGN_OR_RETURN(Json object, client.Find(cache.resource(), key));
+  if (!object.is_null()) cache.Add(std::move(object));
+  return cache.Get(key);
+}
+
+}  // namespace
 
 absl::Status Snapshot::ReadSurroundings(const view::ConfiguredDaemonSet& set) {
   for (const auto& user : set.spec.amqp_users) {
@@ -23,9 +35,10 @@ absl::Status Snapshot::ReadNode(const view::ConfiguredDaemonSet& set, const std:
   const std::string& ns = set.key.ns;
   const kube::Key child = preview::ChildKey(set.key, node);
   RETURN_IF_ERROR(ListIfAllowed(own_.pods, {.ns = ns, .field_selector = "spec.nodeName=" + node}));
-  ASSIGN_OR_RETURN(const auto pod, own_.pods.Refresh(child));
-  RETURN_IF_ERROR(own_.jobs.Refresh(child).status());
-  if (!set.spec.node_resources.empty()) RETURN_IF_ERROR(own_.manifest_sets.Refresh(child).status());
+  ASSIGN_OR_RETURN(const auto pod, Fetch(client_, own_.pods, child));
+  RETURN_IF_ERROR(Fetch(client_, own_.jobs, child).status());
+  if (!set.spec.node_resources.empty())
+    RETURN_IF_ERROR(Fetch(client_, own_.manifest_sets, child).status());
   RETURN_IF_ERROR(ReadUser(child));
   for (const auto& user : set.spec.amqp_users) {
     if (user.spec) RETURN_IF_ERROR(ReadUser(preview::ChildKey(set.key, node, user.as)));
@@ -39,15 +52,15 @@ absl::Status Snapshot::ReadNode(const view::ConfiguredDaemonSet& set, const std:
   for (const manifest::Reference& config : configs) {
     if (config.kind == manifest::kClaim) continue;
     auto& cache = own_.caches.Of(preview::ConfigResource(config.kind));
-    RETURN_IF_ERROR(cache.Refresh({ns, config.name}).status());
+    RETURN_IF_ERROR(Fetch(client_, cache, {ns, config.name}).status());
   }
   return absl::OkStatus();
 }
 
 absl::Status Snapshot::ReadUser(const kube::Key& key) {
-  ASSIGN_OR_RETURN(const auto user, own_.amqp_users.Refresh(key));
+  ASSIGN_OR_RETURN(const auto user, Fetch(client_, own_.amqp_users, key));
   if (user == nullptr || user->status.secret_name.empty()) return absl::OkStatus();
-  return own_.secrets.Refresh({key.ns, user->status.secret_name}).status();
+  return Fetch(client_, own_.secrets, {key.ns, user->status.secret_name}).status();
 }
 
 // The set's status names a foreign pod or controller too, so a reader can do without this right.

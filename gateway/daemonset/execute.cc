@@ -81,7 +81,7 @@ class StepExecutor {
       case v1::ACTION_CREATE_POD:
         return CreatePod(node_.successor.pod);
       case v1::ACTION_RESTORE_POD:
-        return CreatePod(children_.saved->Manifest(set_.key, children_.node));
+        return RestorePod();
       case v1::ACTION_DELETE_POD:
         return DeletePod(*children_.pod, ConfirmGrounds());
       case v1::ACTION_FORCE_DELETE_POD:
@@ -214,6 +214,12 @@ class StepExecutor {
     // On a pod it asks for a restart, so one that came from the template would do so for ever.
     annotations.erase(marks::kRestart);
     return Create(caches_.pods, std::move(pod));
+  }
+
+  absl::Status RestorePod() const {
+    Json pod = children_.saved->Manifest(set_.key, children_.node);
+    if (node_.step.drop_node_selector()) pod["spec"].erase("nodeSelector");
+    return CreatePod(std::move(pod));
   }
 
   // A plan that depends on the Node has confirmed that already.

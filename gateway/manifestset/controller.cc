@@ -173,7 +173,9 @@ absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
   RETURN_IF_ERROR(report.collection);
 
   if (coverage == Watches::Coverage::kNew || report.changed()) return absl::ZeroDuration();
-  const bool watched = coverage == Watches::Coverage::kFull && report.ok() && report.held.empty();
+  // An account may have the right to list a kind, and not to watch it.
+  const bool is_at_rest = health.state == view::Health::State::kReady && report.held.empty();
+  const bool watched = coverage == Watches::Coverage::kFull && report.ok() && is_at_rest;
   const absl::Duration resync = IsForANode(set) ? Jittered(kResyncForANode, 1) : kResync;
   return std::min(watched ? resync : kPoll, report.recheck - absl::Now());
 }

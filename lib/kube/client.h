@@ -56,6 +56,7 @@ class Client {
 
   // A client whose requests are made as `username`.
   Client As(std::string username) const;
+  const std::string& impersonated() const { return impersonate_; }
 
   // A client whose answers lack these members, each two levels down. `paths` must outlive it.
   Client Without(std::span<const std::string_view> paths) const;

@@ -38,7 +38,7 @@ class Informer {
   }
 
   // For a cache that does not watch: adds an object that was read in some other way.
-  void Add(Json manifest) { Notify(store_.Record(parse_(std::move(manifest)))); }
+  void Add(Json manifest) { Notify(store_.Add(parse_(std::move(manifest)))); }
 
   const Resource& resource() const { return resource_; }
 

@@ -76,6 +76,7 @@ absl::Status Reflector::Watch(Watching& state, std::stop_token stop) {
                             {"resourceVersion", state.version},
                             {"allowWatchBookmarks", "true"},
                             {"timeoutSeconds", absl::StrCat(absl::ToInt64Seconds(timeout))}},
+                  .impersonate = client_.impersonated(),
                   .confidential = resource_.kind == kSecrets.kind};
 
   bool heard = false;

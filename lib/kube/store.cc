@@ -77,6 +77,13 @@ Changes Store::Remove(const std::string& scope, const Object& object) {
   return changes;
 }
 
+Changes Store::Add(const ObjectPtr& object) {
+  const absl::MutexLock lock(mu_);
+  Changes changes;
+  Put(object, /*ahead=*/false, changes);
+  return changes;
+}
+
 Changes Store::Record(const ObjectPtr& object) {
   const absl::MutexLock lock(mu_);
   Changes changes;

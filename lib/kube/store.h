@@ -42,6 +42,8 @@ class Store {
   // From an answer: the object is now like this, or it is gone.
   Changes Record(const ObjectPtr& object);
   Changes Forget(const Object& object);
+  // For a store without a watch. It replaces any object with that key.
+  Changes Add(const ObjectPtr& object);
 
   ObjectPtr Get(const Key& key) const;
   // Sorted by key.

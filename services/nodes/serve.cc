@@ -251,6 +251,7 @@ void Hold(NodePlan& plan) {
   } else if (plan.PodRuns()) {
     if (plan.successor.configs_lost()) plan.Do(ACTION_CREATE_CONFIGS);
   } else if (!plan.fit.evicts() && !plan.report.cordoned()) {
+    plan.step.set_drop_node_selector(!plan.fit.may_keep());
     RestoreLostPod(plan);
   }
   plan.report.set_phase(Report::PHASE_SKIPPED);

@@ -255,6 +255,9 @@ TEST_F(Compute, NodeResourcesAreWrittenAsTheAccountAndARevokedOrNewMachineLosesT
   EXPECT_THAT(Lockstep({"explain", kSet, "--node", "node-0"}).Checked(),
               HasSubstr("Certificate/tls-node-0: Ready"));
 
+  // The gateway itself may not watch Certificates, so this needs a watch as the account.
+  EXPECT_THAT(sandbox().Log("gateway"), Not(HasSubstr("cannot watch resource")));
+
   const std::string first = UidOf(Get("Certificate", "tls-node-0"));
   Delete("Node", "node-0");
   AddNode("node-0", kCompute);

@@ -57,6 +57,7 @@ TEST_F(Eviction, KubectlDrainWaitsForTheJobAndNoPodStartsUntilTheUncordon) {
 }
 
 TEST_F(Eviction, KubectlDrainStaysBlockedByAFailedJobUntilItIsApproved) {
+  AddNode("for-the-job");
   Start(1, Drain("sandbox-fail"));
   const StringMap before = PodUids();
   Child drain = StartKubectlDrain("node-0");
