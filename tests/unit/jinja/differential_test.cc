@@ -116,7 +116,7 @@ TEST(DifferentialTest, AnsibleWritesTheSameBytesOrRefusesToo) {
       ++both_refuse;
     } else if (absl::StrContains(why, " is not supported")) {
       ++unsupported;
-      if (Option("LOCKSTEP_JINJA_VERBOSE", 0) != 0) std::cout << "UNSUPPORTED " << why << "\n";
+      std::cout << "only Ansible renders " << cases[i]["text"] << ": " << why << "\n";
     } else {
       ADD_FAILURE() << "template:  " << cases[i]["text"] << "\nvariables: " << cases[i]["variables"]
                     << "\nAnsible:   " << theirs
