@@ -13,6 +13,7 @@
 #include "services/amqp/quiet.h"
 #include "services/amqp/retire.h"
 #include "services/amqp/validate.h"
+#include "services/amqp/without_broker.h"
 
 namespace lockstep::amqp {
 namespace {
@@ -96,6 +97,7 @@ absl::StatusOr<v1::CheckBrokerResponse> CheckBroker(const v1::CheckBrokerRequest
 absl::StatusOr<v1::PlanCredentialsResponse> ReadAndPlan(const v1::PlanCredentialsRequest& request,
                                                         const Access& access) {
   RETURN_IF_ERROR(CheckBatchSize(request.identities_size()));
+  if (request.without_broker()) return PlanWithoutBroker(request);
   ASSIGN_OR_RETURN(const auto broker, Management::Open(request.broker().management(), access));
   ASSIGN_OR_RETURN(Accounts accounts,
                    request.read_all() ? broker->ReadAll() : broker->Read(UsernamesToRead(request)));

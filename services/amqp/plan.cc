@@ -11,6 +11,7 @@
 #include "lib/rpc/load.h"
 #include "services/amqp/adoption.h"
 #include "services/amqp/credential.h"
+#include "services/amqp/holds.h"
 #include "services/amqp/identity_users.h"
 #include "services/amqp/issue.h"
 #include "services/amqp/reasons.h"
@@ -54,6 +55,33 @@ bool NotePasswordSource(const std::string& source, v1::Credential& credential) {
   return true;
 }
 
+v1::Plan::Repair RepairIn(const v1::Plan& plan, const v1::Progress& progress) {
+  const bool is_published =
+      plan.has_current() && plan.current().secret_name() == progress.secret_name();
+  if (!is_published || plan.drift().empty() || plan.rights_changed()) {
+    return v1::Plan::REPAIR_UNSPECIFIED;
+  }
+  const bool has_vanished = plan.ensure().likely_absent();
+  return progress.proven() || has_vanished ? v1::Plan::REPAIR_CERTAIN : v1::Plan::REPAIR_POSSIBLE;
+}
+
+v1::Plan::Ending EndingOf(const v1::Identity& identity) {
+  if (identity.fate() == v1::Identity::FATE_UNSPECIFIED || identity.has_move()) {
+    return v1::Plan::ENDING_UNSPECIFIED;
+  }
+  return identity.fate() == v1::Identity::FATE_RETAINED ? v1::Plan::ENDING_KEEP_SECRETS
+                                                        : v1::Plan::ENDING_DELETE_SECRETS;
+}
+
+// So it is when publishing `username` changes a copy in place, or ends a move that keeps the name.
+bool OnlyAgeTellsPodsApart(const v1::Identity& identity, const std::string& username) {
+  const auto copy = identity.copy_usernames().find(identity.wanted_copy());
+  if (copy != identity.copy_usernames().end() && copy->second != username) return true;
+  return std::ranges::any_of(identity.move().users_elsewhere(), [&](const auto& user) {
+    return user.published() && user.username() == username;
+  });
+}
+
 class Planner {
  public:
   Planner(Fleet& fleet, const v1::Identity& identity, v1::Plan& plan)
@@ -72,7 +100,15 @@ class Planner {
       if (!plan_.has_current()) KeepPublishedUserWorking();
     }
     PlanRetirements(users_, TaggedUsernames(), fleet_.now, plan_);
+    for (v1::Retirement& retirement : *plan_.mutable_retirements()) {
+      *retirement.mutable_hold() = HoldOn(identity_, plan_, retirement, fleet_.now);
+    }
+    if (plan_.assumes_unheld()) *plan_.mutable_published_hold() = HoldOnPublished(identity_);
     plan_.set_assumes_complete(MayHaveBeenRestored());
+    plan_.set_repair(RepairIn(plan_, identity_.progress()));
+    plan_.set_ending(EndingOf(identity_));
+    plan_.set_publish_at_whole_second(
+        plan_.has_current() && OnlyAgeTellsPodsApart(identity_, UsernameOf(plan_.current())));
   }
 
  private:
