@@ -9,6 +9,7 @@ BASE ?= HEAD
 
 export PATH := $(TOOLS)/env/bin:$(PATH)
 export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
+export TZDIR := $(TOOLS)/env/share/zoneinfo
 export CCACHE_DEPEND := true
 
 NINJA = $(TOOLS)/env/bin/ninja -C $(BUILD) -j$(JOBS)
@@ -56,7 +57,7 @@ fuzz: tools
 	scripts/sanitize fuzz $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 bench: build
-	@$(NINJA) lockstep-load
+	@$(NINJA) lockstep-load lockstep-render-timer
 	@deploy/local/run bench --binaries $(BUILD)/bin $(BENCH_FLAGS)
 
 soak: configure
