@@ -73,6 +73,8 @@ foreach(suite amqp_brokers amqp_deletion amqp_moves amqp_ownership amqp_rotation
   lockstep_e2e_test(${suite} amqp_fixture)
 endforeach()
 add_dependencies(e2e_amqp_rotation lockstep-naming lockstep-nodes)
+lockstep_e2e_test(openstack)
+add_dependencies(e2e_openstack programs)
 
 lockstep_e2e_test(chart)
 lockstep_e2e_test(deploy)

@@ -1,4 +1,5 @@
 # An agent on every compute node, each with its own RabbitMQ user and its own immutable config.
+# Its users have all rights. openstack/nova-compute.yaml has rights that keep nodes apart.
 apiVersion: lockstep.dev/v1
 kind: ConfiguredDaemonSet
 metadata:
