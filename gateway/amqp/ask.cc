@@ -4,8 +4,6 @@
 
 #include "gateway/amqp/observe.h"
 #include "google/protobuf/arena.h"
-#include "lib/rpc/batch.h"
-#include "lib/rpc/convert.h"
 
 namespace lockstep::gateway::identities {
 namespace {
@@ -23,9 +21,8 @@ class Inquiry {
 
   absl::StatusOr<v1::PlanCredentialsResponse> Run() {
     DescribeUsers();
-    RETURN_IF_ERROR(NoteWhichAreHeld());
     ASSIGN_OR_RETURN(v1::PlanCredentialsResponse response, Ask());
-    if (NoteWhichAreHeldAfterAll(response)) return Ask();
+    if (NoteWhichAreHeld(response)) return Ask();
     return response;
   }
 
@@ -50,52 +47,26 @@ class Inquiry {
         service_.Call(&v1::Identities::Stub::PlanCredentials, request_, kBatchTimeout));
   }
 
-  v1::Progress& ProgressOf(int i) { return *request_.mutable_identities(i)->mutable_progress(); }
-
-  HoldQuery HoldOnPublished(int i) {
-    const v1::Progress& progress = ProgressOf(i);
-    const UserWork& work = batch_[i];
-    std::vector<std::string> names = {progress.secret_name()};
-    for (const SecretPtr& secret : work.secrets.credentials) {
-      if (secret->key.name != progress.secret_name() &&
-          UsernameIn(*secret) == progress.username()) {
-        names.push_back(secret->key.name);
-      }
-    }
-    return HoldOnUser(*work.user, work.secrets, progress.username(), names, absl::UnixEpoch());
-  }
-
-  // It matters only to a change of spec, so a fleet at rest is spared the search.
-  absl::Status NoteWhichAreHeld() {
-    std::vector<HoldQuery> queries;
-    std::vector<int> asking;
-    for (int i = 0; i < request_.identities_size(); ++i) {
-      if (ProgressOf(i).username().empty() || IsUpToDate(*batch_[i].user)) continue;
-      queries.push_back(HoldOnPublished(i));
-      asking.push_back(i);
-    }
-    for (size_t n = 0; const auto& holders : CachedHolders(runtime_, service_, queries)) {
-      RETURN_IF_ERROR(holders.status());
-      ProgressOf(asking[n++]).set_held(!holders->empty());
-    }
-    return absl::OkStatus();
-  }
-
-  // Asks the server where a plan relies on the cache showing no holder. Says whether any was found.
-  bool NoteWhichAreHeldAfterAll(const v1::PlanCredentialsResponse& response) {
+  // Looks for holders where a plan assumes that there is none. Says whether any was found.
+  bool NoteWhichAreHeld(const v1::PlanCredentialsResponse& response) {
     std::vector<HoldQuery> queries;
     std::vector<int> asking;
     for (int i = 0; i < response.plans_size(); ++i) {
-      if (!response.plans(i).assumes_unheld()) continue;
-      queries.push_back(HoldOnPublished(i));
+      const v1::Plan& plan = response.plans(i);
+      if (!plan.assumes_unheld()) continue;
+      queries.push_back(QueryFor(*batch_[i].user, batch_[i].secrets, plan.published_hold()));
       asking.push_back(i);
     }
+    const auto cached = CachedHolders(runtime_, service_, queries);
+    const auto live = LiveHolders(runtime_, service_, queries);
     bool found = false;
-    for (size_t n = 0; const auto& holders : LiveHolders(runtime_, service_, queries)) {
-      const int i = asking[n++];
+    for (size_t n = 0; const int i : asking) {
+      const bool cache_settles_it = !cached[n].ok() || !cached[n]->empty();
+      const absl::StatusOr<Holders>& holders = cache_settles_it ? cached[n] : live[n];
+      ++n;
       batch_[i].error = WithContext(holders.status(), "looking for workloads that use its vhost");
       if (!holders.ok() || holders->empty()) continue;
-      ProgressOf(i).set_held(true);
+      request_.mutable_identities(i)->mutable_progress()->set_held(true);
       found = true;
     }
     return found;
@@ -120,6 +91,21 @@ absl::StatusOr<v1::PlanCredentialsResponse> AskForPlans(Runtime& runtime, const 
   request.set_read_all(read_all);
   return Inquiry(runtime, service, batch, WithContext(target.spec_error, "its AMQPServer"), request)
       .Run();
+}
+
+absl::Status AskWithoutBroker(Runtime& runtime, const Service& service, GivingUp scope,
+                              UserWork& work) {
+  // Waiting for the broker may have taken long.
+  work.secrets = OwnSecrets::Of(runtime, work.user->key);
+  v1::PlanCredentialsRequest request;
+  request.set_without_broker(true);
+  *request.add_identities() = DescribeWithoutBroker(work, scope);
+  ASSIGN_OR_RETURN(
+      v1::PlanCredentialsResponse response,
+      rpc::AnsweringAll(1, &v1::PlanCredentialsResponse::plans_size,
+                        service.Call(&v1::Identities::Stub::PlanCredentials, request)));
+  work.SetPlan(std::move(*response.mutable_plans(0)));
+  return absl::OkStatus();
 }
 
 }  // namespace lockstep::gateway::identities

@@ -2,11 +2,15 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "gateway/amqp/observe.h"
 #include "gateway/amqp/target.h"
 #include "gateway/amqp/user_work.h"
+#include "lib/rpc/batch.h"
+#include "lib/rpc/convert.h"
 
 namespace lockstep::gateway::identities {
 
@@ -18,5 +22,19 @@ inline constexpr absl::Duration kBatchTimeout = absl::Seconds(90);
 absl::StatusOr<v1::PlanCredentialsResponse> AskForPlans(Runtime& runtime, const Service& service,
                                                         const Target& target, bool read_all,
                                                         std::span<UserWork> batch);
+
+// Sets the plan of a user whose broker users are to be left behind. It writes nothing.
+absl::Status AskWithoutBroker(Runtime& runtime, const Service& service, GivingUp scope,
+                              UserWork& work);
+
+// Hands each result of a batch call to the status that its user points at.
+template <typename Response>
+void Distribute(absl::StatusOr<Response> response, const std::vector<absl::Status*>& sinks) {
+  response = rpc::AnsweringAll(sinks.size(), &Response::results_size, std::move(response));
+  for (int i = 0; absl::Status* sink : sinks) {
+    sink->Update(response.ok() ? rpc::FromProto(response->results(i++).error())
+                               : response.status());
+  }
+}
 
 }  // namespace lockstep::gateway::identities

@@ -249,6 +249,10 @@ std::vector<absl::StatusOr<Holders>> Ask(const Service& service,
   for (size_t i = 0; i < holds.size(); ++i) {
     if (!holds[i].ok()) {
       results[i] = holds[i].status();
+    } else if (holds[i]->username().empty() && holds[i]->secret_names().empty()) {
+      // A search for nothing would pass for the proof that nothing holds it.
+      results[i] = absl::UnavailableError(
+          "the plan does not say what could hold it; upgrade the amqp service");
     } else if (!holds[i]->consumers().empty()) {
       questions.push_back({*std::move(holds[i]), &results[i]});
     }
@@ -259,21 +263,11 @@ std::vector<absl::StatusOr<Holders>> Ask(const Service& service,
 
 }  // namespace
 
-HoldQuery HoldOnSecrets(const view::AmqpUser& user, const std::vector<std::string>& secret_names) {
-  HoldQuery query{.user = user.key, .servers = user.Servers(), .node = NodeOf(user)};
-  query.hold.mutable_secret_names()->Assign(secret_names.begin(), secret_names.end());
-  return query;
-}
-
-HoldQuery HoldOnUser(const view::AmqpUser& user, const OwnSecrets& secrets,
-                     const std::string& username, const std::vector<std::string>& secret_names,
-                     std::optional<absl::Time> replaced) {
-  HoldQuery query = HoldOnSecrets(user, secret_names);
-  v1::Hold& hold = query.hold;
-  hold.set_username(username);
-  if (replaced.has_value()) *hold.mutable_replace_time() = rpc::ToProto(*replaced);
+HoldQuery QueryFor(const view::AmqpUser& user, const OwnSecrets& secrets, const v1::Hold& hold) {
+  HoldQuery query{.user = user.key, .servers = user.Servers(), .node = NodeOf(user), .hold = hold};
+  if (hold.username().empty()) return query;
   for (const SecretPtr& secret : secrets.copies) {
-    v1::Hold::Copy& copy = *hold.add_copies();
+    v1::Hold::Copy& copy = *query.hold.add_copies();
     copy.set_secret_name(secret->key.name);
     copy.set_username(UsernameIn(*secret));
     copy.set_source(secret->Mark(marks::kCopyOf));

@@ -1,13 +1,10 @@
 // Gathers whatever mentions a credential, and asks the amqp service which of it holds that.
 #pragma once
 
-#include <optional>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "absl/time/time.h"
 #include "gateway/amqp/secrets.h"
 #include "gateway/amqp/target.h"
 #include "gateway/core/runtime.h"
@@ -24,23 +21,11 @@ struct HoldQuery {
   v1::Hold hold;
 };
 
-HoldQuery HoldOnSecrets(const view::AmqpUser& user, const std::vector<std::string>& secret_names);
-
-// Also with its copies, and the config that was rendered from it. `replaced` is Hold.replace_time.
-HoldQuery HoldOnUser(const view::AmqpUser& user, const OwnSecrets& secrets,
-                     const std::string& username, const std::vector<std::string>& secret_names,
-                     std::optional<absl::Time> replaced);
-
-// In status.retiring[].heldBy, this starts the name of a connection.
-inline constexpr std::string_view kConnection = "Connection/";
+// For a `hold` that the amqp service has described. It adds the user's copies.
+HoldQuery QueryFor(const view::AmqpUser& user, const OwnSecrets& secrets, const v1::Hold& hold);
 
 // Such as "Pod/api-0", sorted.
 using Holders = std::vector<std::string>;
-
-// For status.retiring[].heldBy, in which workloads come before connections.
-inline bool AreAllConnections(const Holders& holders) {
-  return !holders.empty() && holders.front().starts_with(kConnection);
-}
 
 // Both give one result for each query.
 

@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "gateway/amqp/report.h"
+#include "gateway/amqp/status.h"
 
 namespace lockstep::gateway::identities {
 namespace {

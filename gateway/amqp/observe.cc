@@ -1,7 +1,7 @@
 #include "gateway/amqp/observe.h"
 
 #include "absl/strings/str_cat.h"
-#include "gateway/amqp/holders.h"
+#include "gateway/amqp/held_by.h"
 #include "lib/base/marks.h"
 #include "lib/base/time.h"
 #include "lib/rpc/convert.h"
@@ -46,7 +46,7 @@ void DescribeProgress(const UserWork& work, v1::Progress& progress) {
     v1::Progress::Retiring& retiring = *progress.add_retiring();
     retiring.set_username(entry.username);
     retiring.mutable_secret_names()->Assign(entry.secret_names.begin(), entry.secret_names.end());
-    retiring.set_only_connected(AreAllConnections(entry.held_by));
+    retiring.set_only_connected(HeldBy::Read(entry).IsOnlyConnected());
     if (entry.since) *retiring.mutable_since() = rpc::ToProto(*entry.since);
   }
 }
@@ -79,6 +79,13 @@ void DescribeMove(const UserWork& work, v1::Move& move) {
     auto& elsewhere = FindOrAdd(user.ServerNamed(ServerMark(*secret)), UsernameIn(*secret), move);
     elsewhere.add_secret_names(secret->key.name);
     elsewhere.set_last_serial(std::max(elsewhere.last_serial(), SerialOf(*secret)));
+  }
+}
+
+void DescribeCopies(const OwnSecrets& secrets, v1::Identity& identity) {
+  for (const SecretPtr& copy : secrets.copies) {
+    identity.add_copies(copy->key.name);
+    (*identity.mutable_copy_usernames())[copy->key.name] = UsernameIn(*copy);
   }
 }
 
@@ -144,13 +151,27 @@ void DescribeUser(Runtime& runtime, const UserWork& work, v1::Identity& identity
   for (const SecretPtr& secret : secrets.credentials) {
     if (work.IsHere(*secret)) DescribeCredential(*secret, *identity.add_credentials());
   }
-  for (const SecretPtr& secret : secrets.copies) identity.add_copies(secret->key.name);
+  DescribeCopies(secrets, identity);
   identity.set_wanted_copy(spec.copy_to_secret);
   DescribeProgress(work, *identity.mutable_progress());
   if (user.Servers().size() > 1) DescribeMove(work, *identity.mutable_move());
   if (identity.progress().username() != identity.user()) {
     identity.set_claimed_by(RivalFor(runtime, work, identity.user()));
   }
+}
+
+v1::Identity DescribeWithoutBroker(const UserWork& work, GivingUp scope) {
+  v1::Identity identity;
+  identity.set_fate(FateOf(*work.user));
+  if (scope == GivingUp::kThisServer) DescribeMove(work, *identity.mutable_move());
+  for (const SecretPtr& secret : work.secrets.credentials) {
+    if (scope == GivingUp::kThisServer && !work.IsHere(*secret)) continue;
+    v1::Credential& credential = *identity.add_credentials();
+    credential.set_secret_name(secret->key.name);
+    (*credential.mutable_data())["username"] = UsernameIn(*secret);
+  }
+  DescribeCopies(work.secrets, identity);
+  return identity;
 }
 
 bool IsUpToDate(const view::AmqpUser& user) { return user.ready && user.IsObserved(); }

@@ -1,11 +1,14 @@
 #include "gateway/amqp/offline.h"
 
+#include <array>
 #include <set>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "gateway/amqp/observe.h"
+#include "gateway/amqp/ask.h"
+#include "gateway/amqp/evidence.h"
 #include "gateway/amqp/report.h"
+#include "gateway/amqp/status.h"
 #include "gateway/core/report.h"
 #include "lib/base/parallel.h"
 #include "lib/base/text.h"
@@ -25,29 +28,20 @@ std::set<std::string> UsernamesOf(const view::AmqpUser& user, const OwnSecrets& 
   return names;
 }
 
-// Deletes those of the user's `secrets` that nothing holds, and returns what holds the others.
-absl::StatusOr<Holders> DeleteUnheld(Runtime& runtime, const Service& service,
-                                     const view::AmqpUser& user,
-                                     const std::vector<SecretPtr>& secrets) {
-  if (user.deleting && user.IsRetained()) return Holders();
-  const OwnSecrets own = OwnSecrets::Of(runtime, user.key);
-  std::vector<HoldQuery> queries;
-  queries.reserve(secrets.size());
-  for (const SecretPtr& secret : secrets) {
-    queries.push_back(HoldOnUser(user, own, UsernameIn(*secret), {secret->key.name}, std::nullopt));
-  }
-  const auto live = LiveHolders(runtime, service, queries);
-  const auto cached = CachedHolders(runtime, service, queries);
-  std::set<std::string> all;
-  for (size_t i = 0; i < secrets.size(); ++i) {
-    ASSIGN_OR_RETURN(Holders holders, live[i]);
-    if (holders.empty()) {
-      ASSIGN_OR_RETURN(holders, cached[i]);
+// Carries out a plan that was made without the broker. Returns what holds the Secrets that stay.
+absl::StatusOr<Holders> DeleteRetiredSecrets(Runtime& runtime, const Service& service,
+                                             UserWork& work) {
+  LiveCheck::OfRetirements(runtime, service, std::array{&work});
+  std::set<std::string> holders;
+  for (const Leaving& leaving : work.leaving) {
+    RETURN_IF_ERROR(leaving.problem);
+    if (leaving.removable.has_value()) {
+      RETURN_IF_ERROR(DeleteSecrets(runtime, *leaving.removable));
+    } else {
+      holders.insert(leaving.holders.begin(), leaving.holders.end());
     }
-    if (holders.empty()) RETURN_IF_ERROR(runtime.secrets().Delete(*secrets[i]));
-    all.insert(holders.begin(), holders.end());
   }
-  return Holders(all.begin(), all.end());
+  return Holders(holders.begin(), holders.end());
 }
 
 absl::Status Release(Runtime& runtime, const view::AmqpUser& user,
@@ -65,11 +59,14 @@ absl::Status Release(Runtime& runtime, const view::AmqpUser& user,
   return absl::OkStatus();
 }
 
-absl::Status GiveUp(Runtime& runtime, const Service& service, const view::AmqpUser& user,
+absl::Status GiveUp(Runtime& runtime, const Service& service, UserWork& work,
                     std::string_view why) {
+  const view::AmqpUser& user = *work.user;
   const std::set<std::string> usernames = UsernamesOf(user, OwnSecrets::Of(runtime, user.key));
-  // Nothing may hold this up. What cannot be deleted is named in the Event.
-  DeleteUnheld(runtime, service, user, OwnSecrets::Of(runtime, user.key).All()).IgnoreError();
+  // Nothing may hold this up, not even the amqp service. What is not deleted is named in the Event.
+  if (AskWithoutBroker(runtime, service, GivingUp::kAllServers, work).ok()) {
+    DeleteRetiredSecrets(runtime, service, work).IgnoreError();
+  }
   return Release(runtime, user, usernames, why);
 }
 
@@ -89,20 +86,16 @@ bool IsPastNamespacePatience(Runtime& runtime, UserWork& work) {
 // Deletes the credentials for a former server that is gone. Their broker users stay behind.
 absl::Status ForgetFormerServer(Runtime& runtime, const Service& service, UserWork& work) {
   const view::AmqpUser& user = *work.user;
-  std::vector<SecretPtr> secrets = work.secrets.credentials;
-  std::erase_if(secrets, [&](const SecretPtr& secret) { return !work.IsHere(*secret); });
   std::set<std::string> usernames = {work.PublishedHere()};
   for (const auto& entry : user.status.retiring) {
     if (work.IsHere(entry)) usernames.insert(entry.username);
   }
   usernames.erase("");
-  if (user.IsRevoked()) {
-    for (const SecretPtr& secret : secrets) RETURN_IF_ERROR(runtime.secrets().Delete(*secret));
-  } else {
-    ASSIGN_OR_RETURN(const Holders holders, DeleteUnheld(runtime, service, user, secrets));
-    if (!holders.empty()) return absl::UnavailableError("held by " + ListSome(holders, 3));
-  }
-  RETURN_IF_ERROR(WriteEntries(runtime, work, {}, /*keeps_published=*/false));
+  ASSIGN_OR_RETURN(const Holders holders, DeleteRetiredSecrets(runtime, service, work));
+  if (!holders.empty()) return absl::UnavailableError("held by " + ListSome(holders, 3));
+  RETURN_IF_ERROR(
+      WriteBrokerUsers(runtime, work.user, WithEntries(work, {}, /*keeps_published=*/false))
+          .status());
   EmitEvent(runtime.client(), user, Severity::kWarning, "Abandoned",
             absl::StrCat("AMQPServer ", work.server.ToString(),
                          " is gone, which leaves behind broker user ",
@@ -115,39 +108,42 @@ absl::Status Leave(Runtime& runtime, const Service& service, const absl::Status&
                    bool certain, UserWork& work) {
   const view::AmqpUser& user = *work.user;
   if (user.deleting && IsPastNamespacePatience(runtime, work)) {
-    return GiveUp(runtime, service, user,
+    return GiveUp(runtime, service, work,
                   "its namespace is being deleted and the broker cannot be used");
   }
   absl::Status problem = outage;
-  if (work.HasArrived() || user.deleting || user.IsRevoked()) {
-    ASSIGN_OR_RETURN(const bool server_is_gone, IsGone(runtime, work.server, outage));
-    if (server_is_gone) problem = ForgetFormerServer(runtime, service, work);
+  ASSIGN_OR_RETURN(const bool server_is_gone, IsGone(runtime, work.server, outage));
+  if (server_is_gone)
+    RETURN_IF_ERROR(AskWithoutBroker(runtime, service, GivingUp::kThisServer, work));
+  if (work.plan.ending() != v1::Plan::ENDING_UNSPECIFIED) {
+    problem = ForgetFormerServer(runtime, service, work);
     if (problem.ok() || absl::IsAborted(problem)) return problem;
   }
   if (!certain) return absl::OkStatus();
   api::List<api::amqp_user::Retiring> entries = user.status.retiring;
   std::erase_if(entries, [&](const auto& entry) { return !work.IsHere(entry); });
   for (auto& entry : entries) entry.message = Abbreviate(problem.message(), 512);
-  return WriteEntries(runtime, work, entries, /*keeps_published=*/true);
+  return WriteBrokerUsers(runtime, work.user, WithEntries(work, entries, /*keeps_published=*/true))
+      .status();
 }
 
 absl::Status Delete(Runtime& runtime, const Service& service, const absl::Status& outage,
                     UserWork& work) {
   const view::AmqpUser& user = *work.user;
   const std::set<std::string> usernames = UsernamesOf(user, OwnSecrets::Of(runtime, user.key));
-  if (usernames.empty()) return GiveUp(runtime, service, user, "it never had a broker user");
+  if (usernames.empty()) return GiveUp(runtime, service, work, "it never had a broker user");
   if (user.Servers().size() == 1) {
     ASSIGN_OR_RETURN(const bool server_is_gone, IsGone(runtime, work.server, outage));
     if (server_is_gone) {
-      ASSIGN_OR_RETURN(const Holders holders,
-                       DeleteUnheld(runtime, service, user, work.secrets.All()));
+      RETURN_IF_ERROR(AskWithoutBroker(runtime, service, GivingUp::kAllServers, work));
+      ASSIGN_OR_RETURN(const Holders holders, DeleteRetiredSecrets(runtime, service, work));
       if (holders.empty()) return Release(runtime, user, usernames, "its AMQPServer is gone");
       work.next = UserWork::Next::kBackOff;
       return ReportHealth(runtime, user, HeldHealth(holders));
     }
   }
   if (IsPastNamespacePatience(runtime, work)) {
-    return GiveUp(runtime, service, user,
+    return GiveUp(runtime, service, work,
                   "its namespace is being deleted and the broker cannot be used");
   }
   return ReportHealth(runtime, user, StuckHealth(outage));
@@ -156,7 +152,7 @@ absl::Status Delete(Runtime& runtime, const Service& service, const absl::Status
 }  // namespace
 
 void Abandon(Runtime& runtime, const Service& service, UserWork& work) {
-  if (!GiveUp(runtime, service, *work.user, "it was abandoned").ok()) {
+  if (!GiveUp(runtime, service, work, "it was abandoned").ok()) {
     work.next = UserWork::Next::kBackOff;
   }
 }
@@ -173,7 +169,7 @@ void RunOffline(Runtime& runtime, const Service& service, const absl::Status& ou
       return;
     }
     const bool unchanged = user.IsObserved();
-    const bool revoked = view::ReadHealth(user.conditions).reason == "Revoked";
+    const bool revoked = view::ReadHealth(user.conditions).reason == kRevoked;
     if (!user.deleting && unchanged && (revoked || (user.ready && !certain))) return;
     const absl::Status status = user.deleting
                                     ? Delete(runtime, service, outage, work)

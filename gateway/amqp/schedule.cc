@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "absl/time/clock.h"
 #include "lib/rpc/convert.h"
 
 namespace lockstep::gateway::identities {
@@ -20,14 +19,14 @@ bool HasAdvanced(const UserWork& work) {
 
 }  // namespace
 
-void Schedule(UserWork& work) {
+void Schedule(UserWork& work, absl::Time now) {
   bool backs_off = !work.error.ok() || work.plan.error().code() == grpc::StatusCode::UNAVAILABLE;
   const auto wake_in = [&](absl::Duration delay) {
     if (work.error.ok()) work.again = std::min(work.again, delay);
   };
   if (work.plan.has_review_at()) {
     // The service's clock may be behind ours.
-    wake_in(std::max(kSamplePeriod, rpc::FromProto(work.plan.review_at()) - absl::Now()));
+    wake_in(std::max(kSamplePeriod, rpc::FromProto(work.plan.review_at()) - now));
   }
   if (HasAdvanced(work) && (!work.leaving.empty() || !work.secrets.copies.empty())) {
     wake_in(absl::ZeroDuration());

@@ -5,7 +5,7 @@
 
 namespace lockstep::gateway::identities {
 
-// Sets the item's `next` and `again` from how far its pass got, and remembers what is idle.
-void Schedule(UserWork& work);
+// Sets `next` and `again` from how far the reconcile got, and remembers what is idle. No I/O.
+void Schedule(UserWork& work, absl::Time now);
 
 }  // namespace lockstep::gateway::identities

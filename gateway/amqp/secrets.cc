@@ -194,6 +194,7 @@ void DescribeCredential(const view::Config& secret, v1::Credential& credential) 
   credential.mutable_data()->insert(data.begin(), data.end());
   *credential.mutable_issued_at() =
       rpc::ToProto(ParseTimestamp(secret.Mark(kIssuedAt)).value_or(secret.created));
+  *credential.mutable_create_time() = rpc::ToProto(secret.created);
   credential.set_issued_for(secret.Mark(kIssuedFor));
   credential.set_rotated_for(secret.Mark(kRotatedFor));
   credential.set_rights(secret.Mark(kRights));

@@ -3,15 +3,18 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "gateway/amqp/evidence.h"
 #include "gateway/amqp/holders.h"
 #include "gateway/amqp/secrets.h"
 #include "gateway/amqp/target.h"
 #include "gateway/core/runtime.h"
+#include "lib/rpc/convert.h"
 
 namespace lockstep::gateway::identities {
 
@@ -37,13 +40,6 @@ struct Memory {
 
 // A retirement, and how far it got.
 struct Leaving {
-  // Whether nothing known keeps it from being removed now.
-  bool IsDue() const {
-    return plan.step() == v1::Retirement::STEP_REMOVE ||
-           (plan.step() == v1::Retirement::STEP_REMOVE_UNLESS_HELD && holders.empty() &&
-            problem.ok());
-  }
-
   void Note(const absl::StatusOr<Holders>& answer) {
     problem.Update(answer.status());
     holders = answer.value_or(Holders());
@@ -52,6 +48,7 @@ struct Leaving {
   v1::Retirement plan;
   Holders holders;
   absl::Status problem;
+  std::optional<Removable> removable;
   // Its broker user, if any, is gone, and then its Secrets too.
   bool user_gone = false;
   bool gone = false;
@@ -65,6 +62,15 @@ struct UserWork {
     // Nothing was reported, and it needs another reconcile at once.
     kRepeat,
   };
+
+  // Its retirements move to `leaving`.
+  void SetPlan(v1::Plan given) {
+    plan = std::move(given);
+    for (v1::Retirement& retirement : *plan.mutable_retirements()) {
+      const absl::Status problem = rpc::FromProto(retirement.connections_error());
+      leaving.push_back({.plan = std::move(retirement), .problem = problem});
+    }
+  }
 
   // Whether the plan's credential is the one that the status had when the reconcile began.
   bool IsPublished() const { return plan.current().secret_name() == user->status.secret_name; }
