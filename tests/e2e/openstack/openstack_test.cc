@@ -176,17 +176,17 @@ TEST_F(OpenStackTest, ANodeIsRefusedAtAnothersQueue) {
   StopComputes();
 
   EXPECT_THAT(Allowed("compute-rack1.a",
-                      {"basic_consume compute.rack1-a", "queue_purge compute.rack1-a",
-                       "queue_delete compute.rack1-a", "basic_consume conductor",
+                      {"basic_get compute.rack1-a", "queue_purge compute.rack1-a",
+                       "queue_delete compute.rack1-a", "basic_get conductor",
                        "queue_bind compute.rack1.a nova compute.rack1-a",
                        "queue_bind compute.rack1.a nova #", "basic_publish nova compute.rack1-a"}),
               IsEmpty());
-  EXPECT_THAT(Allowed("notify-rack1.a", {"basic_consume notifications.info"}), IsEmpty());
+  EXPECT_THAT(Allowed("notify-rack1.a", {"basic_get notifications.info"}), IsEmpty());
 
   // What docs/openstack.md says that a stolen credential can still do.
-  const Args still_possible = {"basic_consume compute.rack1.a", "basic_consume compute",
-                               "basic_publish nova conductor",  "basic_publish - compute.rack1-a",
-                               "queue_delete compute",          "exchange_delete nova"};
+  const Args still_possible = {"basic_get compute.rack1.a",    "basic_get compute",
+                               "basic_publish nova conductor", "basic_publish - compute.rack1-a",
+                               "queue_delete compute",         "exchange_delete nova"};
   EXPECT_EQ(Allowed("compute-rack1.a", still_possible), still_possible);
   EXPECT_THAT(Allowed("notify-rack1.a", {"queue_delete notifications.info"}),
               Contains("queue_delete notifications.info"));
