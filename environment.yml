@@ -26,7 +26,6 @@ dependencies:
   - pcre2=10.47
   - yaml=0.2.5
   - prometheus-cpp=1.3
-  - inja=3.5
   - cli11=2.7
   - cpp-httplib=0.43
   - gtest=1.17
