@@ -4,6 +4,7 @@
 
 #include "lib/base/crypto.h"
 #include "lib/base/log.h"
+#include "lib/base/marks.h"
 #include "lib/base/time.h"
 #include "lib/kube/workers.h"
 #include "lib/manifest/state.h"
@@ -74,15 +75,31 @@ absl::StatusOr<bool> Runtime::IsTerminating(const std::string& ns) const {
 }
 
 void Runtime::Run(std::stop_token stop) {
-  for (const auto& cache : caches_) cache->Start(namespaces_, watching_);
-  if (std::ranges::all_of(caches_, [&](const auto& cache) { return cache->AwaitSync(stop); })) {
+  std::vector<kube::Informer*> from_the_start;
+  std::vector<kube::Informer*> where_in_use;
+  for (const auto& cache : caches_) {
+    const kube::Resource& resource = cache->resource();
+    const bool is_needed_everywhere =
+        resource.api_version == marks::kApiVersion || !resource.namespaced || !namespaces_.empty();
+    (is_needed_everywhere ? from_the_start : where_in_use).push_back(cache.get());
+  }
+  if (!where_in_use.empty()) in_use_.emplace(where_in_use, watching_, stop);
+  for (kube::Informer* cache : from_the_start) {
+    if (cache->resource().namespaced) {
+      cache->AdmitWith([this](const kube::Object& own) { return WatchNamespace(own.key.ns); });
+    }
+    cache->Start(namespaces_, watching_);
+  }
+  if (std::ranges::all_of(from_the_start, [&](auto* cache) { return cache->AwaitSync(stop); })) {
     log::Info("caches synced");
     std::vector<std::jthread> threads;
     threads.reserve(tasks_.size());
     for (const auto& task : tasks_) threads.emplace_back([&] { task(stop); });
     KeepTrimming(stop);
   }
-  for (const auto& cache : caches_) cache->Stop();
+  // The former start the latter.
+  for (kube::Informer* cache : from_the_start) cache->Stop();
+  for (kube::Informer* cache : where_in_use) cache->Stop();
 }
 
 }  // namespace lockstep::gateway

@@ -3,6 +3,7 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <optional>
 #include <stop_token>
 #include <string>
 #include <vector>
@@ -10,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "lib/kube/cache.h"
 #include "lib/kube/client.h"
+#include "lib/kube/namespace_watcher.h"
 #include "lib/kube/work_queue.h"
 #include "lib/view/resources.h"
 
@@ -29,7 +31,8 @@ class Runtime {
   // Returns when to come back without an event. An error is logged, and retried with backoff.
   using Reconcile = std::function<absl::StatusOr<absl::Duration>(const kube::Key&)>;
 
-  // Watches all namespaces if none are given.
+  // If no namespaces are given, Lockstep's own kinds are watched in all, and other kinds wherever
+  // there is one of those. No object enters a cache before the others hold its namespace.
   Runtime(kube::Client client, std::vector<std::string> namespaces, kube::WatchOptions watching);
 
   // Before Run() only: a further cache, a queue with its workers, or a thread of another kind.
@@ -43,6 +46,10 @@ class Runtime {
 
   // Starts work once every cache has synced. After `stop`, returns when all threads have ended.
   void Run(std::stop_token stop);
+
+  // For a reconcile that has no object of Lockstep's in the namespace. Returns once the caches hold
+  // all of it, or false if the gateway is stopping.
+  bool WatchNamespace(const std::string& ns) { return !in_use_ || in_use_->Watch(ns); }
 
   // A live read of whether the namespace is being deleted.
   absl::StatusOr<bool> IsTerminating(const std::string& ns) const;
@@ -64,6 +71,7 @@ class Runtime {
   std::list<kube::WorkQueue> queues_;
   std::vector<std::unique_ptr<kube::Informer>> caches_;
   std::vector<std::function<void(std::stop_token)>> tasks_;
+  std::optional<kube::NamespaceWatcher> in_use_;
   kube::Cache<view::Pod>& pods_ = Watch<view::Pod>(kube::kPods);
   kube::Cache<view::Config>& secrets_ = Watch<view::Config>(kube::kSecrets);
   kube::Cache<view::Config>& config_maps_ = Watch<view::Config>(kube::kConfigMaps);

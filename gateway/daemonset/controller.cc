@@ -60,6 +60,7 @@ Controller::Controller(Runtime& runtime, preview::Deciders deciders, rpc::Target
       queue_(runtime.Control("configureddaemonset", kWorkers,
                              [this](const kube::Key& key) { return Reconcile(key); })) {
   runtime.Background([this](std::stop_token stop) { inventory_.Run(stop); });
+  runtime.Background([&runtime](std::stop_token stop) { WatchStateLeftBehind(runtime, stop); });
   observer_.sets.OnChange(
       [this](const view::ConfiguredDaemonSet* before, const view::ConfiguredDaemonSet* after) {
         if (view::NeedsReconcile(before, after))
@@ -170,6 +171,7 @@ void Controller::OnConfig(const kube::Resource& resource, const view::Config& co
 absl::Status Controller::CleanUpAfter(const kube::Key& set) {
   const auto state = observer_.caches.secrets.Get(preview::State::KeyFor(set));
   if (state == nullptr || !state->deleting) return absl::OkStatus();
+  if (!observer_.runtime.WatchNamespace(set.ns)) return absl::CancelledError("stopping");
   ASSIGN_OR_RETURN(const auto live, observer_.sets.Refresh(set));
   return live == nullptr ? ReleaseState(observer_, set, /*orphaning=*/false) : absl::OkStatus();
 }

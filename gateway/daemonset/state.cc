@@ -5,17 +5,26 @@
 #include "gateway/core/report.h"
 #include "lib/base/crypto.h"
 #include "lib/base/marks.h"
+#include "lib/base/time.h"
 #include "lib/preview/observe.h"
 
 namespace lockstep::gateway::daemonset {
 namespace {
 
+// Label on a state Secret that has had a finalizer.
+constexpr const char* kGuardsChildren = "lockstep.dev/guards-children";
+
 absl::Status SetFinalizer(const Observer& observer, const kube::Key& key, bool wanted) {
   ASSIGN_OR_RETURN(const Json live, observer.runtime.client().Find(kube::kSecrets, key));
   if (live.is_null()) return absl::OkStatus();
   const view::Custom secret(live);
-  return wanted ? AddFinalizer(observer.caches.secrets, secret)
-                : RemoveFinalizer(observer.caches.secrets, secret);
+  if (!wanted) return RemoveFinalizer(observer.caches.secrets, secret);
+  std::vector<std::string> finalizers = secret.finalizers;
+  if (!secret.HasFinalizer()) finalizers.emplace_back(marks::kFinalizer);
+  const Json metadata = {{"labels", {{kGuardsChildren, "true"}}},
+                         {"finalizers", finalizers},
+                         {"resourceVersion", secret.resource_version}};
+  return observer.caches.secrets.Patch(key, {{"metadata", metadata}}).status();
 }
 
 absl::StatusOr<preview::State> ReadState(const Observer& observer,
@@ -90,6 +99,7 @@ absl::Status WriteState(const Observer& observer, const view::ConfiguredDaemonSe
       RETURN_IF_ERROR(ConfirmMayAdopt(observer.sets, set));
     }
   } else if (set.spec.drain && !set.deleting) {
+    secret["metadata"]["labels"][kGuardsChildren] = "true";
     secret["metadata"]["finalizers"] = Json::array({marks::kFinalizer});
   }
   const auto written = cached == nullptr ? secrets.Create(secret) : secrets.Patch(key, secret);
@@ -114,6 +124,17 @@ absl::Status ReleaseState(const Observer& observer, const kube::Key& set, bool o
     RETURN_IF_ERROR(DeleteNodeOwned(caches.jobs, set));
   }
   return SetFinalizer(observer, key, /*wanted=*/false);
+}
+
+void WatchStateLeftBehind(Runtime& runtime, std::stop_token stop) {
+  if (!runtime.namespaces().empty()) return;
+  const kube::ListOptions guarding{.label_selector = kGuardsChildren, .metadata_only = true};
+  do {
+    const auto secrets = runtime.client().List(kube::kSecrets, guarding);
+    if (!secrets.ok()) continue;
+    for (const Json& secret : *secrets) runtime.WatchNamespace(kube::Key::Of(secret).ns);
+    return;
+  } while (SleepFor(kRetries.longest_retry, stop));
 }
 
 absl::Status NameTaken(const kube::Resource& resource, const kube::Key& key) {

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <memory>
+#include <stop_token>
 
 #include "absl/status/statusor.h"
 #include "gateway/daemonset/observe.h"
@@ -23,6 +24,10 @@ absl::Status WriteState(const Observer& observer, const view::ConfiguredDaemonSe
 // For a set that is about to go, or has gone: removes the Secret's finalizer. Unless they were
 // orphaned, it first deletes the children that their Node would keep from the garbage collector.
 absl::Status ReleaseState(const Observer& observer, const kube::Key& set, bool orphaning);
+
+// Has the runtime watch each namespace with such a finalizer. The set may have gone while no
+// gateway ran, and with it the last object that would draw attention to its namespace.
+void WatchStateLeftBehind(Runtime& runtime, std::stop_token stop);
 
 // The manifest of a Secret in which a set keeps something of its own. `data` is in base64.
 Json OwnSecret(const view::ConfiguredDaemonSet& set, const kube::Key& key, Json data);

@@ -32,7 +32,8 @@ void Informer::Start(const std::vector<std::string>& namespaces, const WatchOpti
                                    [this, scope] {
                                      const absl::MutexLock lock(mu_);
                                      unlisted_.erase(scope);
-                                   }};
+                                   },
+                               .admit = admit_};
     watchers_.emplace_back([=, this](std::stop_token stop) {
       Reflector(client_, resource_, scope, sink, options).Run(stop);
     });

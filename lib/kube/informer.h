@@ -20,8 +20,12 @@ class Informer {
  public:
   virtual ~Informer() = default;
 
-  // Starts watching the given namespaces, or all if there are none.
+  // Starts watching the given namespaces, or all if there are none. A later call adds further
+  // namespaces, or after Stop() watches all. Calls of Start() and Stop() must not overlap.
   void Start(const std::vector<std::string>& namespaces, const WatchOptions& options = {});
+
+  // Before Start() only. See Reflector::Sink::admit.
+  void AdmitWith(std::function<bool(const Object&)> admit) { admit_ = std::move(admit); }
 
   // Returns once every namespace has been listed, or false on `stop`.
   bool AwaitSync(std::stop_token stop);
@@ -57,6 +61,7 @@ class Informer {
   void Notify(const Changes& changes) const;
 
   const std::function<ObjectPtr(Json)> parse_;
+  std::function<bool(const Object&)> admit_;
   absl::Mutex mu_;
   absl::flat_hash_set<std::string> unlisted_ ABSL_GUARDED_BY(mu_);
   std::vector<std::jthread> watchers_;

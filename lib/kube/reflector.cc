@@ -1,5 +1,7 @@
 #include "lib/kube/reflector.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "lib/base/log.h"
@@ -61,6 +63,9 @@ absl::Status Reflector::List() {
       std::string version,
       client_.ForEach(resource_, {.ns = scope_, .page_size = options_.page_size},
                       [&](Json item) { staged.push_back(sink_.parse(std::move(item))); }));
+  if (!std::ranges::all_of(staged, [this](const ObjectPtr& object) { return Admits(object); })) {
+    return absl::CancelledError("stopping");
+  }
   sink_.changed(sink_.store->Replace(scope_, staged, version));
   sink_.listed();
   NoteContact();
@@ -84,7 +89,8 @@ absl::Status Reflector::Watch(Watching& state, std::stop_token stop) {
     heard = true;
     state.version = StringAt(event.object, "metadata", "resourceVersion");
     if (event.type == WatchEvent::Type::kUpdated) {
-      sink_.changed(sink_.store->Update(scope_, sink_.parse(std::move(event.object))));
+      const ObjectPtr object = sink_.parse(std::move(event.object));
+      if (Admits(object)) sink_.changed(sink_.store->Update(scope_, object));
     } else if (event.type == WatchEvent::Type::kDeleted) {
       sink_.changed(sink_.store->Remove(scope_, Object(event.object)));
     }

@@ -50,6 +50,8 @@ Changes Store::Replace(const std::string& scope, const std::vector<ObjectPtr>& o
     Hide(entry, changes);
     entries_.erase(current);
   }
+  // A watch of all namespaces takes the place of those of single ones.
+  if (scope.empty()) watched_.clear();
   watched_[scope] = version;
   return changes;
 }

@@ -414,7 +414,7 @@ TEST_F(RotationTest, ACreateWhoseReplyIsLostIsReadBackEvenWithoutAWatch) {
   AwaitReady("AMQPServer", "rabbit");
   std::atomic<int> creates = 0;
   api.Intercept([&](const ProxiedRequest& request) {
-    if (request.path.starts_with("/api/v1/secrets?") && absl::StrContains(request.path, "watch=")) {
+    if (absl::StrContains(request.path, "/secrets?") && absl::StrContains(request.path, "watch=")) {
       return Fault{.delay = absl::InfiniteDuration()};
     }
     const bool stores = request.method == "POST" && absl::StrContains(request.path, "/secrets");

@@ -5,6 +5,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "lib/kube/namespace_watcher.h"
 #include "tests/e2e/daemonset_fixture/fixture.h"
 #include "tests/e2e/harness/proxy.h"
 #include "tests/support/yaml.h"
@@ -218,7 +219,7 @@ TEST_F(Fleet, ACreateWhoseReplyIsLostMakesOnePodEvenWithAStalePodList) {
   HttpProxy proxy = HttpProxy::ForGateway();
   std::atomic<int> creates = 0;
   proxy.Intercept([&](const ProxiedRequest& request) {
-    if (request.path.starts_with("/api/v1/pods?")) {
+    if (request.method == "GET" && absl::StrContains(request.path, "/pods?")) {
       return absl::StrContains(request.path, "watch=") ? Fault{.delay = absl::InfiniteDuration()}
                                                        : Fault{.status = 200, .body = stale_list};
     }
@@ -238,6 +239,32 @@ TEST_F(Fleet, ACreateWhoseReplyIsLostMakesOnePodEvenWithAStalePodList) {
   AwaitSet();
   EXPECT_THAT(List("Pod"), SizeIs(1));
   EXPECT_THAT(Restarted(before), IsEmpty());
+}
+
+TEST_F(Fleet, PodsAndSecretsAreWatchedOnlyWhereNeededUntilThatIsInManyNamespaces) {
+  const Cluster foreign = AddNamespace("foreign");
+  HttpProxy proxy = HttpProxy::ForGateway();
+  sandbox().Restart("gateway", {"--kubeconfig=" + proxy.WriteKubeconfig()});
+  const auto has_asked_for = [&](std::string_view part) {
+    return std::ranges::any_of(proxy.Requests(), [&](const ProxiedRequest& request) {
+      return absl::StrContains(request.path, part);
+    });
+  };
+  Start(2);
+  const StringMap before = PodUids();
+  EXPECT_TRUE(has_asked_for(ns() + "/pods?"));
+  EXPECT_FALSE(has_asked_for("/api/v1/pods?"));
+  EXPECT_FALSE(has_asked_for(foreign.ns()));
+
+  for (size_t i = 0; i < kube::NamespaceWatcher::kMaxNamespaces; ++i) {
+    AddNamespace(absl::StrCat(i)).Apply(R"(
+      {apiVersion: lockstep.dev/v1, kind: AMQPUser, metadata: {name: app},
+       spec: {serverRef: {name: none}}})");
+  }
+  Eventually("it watches all namespaces", [&] { return has_asked_for("/api/v1/pods?"); });
+  LosePod("node-0");
+  AwaitSet();
+  EXPECT_THAT(Restarted(before), testing::ElementsAre("node-0"));
 }
 
 }  // namespace

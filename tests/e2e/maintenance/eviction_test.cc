@@ -129,5 +129,20 @@ TEST_F(Eviction, AForegroundDeletionOfTheSetWaitsForTheDrain) {
   EXPECT_THAT(broker().Users(), IsEmpty());
 }
 
+TEST_F(Eviction, ASetThatWasForcedAwayWhileNoGatewayRanLeavesNothingBehind) {
+  AddNode("node-0", kCompute);
+  ApplySet("{amqpUser: null, configs: [{name: conf, files: {a: b}}]}");
+  Change(Drain("drain"));
+  AwaitSet();
+  Eventually("its Node owns the pod too",
+             [&] { return ChildOn("Pod", "node-0")["metadata"]["ownerReferences"].size() == 2; });
+  sandbox().Kill("gateway");
+  Patch(kSetKind, kSet, "metadata: {finalizers: null}");
+  Delete(kSetKind, kSet);
+  AwaitGone(kSetKind, kSet);
+  sandbox().Start("gateway");
+  Eventually("nothing is left", [&] { return List("Pod").empty() && List("Secret").empty(); });
+}
+
 }  // namespace
 }  // namespace lockstep::e2e
