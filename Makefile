@@ -124,7 +124,7 @@ test-tools:
 	@scripts/install-tools tests/tools.yml $(TOOLS)/test
 
 last-release: tools test-tools
-	@scripts/build-release $(RELEASE) $(TOOLS)/releases/$(RELEASE) $(JOBS) "$(TOOLS)/env;$(TOOLS)/test"
+	@scripts/build-release $(RELEASE) $(TOOLS)/releases/$(RELEASE) $(JOBS) $(TOOLS)
 	@ln -sfn $(RELEASE) $(TOOLS)/releases/last
 
 configure: tools

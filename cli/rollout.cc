@@ -33,21 +33,32 @@ struct Options {
 
 using Action = absl::StatusOr<int> (*)(const Cluster&, const Set&, const Options&);
 
+bool IsHeld(const Set& set, std::string_view node) {
+  return std::ranges::count(set.spec.held_nodes, node) > 0;
+}
+
 // Whether a pod waits for `restart --node`, which the set's status does not show at once.
 absl::StatusOr<bool> RestartIsPending(const Cluster& cluster, const Set& set) {
-  // The pod of a skipped node, or of a set that is not rolled out, waits without end.
-  if (set.status.skipped > 0 || view::ReadHealth(set.conditions).reason != "Ready") return false;
-  bool is_pending = false;
+  // The pod of a set that is not rolled out waits without end, and so does that of a skipped node.
+  if (view::ReadHealth(set.conditions).reason != "Ready") return false;
+  std::vector<std::string> nodes;
   const kube::ListOptions children{.ns = set.key.ns,
                                    .label_selector = absl::StrCat(marks::kSet, "=", set.key.name),
                                    .metadata_only = true};
-  RETURN_IF_ERROR(cluster.client
-                      .ForEach(kube::kPods, children,
-                               [&](const Json& pod) {
-                                 is_pending |= !view::Marked(pod).Mark(marks::kRestart).empty();
-                               })
-                      .status());
-  return is_pending;
+  const auto note = [&](const Json& manifest) {
+    const view::Marked pod(manifest);
+    if (!pod.Mark(marks::kRestart).empty()) nodes.emplace_back(pod.Mark(marks::kNode));
+  };
+  RETURN_IF_ERROR(cluster.client.ForEach(kube::kPods, children, note).status());
+  const auto is_skipped = [&](const std::string& node) {
+    return IsHeld(set, node) || std::ranges::any_of(set.status.problems, [&](const auto& problem) {
+             return problem.node == node;
+           });
+  };
+  // The status lists only some of the nodes that are skipped.
+  const bool may_be_unlisted =
+      set.status.skipped > std::ssize(set.spec.held_nodes) + std::ssize(set.status.problems);
+  return !may_be_unlisted && !std::ranges::all_of(nodes, is_skipped);
 }
 
 // Prints the set's progress unless that is `last`. Returns whether the rollout has ended well.
@@ -123,10 +134,15 @@ absl::StatusOr<Revision> ChooseRevision(const std::vector<Revision>& history, co
                      "; the history has ", history.front().number, " to ", last.number));
   }
   if (chosen->spec != spec) return *chosen;
+  const auto other = std::find_if(history.rbegin(), history.rend(),
+                                  [&](const Revision& each) { return each.spec != spec; });
   return absl::FailedPreconditionError(absl::StrCat(
       "revision ", number,
       " has the spec that the set has now. A revision holds no value of a Secret or ConfigMap and "
-      "no credential, so change those back yourself, or choose another with --to-revision"));
+      "no credential, so change those back yourself",
+      other == history.rend()
+          ? ""
+          : absl::StrCat(". For the last spec that differs, pass --to-revision=", other->number)));
 }
 
 absl::StatusOr<int> Undo(const Cluster& cluster, const Set& set, const Options& options) {
@@ -155,10 +171,11 @@ absl::StatusOr<int> Restart(const Cluster& cluster, const Set& set, const Option
                 {&kube::kConfiguredDaemonSets, set.key, patch,
                  "Asked to restart every node's pod, each in its turn."});
   }
-  const absl::StatusOr<int> result =
-      Make(cluster, options.common,
-           {&kube::kPods, preview::ChildKey(set.key, options.node), patch,
-            absl::StrCat("Asked to restart the pod on ", options.node, ", in its turn.")});
+  const absl::StatusOr<int> result = Make(
+      cluster, options.common,
+      {&kube::kPods, preview::ChildKey(set.key, options.node), patch,
+       absl::StrCat("Asked to restart the pod on ", options.node,
+                    IsHeld(set, options.node) ? ", once its hold is lifted." : ", in its turn.")});
   if (!absl::IsNotFound(result.status())) return result;
   return absl::NotFoundError("the set has no pod on node " + options.node);
 }

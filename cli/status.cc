@@ -124,6 +124,9 @@ std::string Cell(std::vector<std::string> parts) {
 
 void PrintNodes(const Json& nodes) {
   std::vector<Row> rows = {{"NODE", "POD", "STATE", "CREATED", "USER", "PROBLEM"}};
+  // A long problem that many nodes share is spelt out for the first of them.
+  constexpr size_t kLongProblem = 100;
+  std::map<std::string, std::string> first_with;
   for (const Json& node : nodes) {
     Row& row = rows.emplace_back();
     std::vector<std::string> users = {StringAt(node, "username")};
@@ -131,7 +134,9 @@ void PrintNodes(const Json& nodes) {
     row = {StringAt(node, "node"), Cell({StringAt(node, "pod")}),
            Cell({StringAt(node, "state"), StringAt(node, "mark")}),
            Cell({StringAt(node, "created")}), Cell(users)};
-    row.push_back(StringAt(node, "problem"));
+    const std::string& problem = StringAt(node, "problem");
+    const auto [first, is_new] = first_with.emplace(problem, StringAt(node, "node"));
+    row.push_back(is_new || problem.size() < kLongProblem ? problem : "As on " + first->second);
   }
   std::cout << '\n';
   PrintTable(rows);

@@ -17,6 +17,8 @@ from urllib.parse import unquote
 ROOT = Path(__file__).resolve().parent.parent
 PAGE = "docs/troubleshooting.md"
 SOURCES = ["gateway", "services", "lib"]
+# It knows nothing of Lockstep, and so gives no reason.
+TEMPLATE_ENGINE = ROOT / "lib/jinja"
 
 # Reasons that reach no condition, status or Event.
 NOT_IN_STATUS = {
@@ -60,7 +62,8 @@ OTHER_WORDS = {
     *("LimitRange", "PriorityClass", "RuntimeClass", "CustomResourceDefinition"),
     *("Complete", "Failed", "Exists", "PersistentVolumeClaim"),
     *("All", "Background", "Foreground", "Orphan", "Never", "NoExecute", "NoSchedule"),
-    *("True", "False", "Accept", "Authorization", "Removal", "Update"),
+    *("True", "False", "Accept", "Authorization", "Removal", "Update", "Eviction"),
+    *("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"),
 }
 
 # Literals come first, so that a `//` inside one starts no comment.
@@ -73,7 +76,7 @@ def source_reasons() -> dict[str, Path]:
     """Each reason, with a file that gives it."""
     reasons: dict[str, Path] = {}
     for path in sorted(p for folder in SOURCES for p in (ROOT / folder).rglob("*")):
-        if path.suffix not in (".cc", ".h"):
+        if path.suffix not in (".cc", ".h") or path.parent == TEMPLATE_ENGINE:
             continue
         code = " ".join(TOKEN.sub(lambda token: token[1] or "", path.read_text()).split())
         words = [word.strip('"') for word in re.findall(WORD, OTHER_USES.sub("", code))]

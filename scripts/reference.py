@@ -101,7 +101,8 @@ def help_sections(binaries: Path, program: str, *verb: str) -> list[str]:
     text = run(binaries / program, *verb, "--help").replace(f"{binaries}/", "")
     tidy = re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in text.splitlines()))
     sections = [f"## {' '.join([program, *verb])}", f"```text\n{tidy.strip()}\n```"]
-    for inner in re.findall(r"^  (\w+) ", text.partition("SUBCOMMANDS:")[2], re.MULTILINE):
+    listed = text.partition("SUBCOMMANDS:")[2].partition("\n\n")[0]
+    for inner in re.findall(r"^  (\w+) ", listed, re.MULTILINE):
         sections += help_sections(binaries, program, *verb, inner)
     return sections
 

@@ -26,11 +26,12 @@ constexpr auto kSetByPeople =
 // And in those that Lockstep sets, which the output of `kubectl get` has. `make lint` checks that
 // each name in the source is in one of the two lists.
 constexpr auto kSetByLockstep = std::to_array<std::string_view>(
-    {"applied",     "as",         "backup",       "backup-content",  "backup-of",  "backup-parts",
-     "changed-at",  "copy-of",    "drain",        "drained",         "issued-at",  "issued-for",
-     "node",        "node-uid",   "owner",        "password-source", "pod-hash",   "reused",
-     "revision",    "rights",     "rotated-for",  "saved-holds",     "serial",     "set",
-     "set-restart", "set-rotate", "system-trust", "updated-at",      "version-of", "versioned"});
+    {"applied",    "as",       "backup",      "backup-content", "backup-of",       "backup-parts",
+     "changed-at", "copy-of",  "drain",       "drained",        "guards-children", "issued-at",
+     "issued-for", "node",     "node-uid",    "owner",          "password-source", "pod-hash",
+     "reused",     "revision", "rights",      "rotated-for",    "saved-holds",     "serial",
+     "server",     "set",      "set-restart", "set-rotate",     "system-trust",    "updated-at",
+     "version-of", "versioned"});
 
 bool IsSetByPeople(std::string_view name) { return std::ranges::count(kSetByPeople, name) > 0; }
 

@@ -27,7 +27,8 @@ v1::Event EventOf(std::string_view reason, std::string_view message) {
 std::string CauseOf(std::string_view change) {
   if (change == kRotationChange) return "rotation.every";
   if (change == kCredentialChange) return "a new credential";
-  if (change == kRestartChange) return "a restart";
+  // A revision has the same word, so that the cause is named once.
+  if (change == kRestartChange) return "restart";
   if (change == kNodeChange) return "a change to a Node";
   return std::string(SubjectOf(change));
 }

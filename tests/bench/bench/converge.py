@@ -9,10 +9,10 @@ from functools import partial
 from pathlib import Path
 from statistics import median, quantiles
 
-from bench import floor, workloads
+from bench import floor, render, workloads
 from bench.rig import Rig, open_rig, timed
 from bench.table import Row, Samples, at_most, faster
-from sandbox.kube import Kube
+from sandbox.kube import Json, Kube
 
 _NODES = 1000
 _SMALL_OBJECT = "/api/v1/namespaces/default"
@@ -23,11 +23,13 @@ _SHORT_ROUNDS_PER_ROUND = 7
 type Contender = Callable[[Rig], Callable[[], None]]
 
 
-def _lockstep(rig: Rig, pods_only: bool) -> Callable[[], None]:
+def _lockstep(rig: Rig, spec: Json) -> Callable[[], None]:
     rig.reset()
     rig.start("gateway")
     workloads.add_server(rig)
-    return partial(workloads.add_set, rig, pods_only)
+    if "serviceAccountName" in spec:
+        workloads.let_default_account_write(rig)
+    return partial(workloads.add_set, rig, spec)
 
 
 def _daemonset(rig: Rig, stock_limit: bool) -> Callable[[], None]:
@@ -85,7 +87,7 @@ def chain(binaries: Path, rounds: int) -> Iterator[Row]:
     took = Samples()
     with open_rig(binaries, _NODES) as rig:
         for _ in range(rounds):
-            _time(rig, took, "chain", partial(_lockstep, pods_only=False))
+            _time(rig, took, "chain", partial(_lockstep, spec=workloads.set_spec()))
             _time(rig, took, "floor", _floor)
             _time(rig, took, "stock", partial(_daemonset, stock_limit=True))
     work = "1,000 nodes from nothing to user, config and pod"
@@ -100,10 +102,31 @@ def chain(binaries: Path, rounds: int) -> Iterator[Row]:
     yield faster(work, took["chain"], peer, took["stock"], 4)
 
 
+def compute(binaries: Path, rounds: int) -> Iterator[Row]:
+    urls = "a = {{ amqp.transport_url }}\nb = {{ amqp.notify.transport_url }}\n"
+    notify = {"serverRef": {"name": "rabbit"}, "user": "notify-{{ node.name }}"}
+    resource = {"metadata": {"name": "of-{{ node.name }}"}, "data": {"node": "{{ node.name }}"}}
+    spec = workloads.set_spec(config=render.TEMPLATE + urls) | {
+        "templateSyntax": "Jinja2",
+        "values": render.VALUES,
+        "amqpUsers": [{"as": "notify", "spec": notify}],
+        "serviceAccountName": "default",
+        "nodeResources": [{"apiVersion": "v1", "kind": "ConfigMap"} | resource],
+    }
+    took = Samples()
+    with open_rig(binaries, _NODES) as rig:
+        for _ in range(rounds):
+            _time(rig, took, "compute", partial(_lockstep, spec=spec))
+            _time(rig, took, "floor", _floor)
+    work = "1,000 nodes with two users, a node resource and a 350-line template"
+    yield at_most(work, took["compute"], "the floor", took["floor"], 1.3)
+    yield took.profiles("compute", "floor")
+
+
 def pods(binaries: Path, rounds: int) -> Iterator[Row]:
     took = Samples()
     contenders: dict[str, Contender] = {
-        "pods": partial(_lockstep, pods_only=True),
+        "pods": partial(_lockstep, spec=workloads.set_spec(pods_only=True)),
         "lifted": partial(_daemonset, stock_limit=False),
     }
     waits: dict[str, list[float]] = {name: [] for name in contenders}
@@ -116,7 +139,7 @@ def pods(binaries: Path, rounds: int) -> Iterator[Row]:
             for name, contender in contenders.items():
                 waits[name] += _reads_beside(rig, contender)
     peer = "DaemonSet controller, rate limit lifted"
-    yield at_most("1,000 nodes, pods only", took["pods"], peer, took["lifted"], 1)
+    yield at_most("1,000 nodes, pods only", took["pods"], peer, took["lifted"], 0.9)
     yield took.spreads("pods", "lifted")
     yield took.profiles("pods", "lifted")
     yield Row(

@@ -52,7 +52,9 @@ max_retries = -1
 
 """
 
-_VALUES: Json = {
+TEMPLATE = "".join(_SECTION.replace("_N]", f"_{i}]") for i in range(10))
+
+VALUES: Json = {
     "debug": False,
     "filters": ["ComputeFilter", "ImagePropertiesFilter", "NUMATopologyFilter"],
     "insecure": False,
@@ -73,26 +75,25 @@ def _context(index: int) -> str:
         "labels": {"example.com/rack": str(index // 40)},
         "addresses": {"InternalIP": f"10.0.{index // 250}.{index % 250}"},
     }
-    return json.dumps({"node": node, "values": _VALUES})
+    return json.dumps({"node": node, "values": VALUES})
 
 
 def render(binaries: Path, rounds: int) -> Iterator[Row]:
-    text = "".join(_SECTION.replace("_N]", f"_{i}]") for i in range(10))
     contexts = [_context(i) for i in range(_NODES)]
     request = {
         "templateSyntax": "TEMPLATE_SYNTAX_JINJA2",
-        "templates": [{"name": "service.conf", "text": text}],
+        "templates": [{"name": "service.conf", "text": TEMPLATE}],
         "contexts": contexts,
     }
     environment = jinja2.Environment(
         trim_blocks=True, keep_trailing_newline=True, undefined=jinja2.StrictUndefined
     )
-    compiled = environment.from_string(text)
-    parsed = [_VALUES | json.loads(context) for context in contexts]
+    compiled = environment.from_string(TEMPLATE)
+    parsed = [VALUES | json.loads(context) for context in contexts]
 
     def from_text() -> list[str]:
         """The work of one Render call: it parses the template once, and each context."""
-        template = environment.from_string(text)
+        template = environment.from_string(TEMPLATE)
         return [template.render(each["values"] | each) for each in map(json.loads, contexts)]
 
     def prepared() -> list[str]:
@@ -107,7 +108,7 @@ def render(binaries: Path, rounds: int) -> Iterator[Row]:
         took.add("lockstep", result["seconds"])
         took.add("jinja2", timed(from_text))
         took.add("prepared", timed(prepared))
-    work = f"A template of {text.count('\n')} lines, rendered for {_NODES:,} nodes"
+    work = f"A template of {TEMPLATE.count('\n')} lines, rendered for {_NODES:,} nodes"
     yield faster(work, took["lockstep"], f"Jinja2 {jinja2.__version__}", took["jinja2"], 5)
     peer = "Jinja2, with its template compiled and its contexts parsed beforehand"
     yield faster("The same run", took["lockstep"], peer, took["prepared"], None)

@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import http.client
+import itertools
 import json
 import os
 import tempfile
@@ -45,7 +46,7 @@ def wait_until(what: str, holds: Callable[[], bool], interval: float = 0.05) -> 
 
 def _node(index: int, role: str) -> Json:
     name = f"node-{index}"
-    labels = {f"example.com/label-{i}": f"value-{(index + i) % 7}" for i in range(18)}
+    labels = {f"example.com/label-{i}": f"value-{(index + i) % 7}" for i in range(17)}
     images = [
         {
             "names": [f"images.example/app-{i}@sha256:{i:064x}", f"images.example/app-{i}:1.{i}"],
@@ -54,10 +55,16 @@ def _node(index: int, role: str) -> Json:
         for i in range(40)
     ]
     return {
-        "metadata": {"name": name, "labels": labels | {"role": role, "rack": str(index // 40)}},
+        "metadata": {
+            "name": name,
+            "labels": labels | {"role": role, "rack": str(index // 40), "group": str(index // 50)},
+        },
         "status": {
             "images": images,
-            "addresses": [{"type": "Hostname", "address": name}],
+            "addresses": [
+                {"type": "Hostname", "address": name},
+                {"type": "InternalIP", "address": f"10.0.{index // 250}.{index % 250}"},
+            ],
             "conditions": [{"type": "Ready", "status": "True"}],
         },
     }
@@ -142,7 +149,8 @@ class Rig:
     def _drop_namespace(self) -> None:
         """Straight from etcd, since finalizers and the garbage collector would take minutes."""
         kinds = ["pods", "secrets", "configmaps", "events", "daemonsets", "controllerrevisions"]
-        kinds += [f"lockstep.dev/{k}" for k in ("amqpusers", "amqpservers", "configureddaemonsets")]
+        ours = ["amqpusers", "amqpservers", "configureddaemonsets", "manifestsets"]
+        kinds += [f"lockstep.dev/{kind}" for kind in ours]
         for kind in kinds:
             _drop_keys(self.state["processes"]["etcd"]["url"], f"/registry/{kind}/{self.namespace}")
 
@@ -180,6 +188,9 @@ class Rig:
     def resident_megabytes(self, name: str) -> float:
         return int(self._proc(name, "statm").split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
 
+    def peak_megabytes(self, name: str) -> float:
+        return int(self._proc(name, "status").partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
     def _proc(self, name: str, file: str) -> str:
         return Path(f"/proc/{self.state['processes'][name].get('pid')}/{file}").read_text()
 
@@ -188,18 +199,42 @@ class Rig:
         lines = (line for line in text.splitlines() if line.startswith(prefix))
         return sum(float(x.split()[-1]) for x in lines if all(part in x for part in containing))
 
-    def time_until_pods(self, count: int, trigger: Callable[[], object]) -> float:
-        """Seconds from `trigger` until a watch has seen `count` new pods in the namespace."""
+    def broker_requests(self, *containing: str) -> float:
+        return self.metric("amqp", "lockstep_broker_requests_total", *containing)
+
+    def gateway_writes(self) -> list[Json]:
+        """The objectRef of each of its writes so far, but for the Lease and dry runs."""
+        entries = map(json.loads, Path(self.state["audit_log"]).read_text().splitlines())
+        return [
+            entry["objectRef"]
+            for entry in entries
+            if entry["user"]["username"] == self.state["gateway_user"]
+            and entry["objectRef"]["resource"] != "leases"
+            and "dryRun=" not in entry["requestURI"]
+        ]
+
+    def time_until_pods(
+        self, count: int, trigger: Callable[[], object], start_them: bool = False
+    ) -> float:
+        """Seconds from `trigger` until a watch has seen `count` new pods in the namespace.
+
+        With `start_them`, each is marked Ready as soon as it is seen."""
         version = self.kube.get(self.path("pods") + "?limit=1")["metadata"]["resourceVersion"]
 
         def watch(version: str) -> float:
             added = 0
-            while True:  # The API server ends a watch that falls behind.
-                for event in self.kube.watch(self.path("pods"), {"resourceVersion": version}):
-                    version = event["object"]["metadata"]["resourceVersion"]
-                    added += event["type"] == "ADDED"
-                    if added == count:
-                        return time.monotonic()
+            with ThreadPoolExecutor(WIDTH) as kubelets:
+                while True:  # The API server ends a watch that falls behind.
+                    for event in self.kube.watch(self.path("pods"), {"resourceVersion": version}):
+                        metadata = event["object"]["metadata"]
+                        version = metadata["resourceVersion"]
+                        if event["type"] != "ADDED":
+                            continue
+                        if start_them:
+                            kubelets.submit(self._mark_ready, metadata["name"])
+                        added += 1
+                        if added == count:
+                            return time.monotonic()
 
         pool = ThreadPoolExecutor(1)
         end = pool.submit(watch, version)
@@ -210,10 +245,32 @@ class Rig:
         return end.result(PATIENCE) - start
 
     def mark_pods_ready(self) -> None:
-        status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
         names = [pod["metadata"]["name"] for pod in self.kube.get(self.path("pods"))["items"]]
-        path = self.path("pods")
-        in_parallel(lambda pod: self.kube.patch(f"{path}/{pod}/status", {"status": status}), names)
+        in_parallel(self._mark_ready, names)
+
+    def _mark_ready(self, pod: str) -> None:
+        status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+        self.kube.patch(f"{self.path('pods')}/{pod}/status", {"status": status})
+
+    @contextlib.contextmanager
+    def churning(self, change: Callable[[int], object], per_second: float) -> Iterator[None]:
+        """Calls `change` with 0, 1 and so on at that pace, until the block ends."""
+        ended = threading.Event()
+
+        def churn() -> None:
+            start = time.monotonic()
+            for i in itertools.count():
+                if ended.wait(start + i / per_second - time.monotonic()):
+                    return
+                change(i)
+
+        with ThreadPoolExecutor(1) as pool:
+            churner = pool.submit(churn)
+            try:
+                yield
+            finally:
+                ended.set()
+            churner.result()
 
 
 def _open(url: str, body: bytes | None = None) -> bytes:

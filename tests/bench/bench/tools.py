@@ -21,7 +21,7 @@ def _logins(rig: Rig) -> float:
 
 
 def _created(rig: Rig) -> float:
-    return rig.metric("amqp", "lockstep_broker_requests_total", 'resource="users"', 'code="201"')
+    return rig.broker_requests('resource="users"', 'code="201"')
 
 
 def _check_now(rig: Rig, hours: int) -> None:
@@ -93,9 +93,9 @@ def apply(binaries: Path, rounds: int) -> Iterator[Row]:
                 with took.profile(name, rig):
                     took.add(f"{name} new", timed(run))
                 took.add(f"{name} unchanged", timed(run))
-    for state in ("unchanged", "new"):
+    for state, factor in (("unchanged", 2), ("new", 2.5)):
         work, peer = f"`lockstep apply`, 500 objects, {state}", "`kubectl apply --server-side`"
-        yield faster(work, took[f"lockstep {state}"], peer, took[f"kubectl {state}"], 2)
+        yield faster(work, took[f"lockstep {state}"], peer, took[f"kubectl {state}"], factor)
     yield took.profiles("lockstep", "kubectl")
 
 

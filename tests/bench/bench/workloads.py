@@ -1,10 +1,14 @@
 """What the contenders are asked to make."""
 
+import time
+from collections.abc import Callable
+from functools import partial
+
 from bench.rig import GROUP, Rig, wait_until
 from sandbox.kube import Json
 
 SET = "agent"
-_CONFIG = """[DEFAULT]
+CONFIG = """[DEFAULT]
 host = {{ node.name }}
 rack = {{ node.labels.rack }}
 workers = {{ values.workers }}
@@ -39,7 +43,7 @@ def add_server(rig: Rig) -> None:
     rig.post(rig.path("amqpservers", GROUP), ours("AMQPServer", "rabbit", spec))
 
 
-def add_set(rig: Rig, pods_only: bool = False) -> None:
+def set_spec(pods_only: bool = False, config: str = CONFIG) -> Json:
     spec: Json = {"template": _pod_template()}
     if not pods_only:
         pod = spec["template"]["spec"]
@@ -47,16 +51,52 @@ def add_set(rig: Rig, pods_only: bool = False) -> None:
         pod["containers"][0]["volumeMounts"] = [{"name": "config", "mountPath": "/etc/agent"}]
         spec["amqpUser"] = {"serverRef": {"name": "rabbit"}, "user": "compute-{{ node.name }}"}
         spec["values"] = {"workers": 4}
-        spec["configs"] = [{"name": "config", "files": {"agent.conf": _CONFIG}}]
-    rig.post(rig.path("configureddaemonsets", GROUP), ours("ConfiguredDaemonSet", SET, spec))
+        spec["configs"] = [{"name": "config", "files": {"agent.conf": config}}]
+    return spec
 
 
-def await_set_ready(rig: Rig) -> None:
+def add_set(rig: Rig, spec: Json | None = None, name: str = SET) -> None:
+    body = ours("ConfiguredDaemonSet", name, spec or set_spec())
+    rig.post(rig.path("configureddaemonsets", GROUP), body)
+
+
+def let_default_account_write(rig: Rig) -> None:
+    rbac = "rbac.authorization.k8s.io"
+    binding = {
+        "metadata": {"name": "default"},
+        "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"kind": "ServiceAccount", "name": "default", "namespace": rig.namespace}],
+    }
+    rig.post(rig.path("rolebindings", f"/apis/{rbac}/v1"), binding)
+
+
+def await_sets_ready(rig: Rig) -> None:
     def ready() -> bool:
-        status = rig.kube.get(f"{rig.path('configureddaemonsets', GROUP)}/{SET}")["status"]
-        return bool(status["conditions"][0]["status"] == "True")
+        sets = rig.kube.get(rig.path("configureddaemonsets", GROUP))["items"]
+        return all(each["status"]["conditions"][0]["status"] == "True" for each in sets)
 
-    wait_until("the set is Ready", ready, 0.5)
+    wait_until("the sets are Ready", ready, 0.5)
+
+
+def run_fleet(rig: Rig, add: Callable[[], object]) -> None:
+    """On emptied servers, has `add` ask for a pod on each node, and waits until all are Ready."""
+    rig.reset()
+    rig.start("gateway")
+    add_server(rig)
+    rig.time_until_pods(rig.size, add, start_them=True)
+    await_sets_ready(rig)
+    rig.settle()
+
+
+def restart_gateway(rig: Rig) -> float:
+    """Seconds from its start until it has planned every node."""
+    rig.state = rig.sandbox.command("kill", name="gateway")
+    rig.settle()
+    start = time.monotonic()
+    rig.start("gateway")
+    available = partial(rig.metric, "gateway", "lockstep_set_nodes", 'state="available"')
+    wait_until("it has planned every node", lambda: available() == rig.size, 0.01)
+    return time.monotonic() - start
 
 
 def start_daemonset_controller(rig: Rig, stock_limit: bool) -> None:

@@ -36,6 +36,11 @@ TEST_F(Steering, AHeldNodeGetsNoChangeKeepsItsPodAndCanStillBeRevoked) {
   ExpectQuiet();
   EXPECT_THAT(Restarted(before), ElementsAre("node-1"));
   EXPECT_THAT(Lockstep({"status", kSet}).Checked(), ContainsRegex("node-0 .* Ready,Held"));
+  EXPECT_THAT(Rollout("restart", {"--node", "node-0"}).Checked(), HasSubstr("hold is lifted"));
+  const StringMap before_restart = PodUids();
+  Rollout("restart", {"--node", "node-1"}).Checked();
+  AwaitRollout();
+  EXPECT_THAT(Restarted(before_restart), ElementsAre("node-1"));
   LosePod("node-0");
   AwaitConfig({"node-0"}, "workers = 4");
 
@@ -97,7 +102,8 @@ configs: [{name: conf, files: {agent.conf: "{{ values.workers }} {{ values.db.p 
   set_password("marker-two");
   AwaitConfig({"node-0", "node-1"}, "8 marker-two");
   AwaitRollout();
-  EXPECT_THAT(Rollout("undo").err, HasSubstr("holds no value of a Secret"));
+  EXPECT_THAT(Rollout("undo").err,
+              AllOf(HasSubstr("holds no value of a Secret"), HasSubstr("--to-revision=1")));
   Lockstep({"rotate", kSet}).Checked();
   AwaitRollout();
   EXPECT_THAT(Rollout("history").Checked(),
@@ -143,6 +149,7 @@ TEST_F(Steering, ARestartTakesTurnsAndWaitsOutAPause) {
   AwaitRollout();
   EXPECT_THAT(Restarted(before), SizeIs(3));
   EXPECT_EQ(watch.MostUnavailable(), 1);
+  EXPECT_THAT(Events("RolloutStarted"), testing::Each(testing::EndsWith("nodes for restart")));
   ExpectQuiet();
 }
 
