@@ -2,12 +2,12 @@
 
 import json
 import subprocess
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import jinja2
 
-from bench.rig import timed
 from bench.table import Row, Samples, faster
 from sandbox.kube import Json
 
@@ -76,6 +76,13 @@ def _context(index: int) -> str:
     return json.dumps({"node": node, "values": _VALUES})
 
 
+def _cpu_seconds(work: Callable[[], object]) -> float:
+    """Both engines use one thread and never wait, so CPU time leaves out only other programs."""
+    start = time.process_time()
+    work()
+    return time.process_time() - start
+
+
 def render(binaries: Path, rounds: int) -> Iterator[Row]:
     text = "".join(_SECTION.replace("_N]", f"_{i}]") for i in range(10))
     contexts = [_context(i) for i in range(_NODES)]
@@ -105,9 +112,9 @@ def render(binaries: Path, rounds: int) -> Iterator[Row]:
         if [each["outputs"][0] for each in result["response"]["renderings"]] != from_text():
             raise RuntimeError("the two engines give different outputs")
         took.add("lockstep", result["seconds"])
-        took.add("jinja2", timed(from_text))
-        took.add("prepared", timed(prepared))
-    work = f"A template of {text.count('\n')} lines, rendered for {_NODES:,} nodes"
+        took.add("jinja2", _cpu_seconds(from_text))
+        took.add("prepared", _cpu_seconds(prepared))
+    work = f"CPU to render a template of {text.count('\n')} lines for {_NODES:,} nodes"
     yield faster(work, took["lockstep"], f"Jinja2 {jinja2.__version__}", took["jinja2"], 5)
     peer = "Jinja2, with its template compiled and its contexts parsed beforehand"
     yield faster("The same run", took["lockstep"], peer, took["prepared"], None)

@@ -1,12 +1,12 @@
 // lockstep-render-timer: times the naming service's Render, without gRPC, for `make bench`.
 //
-// It reads a RenderRequest as JSON from standard input, and prints the seconds that one call takes,
-// and the RenderResponse.
+// It reads a RenderRequest as JSON from standard input, and prints the CPU seconds that one call
+// takes, and the RenderResponse.
 
+#include <ctime>
 #include <iostream>
 #include <iterator>
 
-#include "absl/time/clock.h"
 #include "google/protobuf/util/json_util.h"
 #include "lib/base/json.h"
 #include "lib/base/status.h"
@@ -24,9 +24,9 @@ absl::Status Run() {
   RETURN_IF_ERROR(google::protobuf::util::MessageToJsonString(response, &answer));
 
   constexpr int kCalls = 10;
-  const absl::Time start = absl::Now();
+  const std::clock_t start = std::clock();
   for (int i = 0; i < kCalls; ++i) RETURN_IF_ERROR(naming::Render(request).status());
-  const double seconds = absl::ToDoubleSeconds(absl::Now() - start) / kCalls;
+  const double seconds = static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC / kCalls;
   ASSIGN_OR_RETURN(const Json parsed, ParseJson(answer));
   std::cout << DumpJson({{"seconds", seconds}, {"response", parsed}});
   return absl::OkStatus();
