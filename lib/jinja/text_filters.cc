@@ -8,6 +8,7 @@
 #include "lib/jinja/pattern.h"
 #include "lib/jinja/print.h"
 #include "lib/jinja/text.h"
+#include "re2/re2.h"
 
 namespace jinja {
 namespace {
@@ -140,9 +141,25 @@ Value StripTags(Call& call) {
   return call.Keep(absl::StrJoin(Split(text, std::nullopt), " "));
 }
 
+// A format that is escaped for HTML escapes the values that fill it.
+void EscapeEach(Runtime& runtime, std::string_view format, std::vector<Value>& values) {
+  static const RE2 kOnlyTextFields("(?:[^%]|%[%s])*");
+  if (!RE2::FullMatch(format, kOnlyTextFields)) {
+    Unsupported("a field other than %s in text that is escaped for HTML");
+  }
+  const Function& escape = *FindBuiltIn(Role::kFilter, "escape");
+  for (Value& value : values) {
+    value = Invoke(runtime, escape, {.positional = {value}}, /*piped=*/true);
+  }
+}
+
 Value Format(Call& call) {
   const std::span<const Value> positional = call.From(1);
   Value values = call.runtime.MakeTuple({positional.begin(), positional.end()});
+  if (call[0].is_markup()) {
+    if (!call.arguments.keywords.empty()) Unsupported("a named value for text that is escaped");
+    EscapeEach(call.runtime, call.String(0), values.items());
+  }
   if (!call.arguments.keywords.empty()) {
     if (!positional.empty()) Fail("some values have names, and some do not");
     values = call.runtime.MakeDict();
@@ -227,7 +244,7 @@ constexpr Function kFilters[] = {
      "text style? decoration? beginning? end? prefix? prefix_count? postfix? postfix_count?",
      Comment},
     {"dirname", "p", Dirname},
-    {"format", "- * **", Format},
+    {"format", "- * **", Format, kKeepsMarkup},
     {"indent", "s width? first? blank?", Indent, kKeepsMarkup},
     {"lower", "s", [](Call& c) { return c.Keep(Lower(c.Text(0))); }, kKeepsMarkup},
     {"path_join", "paths", PathJoin},
