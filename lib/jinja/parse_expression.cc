@@ -105,9 +105,10 @@ Node Parser::Comparison() {
     if (infix->op == Operator::kNotIn) Expect("in");
     Node& operand = chain.children.emplace_back(Make(Kind::kOperand, symbol, Binary(1)));
     operand.op = infix->op;
-    const bool tests_a_comparison = chain.children.size() > 2 && (infix->op == Operator::kEqual ||
-                                                                  infix->op == Operator::kNotEqual);
-    if (tests_a_comparison && settings_.plain()) {
+    const bool takes_a_boolean = infix->op == Operator::kEqual ||
+                                 infix->op == Operator::kNotEqual || infix->op == Operator::kIn ||
+                                 infix->op == Operator::kNotIn;
+    if (chain.children.size() > 2 && takes_a_boolean && settings_.plain()) {
       Report(symbol, AmbiguityMessage(settings_, "comparing the result of a comparison",
                                       "put the first one in parentheses"));
     }

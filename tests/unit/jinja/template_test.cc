@@ -60,7 +60,8 @@ TEST(TemplateTest, ThePlainDialectRefusesWhatReadsInTwoWays) {
   for (const char* text :
        {"{# note #}", "{% for v in l %}{{ loop.index }}{% endfor %}",
         "{% for v in l %}{{ loop['index'] }}{% endfor %}", "#jinja2: trim_blocks: False\n",
-        "{{ n-1 | default(0) }}", "{{ -7 % 2 }}", "{{ true == 1 }}", "{{ 1 < 2 == true }}"}) {
+        "{{ n-1 | default(0) }}", "{{ -7 % 2 }}", "{{ true == 1 }}", "{{ 1 < 2 == true }}",
+        "{{ 1 == 1 in [true] }}"}) {
     EXPECT_THAT(Plain(text), AllOf(HasSubstr("means something else in Jinja2; "),
                                    HasSubstr(", or choose Ansible's dialect")))
         << text;
@@ -71,6 +72,11 @@ TEST(TemplateTest, AChangedVariableIsReadAgain) {
   EXPECT_EQ(Rendered("{{ database.port }} {% set d = database %}{{ d.update(port=1) }}"
                      "{{ database.port }} {{ n }}{% set n = 6 %}{{ n }}"),
             "3306 1 56");
+}
+
+TEST(TemplateTest, AnEscapedFormatEscapesItsValuesOnce) {
+  EXPECT_EQ(Rendered("{{ 'bind %s:%s %s' | e | format('<a>', n, '&' | e) | trim }}"),
+            "bind &lt;a&gt;:5 &amp;");
 }
 
 TEST(TemplateTest, ValuesStayData) {
@@ -137,6 +143,7 @@ TEST(TemplateTest, WhatIsNotSupportedIsRefusedByName) {
                                         {"{{ absent | default(omit) }}", "omit"},
                                         {"{{ template_path is defined }}", "template_path"},
                                         {"{{ 2 ** 64 }}", "63 bits"},
+                                        {"{{ '%d' | e | format(n) }}", "other than %s"},
                                         {"#jinja2: block_start_string: '<'\n", "block_start"}}) {
     EXPECT_THAT(Rendered(text), AllOf(HasSubstr(name), HasSubstr("is not supported"))) << text;
   }
