@@ -397,9 +397,10 @@ std::string Evaluator::DescribeMissing(const Failure& failure, const Node& site)
 }
 
 bool Evaluator::IsInTemplate(std::string_view text) const {
-  const auto holds = [&](const auto& partial) { return partial.second->Holds(text.data()); };
+  const char* const start = text.data();
+  const auto holds = [&](const auto& partial) { return partial.second->Holds(start); };
   return !text.empty() &&
-         (program_.main_->Holds(text.data()) || std::ranges::any_of(program_.partials_, holds));
+         (program_.main_->Holds(start) || std::ranges::any_of(program_.partials_, holds));
 }
 
 }  // namespace jinja

@@ -311,7 +311,8 @@ Token Lexer::Take(Token::Kind kind, size_t size, Value literal) {
 }
 
 void Lexer::Report(std::string_view at, std::string message) {
-  source_.problems.push_back({at.data(), std::move(message)});
+  const char* const start = at.data();
+  source_.problems.push_back({start, std::move(message)});
 }
 
 namespace {

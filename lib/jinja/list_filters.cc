@@ -76,13 +76,13 @@ struct Keyed {
 };
 
 template <typename GetKey>
-std::vector<Keyed> SortedBy(Runtime& runtime, const std::vector<Value>& items, GetKey key_of,
+std::vector<Keyed> SortedBy(Runtime& runtime, const std::vector<Value>& items, const GetKey& key_of,
                             bool reverse = false) {
   std::vector<Keyed> keyed;
   keyed.reserve(items.size());
   for (const Value item : items) keyed.push_back({key_of(item), item});
   const auto before = [&](Value a, Value b) {
-    return Order(runtime, reverse ? b : a, reverse ? a : b) < 0;
+    return std::is_lt(Order(runtime, reverse ? b : a, reverse ? a : b));
   };
   std::ranges::stable_sort(keyed, before, &Keyed::key);
   return keyed;

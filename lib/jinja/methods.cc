@@ -240,7 +240,7 @@ Value Sort(Call& call) {
   std::vector<Value> sorted = ItemsToShift(call);
   const bool reverse = call.Flag(1);
   std::ranges::stable_sort(sorted, [&](Value a, Value b) {
-    return Order(call.runtime, reverse ? b : a, reverse ? a : b) < 0;
+    return std::is_lt(Order(call.runtime, reverse ? b : a, reverse ? a : b));
   });
   call[0].items() = std::move(sorted);
   return {};

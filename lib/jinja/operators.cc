@@ -315,8 +315,8 @@ bool Holds(Runtime& runtime, Operator op, Value left, Value right) {
   if (op == kEqual || op == kNotEqual) return Equal(runtime, left, right) == (op == kEqual);
   if (op == kIn || op == kNotIn) return Contains(runtime, right, left) == (op == kIn);
   const std::partial_ordering order = Order(runtime, left, right);
-  if (order == 0) return op == kLessOrEqual || op == kGreaterOrEqual;
-  return (order < 0) == (op == kLess || op == kLessOrEqual);
+  if (std::is_eq(order)) return op == kLessOrEqual || op == kGreaterOrEqual;
+  return std::is_lt(order) == (op == kLess || op == kLessOrEqual);
 }
 
 }  // namespace jinja

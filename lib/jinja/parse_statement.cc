@@ -26,9 +26,9 @@ void ReportUnknownCalls(Source& source, const Settings& settings) {
     const bool is_unknown = node.kind == Node::Kind::kCall && node.function == nullptr &&
                             !source.bound.contains(node.text) && node.text != "caller";
     if (!is_unknown || source.problems.size() > kMaxErrors) return;
-    source.problems.push_back(
-        {node.text.data(), UnknownFunction(settings, Role::kGlobal, node.text,
-                                           {source.bound.begin(), source.bound.end()})});
+    const char* const start = node.text.data();
+    source.problems.push_back({start, UnknownFunction(settings, Role::kGlobal, node.text,
+                                                      {source.bound.begin(), source.bound.end()})});
   });
 }
 
@@ -448,7 +448,8 @@ std::string_view Parser::Name() {
 }
 
 void Parser::Report(std::string_view at, std::string message) {
-  source_.problems.push_back({at.data(), std::move(message)});
+  const char* const start = at.data();
+  source_.problems.push_back({start, std::move(message)});
 }
 
 }  // namespace jinja

@@ -184,9 +184,10 @@ std::string Pattern::Replace(std::string_view text, const std::vector<Match>& ma
   std::string result;
   const char* copied = text.data();
   for (const Match& match : matches) {
-    Append(result, {copied, match[0]->data()});
+    const char* const start = match[0]->data();
+    Append(result, {copied, start});
     Append(result, Expand(replacement, match));
-    copied = match[0]->data() + match[0]->size();
+    copied = start + match[0]->size();
   }
   Append(result, {copied, text.data() + text.size()});
   return result;

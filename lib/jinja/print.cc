@@ -135,7 +135,7 @@ std::string FloatRepr(double number) {
 std::vector<Dict::Entry> EntriesOf(Runtime& runtime, Dict& dict, bool sorted) {
   runtime.ChargeSteps(dict.size());
   std::vector<Dict::Entry> entries(dict.entries().begin(), dict.entries().end());
-  const auto less = [&](Value a, Value b) { return Order(runtime, a, b) < 0; };
+  const auto less = [&](Value a, Value b) { return std::is_lt(Order(runtime, a, b)); };
   // What came from JSON is in order already.
   if (sorted && !std::ranges::is_sorted(entries, less, &Dict::Entry::first)) {
     std::ranges::stable_sort(entries, less, &Dict::Entry::first);

@@ -84,7 +84,7 @@ Value IsVersion(Call& call) {
     if (name != call.String(2, "eq")) continue;
     const std::partial_ordering order =
         Order(call.runtime, VersionParts(call, 0), VersionParts(call, 1));
-    return Holds(call.runtime, op, order < 0 ? -1 : order > 0 ? 1 : 0, 0);
+    return Holds(call.runtime, op, std::is_lt(order) ? -1 : std::is_gt(order) ? 1 : 0, 0);
   }
   Fail("the operator is not valid");
 }
