@@ -225,7 +225,11 @@ Node Parser::If(std::string_view keyword) {
   Node node = Make(Kind::kIf, keyword);
   const size_t nesting = nesting_;
   for (bool has_condition = true; has_condition; ++nesting_) {
-    RestOfTag([&] { node.children.push_back(Expressions(/*with_conditional=*/false)); });
+    RestOfTag([&] {
+      node.children.push_back(Expressions(/*with_conditional=*/false));
+      // Jinja2 allows Python's colon after `if`, `elif`, `else` and `for`.
+      Accept(":");
+    });
     node.children.push_back(Block(keyword, {"elif", "else", "endif"}));
     if (held_back_) break;
     const std::string_view ender = Take();
@@ -233,6 +237,7 @@ Node Parser::If(std::string_view keyword) {
     if (has_condition) continue;
     RestOfTag([&] {
       if (At("if")) Fail("write elif in place of else if");
+      if (ender == "else") Accept(":");
     });
     if (ender == "else") node.children.push_back(Body(keyword, "endif"));
   }
@@ -249,6 +254,7 @@ Node Parser::For(std::string_view keyword) {
     node.children[1] = Expressions(/*with_conditional=*/false);
     if (Accept("if")) node.children[2] = Expression();
     if (At("recursive")) Unsupported("a recursive loop");
+    Accept(":");
   });
   const size_t mentions = loop_mentions_;
   node.children[3] = Block(keyword, {"else", "endfor"});
@@ -256,7 +262,9 @@ Node Parser::For(std::string_view keyword) {
   --open_loops_;
   if (held_back_) return node;
   const bool has_else = Take() == "else";
-  RestOfTag([] {});
+  RestOfTag([&] {
+    if (has_else) Accept(":");
+  });
   if (has_else) node.children[4] = Body(keyword, "endfor");
   return node;
 }
