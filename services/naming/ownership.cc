@@ -122,6 +122,13 @@ bool Owners::IncludesOther(std::string_view ours) const {
       claims_, [&](const Claim& claim) { return !claim.inherited && claim.manager() != ours; });
 }
 
+bool Owners::IncludesUpdateBy(std::string_view manager) const {
+  return std::ranges::any_of(claims_, [&](const Claim& claim) {
+    return !claim.inherited && claim.manager() == manager &&
+           StringAt(*claim.entry, "operation") != "Apply";
+  });
+}
+
 bool Owners::HasParts() const {
   return std::ranges::any_of(claims_, [](const Claim& claim) { return !IsLeaf(*claim.fields); });
 }

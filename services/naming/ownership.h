@@ -41,6 +41,9 @@ class Owners {
   bool Includes(std::string_view manager) const;
   // Whether a manager other than `ours` does.
   bool IncludesOther(std::string_view ours) const;
+  // Whether `manager` names it for a write that was no apply, as the gateway does for its
+  // finalizer.
+  bool IncludesUpdateBy(std::string_view manager) const;
   // Whether a manager names something within this field, which the server then merges part by part.
   bool HasParts() const;
   // The key under which a field set has this item of the list, or would have it.

@@ -212,8 +212,10 @@ class Takeover::Merger {
     return shared && owners.HasParts() ? Merge(Json(live.type()), live, owners, place) : live;
   }
 
+  // To the server, our other writes are those of another manager.
   bool IsOursAlone(const Owners& owners) const {
-    return owners.Includes(takeover_.manager_) && !owners.IncludesOther(takeover_.manager_);
+    const std::string& ours = takeover_.manager_;
+    return owners.Includes(ours) && !owners.IncludesOther(ours) && !owners.IncludesUpdateBy(ours);
   }
 
   Takeover& takeover_;
