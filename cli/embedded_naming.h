@@ -6,7 +6,7 @@
 namespace lockstep::cli {
 
 // The naming service's logic within the CLI, which therefore needs nothing in the cluster.
-class EmbeddedNaming final : public apply::Naming {
+class EmbeddedNaming : public apply::Naming {
  public:
   absl::StatusOr<naming::v1::PrepareResponse> Call(
       const naming::v1::PrepareRequest& request) const override {

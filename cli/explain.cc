@@ -191,7 +191,8 @@ absl::StatusOr<int> Run(const Options& options) {
   ASSIGN_OR_RETURN(const Assessment real, Assess(inputs, children, node));
   const MaskedSources masked_sources(snapshot);
   const Inputs masked_inputs = preview::ReadInputs(snapshot.caches(), masked_sources, set, state);
-  ASSIGN_OR_RETURN(const Assessment masked, Assess(masked_inputs, Masked(children), node));
+  ASSIGN_OR_RETURN(const Assessment masked,
+                   Assess(masked_inputs, masked_sources.Masked(children), node));
   Json result = Describe(inputs, real, masked);
   result["missing"] = FindMissing(snapshot.caches(), children);
   options.common.json() ? PrintJson(result) : Print(result);

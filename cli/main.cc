@@ -26,9 +26,10 @@ int Main(int argc, const char* const* argv) {
   Flags program("lockstep", "Keeps broker users, immutable config and pods in step.",
                 /*from_environment=*/false);
   const Verb verbs[] = {
-      ApplyVerb(program),   DiffVerb(program),    DeleteVerb(program),     StatusVerb(program),
-      ExplainVerb(program), RolloutVerb(program), RotateVerb(program),     RevokeVerb(program),
-      HoldVerb(program),    ApproveVerb(program), CompletionVerb(program), VersionVerb(program),
+      ApplyVerb(program),      DiffVerb(program),    PlanVerb(program),    RenderVerb(program),
+      DeleteVerb(program),     StatusVerb(program),  ExplainVerb(program), RolloutVerb(program),
+      RotateVerb(program),     RevokeVerb(program),  HoldVerb(program),    ApproveVerb(program),
+      CompletionVerb(program), VersionVerb(program),
   };
   // The scripts of `lockstep completion` call this.
   if (argc > 2 && argv[1] == std::string_view("__complete")) {

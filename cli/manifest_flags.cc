@@ -35,15 +35,18 @@ absl::StatusOr<absl::Duration> DurationFlag(std::string_view flag, std::string_v
   return duration;
 }
 
-void ManifestFlags::AddTo(Flags& flags, const std::string& set_help) {
+void ManifestFlags::AddInputTo(Flags& flags) {
   flags.Add("-f,--filename", files, "A file, a folder, or - for standard input")
       .Add("-k,--kustomize", kustomizations, "A kustomization, built by kustomize or else kubectl")
       .Add("-R,--recursive", recursive, "Read the folders within a folder too");
   common.AddTo(flags);
-  flags
-      .Add("--default-namespace", default_namespace,
-           "As --namespace, but manifests may name others")
-      .Add("--set", set, set_help);
+  flags.Add("--default-namespace", default_namespace,
+            "As --namespace, but manifests may name others");
+}
+
+void ManifestFlags::AddTo(Flags& flags, const std::string& set_help) {
+  AddInputTo(flags);
+  flags.Add("--set", set, set_help);
 }
 
 absl::StatusOr<apply::Report> ManifestFlags::Run(Action action) const {
@@ -84,6 +87,27 @@ void ManifestFlags::Print(const apply::Report& report, std::string_view text) co
     std::cout << text;
   }
   std::cerr << DescribeWarnings(report);
+}
+
+void ApplyFlags::AddTo(Flags& flags) {
+  shared.AddTo(flags, "Remember the objects under this name, and prune those that have left");
+  flags.Add("--adopt", adopt, "With --set, take over objects that belong to another set")
+      .Add("--allow-replace", allow_replace, "Delete and re-create what no update can change")
+      .Add("--force-conflicts", force_conflicts, "Take fields from other writers")
+      .Add("--take-over-from", take_over_from, "Take all fields of this manager, such as helm")
+      .Add("--fixed-names", shared.options.fixed_names,
+           "Keep the names of immutable objects as written");
+}
+
+absl::StatusOr<apply::Report> ApplyFlags::Run(ManifestFlags::Action action) {
+  apply::Options& options = shared.options;
+  if (options.keep_versions < 0) return absl::InvalidArgumentError("--keep-versions is negative");
+  ASSIGN_OR_RETURN(options.version_grace, DurationFlag("--version-grace", version_grace));
+  options.policy.set_adopt(adopt);
+  options.policy.set_allow_replace(allow_replace);
+  options.policy.set_force_conflicts(force_conflicts);
+  options.policy.mutable_take_over_from()->Assign(take_over_from.begin(), take_over_from.end());
+  return shared.Run(action);
 }
 
 }  // namespace lockstep::cli

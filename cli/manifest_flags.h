@@ -1,4 +1,4 @@
-// What `apply`, `diff` and `delete` have in common: their input, their set, and their output.
+// What `apply`, `diff`, `plan`, `render` and `delete` have in common: their input, set and output.
 #pragma once
 
 #include <string>
@@ -15,6 +15,8 @@ struct ManifestFlags {
   using Action = absl::FunctionRef<absl::StatusOr<apply::Report>(
       const apply::Context&, std::vector<manifest::Document>, apply::Record* record)>;
 
+  // All but --set.
+  void AddInputTo(Flags& flags);
   void AddTo(Flags& flags, const std::string& set_help);
   bool has_input() const { return !files.empty() || !kustomizations.empty(); }
 
@@ -31,6 +33,19 @@ struct ManifestFlags {
   std::string set;
   std::string timeout = "5m";
   apply::Options options;
+};
+
+// With the flags that say how to apply.
+struct ApplyFlags {
+  void AddTo(Flags& flags);
+  absl::StatusOr<apply::Report> Run(ManifestFlags::Action action);
+
+  ManifestFlags shared;
+  bool adopt = false;
+  bool allow_replace = false;
+  bool force_conflicts = false;
+  std::vector<std::string> take_over_from;
+  std::string version_grace = "10s";
 };
 
 absl::StatusOr<absl::Duration> DurationFlag(std::string_view flag, std::string_view text);

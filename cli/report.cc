@@ -2,8 +2,12 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "cli/line_diff.h"
+#include "cli/terminal.h"
+#include "cli/yaml_text.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
+#include "re2/re2.h"
 
 namespace lockstep::cli {
 namespace {
@@ -85,30 +89,31 @@ std::string_view Verdict(Outcome outcome) {
 
 class DiffPrinter {
  public:
-  explicit DiffPrinter(bool colour) : colour_(colour) {}
+  explicit DiffPrinter(bool colour) : paint_{colour} {}
 
   void Print(const Result& object) {
     if (object.outcome == Outcome::kUnchanged && object.decision.additions().empty()) return;
     const std::string message = Message(object);
-    absl::StrAppend(&text_, text_.empty() ? "" : "\n", Paint(kBold, Title(object)), ": ",
+    absl::StrAppend(&text_, text_.empty() ? "" : "\n", paint_(Style::kBold, Title(object)), ": ",
                     Verdict(object.outcome), message.empty() ? "" : ": ", message, "\n");
     for (const Difference& difference : object.decision.differences()) {
-      absl::StrAppend(&text_, "  ", difference.path(), difference.immutable() ? " (immutable)" : "",
-                      "\n");
-      PrintValues(difference);
+      absl::StrAppend(&text_, "  ", Printable(difference.path()),
+                      difference.immutable() ? " (immutable)" : "");
+      if (HasLines(difference.wanted()) || HasLines(difference.live())) {
+        PrintLineDiff(difference);
+      } else {
+        PrintValues(difference);
+      }
     }
     for (const Difference& addition : object.decision.additions()) {
       absl::StrAppend(&text_, "  ", addition.path(), " (not in the manifest)\n");
-      PrintLine(kRed, "live:   ", addition.live(), Writer(addition));
+      PrintLine(Style::kRed, "live:   ", addition.live(), Writer(addition));
     }
   }
 
   const std::string& text() const { return text_; }
 
  private:
-  static constexpr std::string_view kBold = "1";
-  static constexpr std::string_view kRed = "31";
-  static constexpr std::string_view kGreen = "32";
   static constexpr size_t kContext = 60;
 
   static std::string Writer(const Difference& difference) {
@@ -118,31 +123,47 @@ class DiffPrinter {
                         ")");
   }
 
-  std::string Paint(std::string_view code, std::string_view text) const {
-    return colour_ ? absl::StrCat("\033[", code, "m", text, "\033[0m") : std::string(text);
+  // Whether some string in this JSON has a line break before its end.
+  static bool HasLines(std::string_view json) {
+    static const LazyRE2 line_break = {R"([^\\](\\\\)*\\n[^"])"};
+    return RE2::PartialMatch(json, *line_break);
   }
 
-  // Of long values, such as config files, shows the part from just before they differ.
+  static std::string TextOf(std::string_view json) {
+    const Json value = ParseJson(json).value_or(Json());
+    return value.is_string() ? AsString(value) : YamlText(value);
+  }
+
+  void PrintLineDiff(const Difference& difference) {
+    absl::StrAppend(&text_, Writer(difference), "\n");
+    for (const std::string& line :
+         UnifiedDiff(TextOf(difference.live()), TextOf(difference.wanted()))) {
+      absl::StrAppend(&text_, "    ", paint_.DiffLine(line), "\n");
+    }
+  }
+
+  // Of long values, shows the part from just before they differ.
   void PrintValues(const Difference& difference) {
     const std::string& wanted = difference.wanted();
     const std::string& live = difference.live();
+    text_ += '\n';
     if (wanted.empty() && live.empty()) return;
     const size_t same = std::ranges::mismatch(wanted, live).in1 - wanted.begin();
     size_t skip = same > 2 * kContext ? same - kContext : 0;
     while (skip > 0 && (wanted[skip] & 0xC0) == 0x80) --skip;
     const std::string cut = skip > 0 ? "..." : "";
-    PrintLine(kGreen, "wanted: ", cut + wanted.substr(skip), "");
-    PrintLine(kRed, "live:   ", cut + live.substr(skip), Writer(difference));
+    PrintLine(Style::kGreen, "wanted: ", cut + wanted.substr(skip), "");
+    PrintLine(Style::kRed, "live:   ", cut + live.substr(skip), Writer(difference));
   }
 
-  void PrintLine(std::string_view code, std::string_view label, std::string_view value,
+  void PrintLine(Style style, std::string_view label, std::string_view value,
                  std::string_view after) {
     absl::StrAppend(&text_, "    ", label,
-                    Paint(code, value.empty() ? "(absent)" : Abbreviate(value, 6 * kContext)),
+                    paint_(style, value.empty() ? "(absent)" : Abbreviate(value, 6 * kContext)),
                     after, "\n");
   }
 
-  const bool colour_;
+  const Painter paint_;
   std::string text_;
 };
 

@@ -13,7 +13,7 @@ void CommonFlags::AddTo(Flags& flags) {
       .Add("--as", connect.as, "A user or service account to impersonate")
       .Add("--as-group", connect.as_groups, "A group to impersonate; may be repeated")
       .Add("-o,--output", output, "The format of the output")
-      .OneOf({"text", "json"});
+      .OneOf(formats);
 }
 
 absl::StatusOr<Cluster> CommonFlags::Connect() const {

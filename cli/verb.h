@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "lib/kube/client.h"
@@ -22,6 +23,8 @@ struct Verb {
 // Each adds its subcommand to `program`.
 Verb ApplyVerb(Flags& program);
 Verb DiffVerb(Flags& program);
+Verb PlanVerb(Flags& program);
+Verb RenderVerb(Flags& program);
 Verb DeleteVerb(Flags& program);
 Verb StatusVerb(Flags& program);
 Verb ExplainVerb(Flags& program);
@@ -47,6 +50,8 @@ struct CommonFlags {
   kube::ConnectOptions connect;
   std::string ns;
   std::string output = "text";
+  // What --output may be.
+  std::vector<std::string> formats = {"text", "json"};
 };
 
 // Prints to standard output, indented.

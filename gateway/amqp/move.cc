@@ -47,7 +47,8 @@ kube::Key ServerOfUnmarked(const view::AmqpUser& user, const OwnSecrets& secrets
                            absl::FunctionRef<std::vector<ServerPtr>()> servers) {
   // All are marked before one is issued for another server, so any mark speaks for the rest.
   for (const SecretPtr& credential : secrets.credentials) {
-    if (!ServerMark(*credential).empty()) return user.ServerNamed(ServerMark(*credential));
+    if (!preview::ServerMark(*credential).empty())
+      return user.ServerNamed(preview::ServerMark(*credential));
   }
   if (user.IsObserved() || secrets.credentials.empty()) return user.Server();
   const SecretPtr published = secrets.Find(user.status.secret_name);
@@ -62,7 +63,7 @@ Whereabouts::Whereabouts(const view::AmqpUser& user, const OwnSecrets& secrets,
     : user_(user), secrets_(secrets), unmarked_(ServerOfUnmarked(user, secrets, servers)) {}
 
 kube::Key Whereabouts::Of(const view::Config& credential) const {
-  const std::string_view mark = ServerMark(credential);
+  const std::string_view mark = preview::ServerMark(credential);
   return mark.empty() ? unmarked_ : user_.ServerNamed(mark);
 }
 
@@ -128,7 +129,7 @@ absl::Status RecordMove(Runtime& runtime, kube::Cache<view::AmqpServer>& servers
   const Whereabouts whereabouts(user, work.secrets, [&] { return servers.All(); });
   for (SecretPtr& credential : work.secrets.credentials) {
     const kube::Key server = whereabouts.Of(*credential);
-    if (server == work.server || !ServerMark(*credential).empty()) continue;
+    if (server == work.server || !preview::ServerMark(*credential).empty()) continue;
     ASSIGN_OR_RETURN(credential, RecordServer(runtime, *credential, server));
   }
   ASSIGN_OR_RETURN(work.user, WriteBrokerUsers(runtime, work.user, whereabouts.Status()));

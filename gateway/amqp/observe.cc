@@ -1,36 +1,11 @@
 #include "gateway/amqp/observe.h"
 
-#include "absl/strings/str_cat.h"
 #include "gateway/amqp/held_by.h"
-#include "lib/base/marks.h"
-#include "lib/base/time.h"
 #include "lib/rpc/convert.h"
 #include "lib/view/conditions.h"
 
 namespace lockstep::gateway::identities {
 namespace {
-
-void DescribeRights(const api::amqp_user::Spec& spec, v1::Rights& rights) {
-  for (const api::amqp_user::Vhost& entry : spec.vhosts) {
-    v1::Vhost& vhost = *rights.add_vhosts();
-    vhost.set_name(entry.name);
-    if (const auto& given = entry.permissions) {
-      vhost.mutable_permissions()->set_configure(given->configure);
-      vhost.mutable_permissions()->set_write(given->write);
-      vhost.mutable_permissions()->set_read(given->read);
-    }
-    for (const api::amqp_user::TopicPermission& given : entry.topic_permissions) {
-      v1::TopicPermissions& topic = *vhost.add_topic_permissions();
-      topic.set_exchange(given.exchange);
-      topic.set_write(given.write);
-      topic.set_read(given.read);
-    }
-  }
-  rights.mutable_tags()->Assign(spec.tags.begin(), spec.tags.end());
-  const api::amqp_user::Limits& limits = api::OrEmpty(spec.limits);
-  if (limits.connections) rights.set_max_connections(static_cast<int32_t>(*limits.connections));
-  if (limits.channels) rights.set_max_channels(static_cast<int32_t>(*limits.channels));
-}
 
 void DescribeProgress(const UserWork& work, v1::Progress& progress) {
   const view::AmqpUser& user = *work.user;
@@ -76,9 +51,10 @@ void DescribeMove(const UserWork& work, v1::Move& move) {
   }
   for (const SecretPtr& secret : work.secrets.credentials) {
     if (work.IsHere(*secret)) continue;
-    auto& elsewhere = FindOrAdd(user.ServerNamed(ServerMark(*secret)), UsernameIn(*secret), move);
+    auto& elsewhere =
+        FindOrAdd(user.ServerNamed(preview::ServerMark(*secret)), UsernameIn(*secret), move);
     elsewhere.add_secret_names(secret->key.name);
-    elsewhere.set_last_serial(std::max(elsewhere.last_serial(), SerialOf(*secret)));
+    elsewhere.set_last_serial(std::max(elsewhere.last_serial(), preview::SerialOf(*secret)));
   }
 }
 
@@ -89,35 +65,14 @@ void DescribeCopies(const OwnSecrets& secrets, v1::Identity& identity) {
   }
 }
 
-v1::Identity::Fate FateOf(const view::AmqpUser& user) {
-  if (user.IsRevoked()) return v1::Identity::FATE_REVOKED;
-  if (!user.deleting) return v1::Identity::FATE_UNSPECIFIED;
-  return user.IsRetained() ? v1::Identity::FATE_RETAINED : v1::Identity::FATE_DELETED;
-}
-
-absl::StatusOr<google::protobuf::Duration> RotationTime(const std::string& text,
-                                                        const char* field) {
-  const absl::StatusOr<absl::Duration> duration = ParseDuration(text, absl::ZeroDuration());
-  if (duration.ok()) return rpc::ToProto(*duration);
-  return WithReason(WithContext(duration.status(), absl::StrCat("spec.rotation.", field)),
-                    "InvalidRotation");
-}
-
 absl::Status AddInputs(Runtime& runtime, const view::AmqpUser& user, v1::Identity& identity) {
-  const api::amqp_user::Rotation& rotation = api::OrEmpty(user.spec.rotation);
-  if (!rotation.every.empty()) {
-    ASSIGN_OR_RETURN(*identity.mutable_rotate_every(), RotationTime(rotation.every, "every"));
-  }
-  if (!rotation.deadline.empty()) {
-    ASSIGN_OR_RETURN(*identity.mutable_retire_deadline(),
-                     RotationTime(rotation.deadline, "deadline"));
-  }
+  RETURN_IF_ERROR(preview::DescribeRotation(user.spec, identity));
   if (identity.fate() != v1::Identity::FATE_UNSPECIFIED) return absl::OkStatus();
   if (const auto& source = user.spec.password_secret_key_ref) {
     identity.set_password_source(source->name);
-    ASSIGN_OR_RETURN(*identity.mutable_supplied_password(),
-                     ReadSecretKey(runtime, {user.key.ns, source->name},
-                                   source->key.empty() ? "password" : source->key));
+    ASSIGN_OR_RETURN(
+        *identity.mutable_supplied_password(),
+        ReadSecretKey(runtime, {user.key.ns, source->name}, preview::PasswordKey(user.spec)));
   }
   return CheckCopyName(runtime, user);
 }
@@ -136,23 +91,15 @@ std::string RivalFor(Runtime& runtime, const UserWork& work, const std::string& 
 void DescribeUser(Runtime& runtime, const UserWork& work, v1::Identity& identity) {
   const view::AmqpUser& user = *work.user;
   const OwnSecrets& secrets = work.secrets;
-  const api::amqp_user::Spec& spec = user.spec;
-  identity.set_namespace_(user.key.ns);
-  identity.set_name(user.key.name);
-  identity.set_uid(user.uid);
-  identity.set_fate(FateOf(user));
-  identity.set_user(spec.user.empty() ? absl::StrCat(user.key.ns, ".", user.key.name) : spec.user);
-  DescribeRights(spec, *identity.mutable_rights());
-  identity.set_adopt(spec.adopt.value_or(false));
-  identity.set_rotate(user.Mark(marks::kRotate));
+  preview::DescribeSpec(user, identity);
   if (const absl::Status status = AddInputs(runtime, user, identity); !status.ok()) {
     *identity.mutable_input_error() = rpc::ToProto(status);
   }
   for (const SecretPtr& secret : secrets.credentials) {
-    if (work.IsHere(*secret)) DescribeCredential(*secret, *identity.add_credentials());
+    if (work.IsHere(*secret)) preview::DescribeCredential(*secret, *identity.add_credentials());
   }
   DescribeCopies(secrets, identity);
-  identity.set_wanted_copy(spec.copy_to_secret);
+  identity.set_wanted_copy(user.spec.copy_to_secret);
   DescribeProgress(work, *identity.mutable_progress());
   if (user.Servers().size() > 1) DescribeMove(work, *identity.mutable_move());
   if (identity.progress().username() != identity.user()) {
@@ -162,7 +109,7 @@ void DescribeUser(Runtime& runtime, const UserWork& work, v1::Identity& identity
 
 v1::Identity DescribeWithoutBroker(const UserWork& work, GivingUp scope) {
   v1::Identity identity;
-  identity.set_fate(FateOf(*work.user));
+  identity.set_fate(preview::FateOf(*work.user));
   if (scope == GivingUp::kThisServer) DescribeMove(work, *identity.mutable_move());
   for (const SecretPtr& secret : work.secrets.credentials) {
     if (scope == GivingUp::kThisServer && !work.IsHere(*secret)) continue;

@@ -4,10 +4,8 @@
 #include <array>
 
 #include "absl/strings/escaping.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "lib/base/marks.h"
 #include "lib/base/time.h"
@@ -16,16 +14,7 @@
 namespace lockstep::gateway::identities {
 namespace {
 
-// Annotations on a credential. They are stored in users' clusters, so none may change.
-constexpr const char* kSerial = "lockstep.dev/serial";
-constexpr const char* kIssuedAt = "lockstep.dev/issued-at";
-constexpr const char* kIssuedFor = "lockstep.dev/issued-for";
-constexpr const char* kRotatedFor = "lockstep.dev/rotated-for";
-constexpr const char* kRights = "lockstep.dev/rights";
-constexpr const char* kPasswordSource = "lockstep.dev/password-source";
-constexpr const char* kSystemTrust = "lockstep.dev/system-trust";
-constexpr const char* kServer = "lockstep.dev/server";
-// And on a copy.
+// Annotations on a copy.
 using marks::kCopyOf;
 constexpr const char* kChangedAt = "lockstep.dev/changed-at";
 
@@ -65,21 +54,22 @@ absl::Status NameTaken(std::string_view name, std::string_view advice) {
 bool IsCopy(const view::Config& secret) { return !secret.Mark(kCopyOf).empty(); }
 
 Json ChangingAnnotations(const v1::Credential& credential) {
-  Json annotations = {{kRights, credential.rights()}};
+  Json annotations = {{preview::kRights, credential.rights()}};
   if (!credential.password_sources().empty()) {
-    annotations[kPasswordSource] = absl::StrJoin(credential.password_sources(), ",");
+    annotations[preview::kPasswordSource] = absl::StrJoin(credential.password_sources(), ",");
   }
   return annotations;
 }
 
 Json CredentialSecret(const view::AmqpUser& user, const v1::Credential& credential) {
-  Json annotations = {{kSerial, absl::StrCat(credential.serial())},
-                      {kIssuedAt, FormatTimestamp(rpc::FromProto(credential.issued_at()))},
-                      {kIssuedFor, credential.issued_for()},
-                      {kServer, user.Server().ToString()}};
+  Json annotations = {{preview::kSerial, absl::StrCat(credential.serial())},
+                      {preview::kIssuedAt, FormatTimestamp(rpc::FromProto(credential.issued_at()))},
+                      {preview::kIssuedFor, credential.issued_for()},
+                      {preview::kServer, user.Server().ToString()}};
   annotations.update(ChangingAnnotations(credential));
-  if (!credential.rotated_for().empty()) annotations[kRotatedFor] = credential.rotated_for();
-  if (credential.system_trust()) annotations[kSystemTrust] = "true";
+  if (!credential.rotated_for().empty())
+    annotations[preview::kRotatedFor] = credential.rotated_for();
+  if (credential.system_trust()) annotations[preview::kSystemTrust] = "true";
   Json secret =
       SecretFor(user, credential.secret_name(), std::move(annotations), Encoded(credential.data()));
   secret["immutable"] = true;
@@ -176,33 +166,8 @@ std::string UsernameIn(const view::Config& secret) {
   return std::string(secret.credential.Get("username"));
 }
 
-int SerialOf(const view::Config& credential) {
-  int serial = 0;
-  return absl::SimpleAtoi(credential.Mark(kSerial), &serial) ? serial : 0;
-}
-
-std::string_view ServerMark(const view::Config& credential) { return credential.Mark(kServer); }
-
 std::optional<absl::Time> ChangedAt(const view::Config& copy) {
   return ParseTimestamp(copy.Mark(kChangedAt));
-}
-
-void DescribeCredential(const view::Config& secret, v1::Credential& credential) {
-  credential.set_secret_name(secret.key.name);
-  credential.set_serial(SerialOf(secret));
-  const StringMap data = secret.credential.Unpack();
-  credential.mutable_data()->insert(data.begin(), data.end());
-  *credential.mutable_issued_at() =
-      rpc::ToProto(ParseTimestamp(secret.Mark(kIssuedAt)).value_or(secret.created));
-  *credential.mutable_create_time() = rpc::ToProto(secret.created);
-  credential.set_issued_for(secret.Mark(kIssuedFor));
-  credential.set_rotated_for(secret.Mark(kRotatedFor));
-  credential.set_rights(secret.Mark(kRights));
-  for (const std::string_view source :
-       absl::StrSplit(secret.Mark(kPasswordSource), ',', absl::SkipEmpty())) {
-    credential.add_password_sources(source);
-  }
-  credential.set_system_trust(secret.Mark(kSystemTrust) == "true");
 }
 
 absl::Status DryRunCredential(Runtime& runtime, const view::AmqpUser& user,
@@ -232,7 +197,7 @@ absl::Status StoreCredential(Runtime& runtime, const view::AmqpUser& user,
 
   ASSIGN_OR_RETURN(const SecretPtr stored, runtime.secrets().Refresh(key));
   if (stored != nullptr && (stored->Owner(kube::kAmqpUsers) != user.key ||
-                            stored->Mark(kSerial) != absl::StrCat(credential.serial()))) {
+                            stored->Mark(preview::kSerial) != absl::StrCat(credential.serial()))) {
     return NameTaken(key.name, "delete it");
   }
   return absl::AbortedError("the credential was already stored");
@@ -248,7 +213,8 @@ absl::Status RecordRights(Runtime& runtime, const view::Config& secret,
 absl::StatusOr<SecretPtr> RecordServer(Runtime& runtime, const view::Config& credential,
                                        const kube::Key& server) {
   const Json patch = {
-      {"metadata", {{"uid", credential.uid}, {"annotations", {{kServer, server.ToString()}}}}}};
+      {"metadata",
+       {{"uid", credential.uid}, {"annotations", {{preview::kServer, server.ToString()}}}}}};
   return runtime.secrets().Patch(credential.key, patch);
 }
 

@@ -11,6 +11,7 @@
 #include "absl/time/time.h"
 #include "gateway/amqp/target.h"
 #include "gateway/core/runtime.h"
+#include "lib/preview/identity.h"
 
 namespace lockstep::gateway::identities {
 
@@ -30,14 +31,8 @@ struct OwnSecrets {
 
 // Empty if it has none.
 std::string UsernameIn(const view::Config& secret);
-// Zero if it has none.
-int SerialOf(const view::Config& credential);
-// The AMQPServer that a credential is for, as "namespace/name". Empty in one from version 1.
-std::string_view ServerMark(const view::Config& credential);
 // When the copy last got another username, in whole seconds.
 std::optional<absl::Time> ChangedAt(const view::Config& copy);
-
-void DescribeCredential(const view::Config& secret, v1::Credential& credential);
 
 // The reason when admission changes or removes a key or an annotation that Lockstep sets on a
 // Secret. Whatever it adds is accepted.

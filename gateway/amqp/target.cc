@@ -4,6 +4,7 @@
 #include "gateway/core/config_data.h"
 #include "lib/base/text.h"
 #include "lib/base/time.h"
+#include "lib/preview/identity.h"
 
 namespace lockstep::gateway::identities {
 namespace {
@@ -67,17 +68,6 @@ v1::VhostSettings SettingsOf(const api::amqp_server::Vhost& vhost) {
   return settings;
 }
 
-v1::Policy PolicyOf(const view::AmqpServer& server) {
-  const api::amqp_server::Allow& allow = api::OrEmpty(server.spec.allow);
-  v1::Policy policy;
-  policy.set_home_namespace(server.key.ns);
-  policy.mutable_namespaces()->Assign(allow.namespaces.begin(), allow.namespaces.end());
-  policy.mutable_vhosts()->Assign(allow.vhosts.begin(), allow.vhosts.end());
-  policy.mutable_tags()->Assign(allow.tags.begin(), allow.tags.end());
-  policy.mutable_adopt()->Assign(allow.adopt.begin(), allow.adopt.end());
-  return policy;
-}
-
 }  // namespace
 
 void Target::DropListeners(const absl::Status& why) {
@@ -108,7 +98,7 @@ absl::StatusOr<Target> ResolveTarget(Runtime& runtime, const view::AmqpServer& s
   for (const api::amqp_server::Vhost& vhost : server.spec.vhosts) {
     *broker.add_vhosts() = SettingsOf(vhost);
   }
-  *target.request.mutable_policy() = PolicyOf(server);
+  *target.request.mutable_policy() = preview::PolicyOf(server);
   target.request.set_installation(owner_id);
   return target;
 }

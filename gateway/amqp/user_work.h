@@ -78,7 +78,7 @@ struct UserWork {
   // Whether the user belongs on `server`. Otherwise it is moving away from there.
   bool BelongsHere() const { return user->Server() == server; }
   bool IsHere(const view::Config& credential) const {
-    return user->ServerNamed(ServerMark(credential)) == server;
+    return user->ServerNamed(preview::ServerMark(credential)) == server;
   }
   bool IsHere(const api::amqp_user::Retiring& entry) const {
     return user->ServerNamed(entry.server) == server;

@@ -6,12 +6,14 @@
 #include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
+#include "re2/re2.h"
 
 namespace lockstep::kube {
 namespace {
 
 constexpr std::string_view kPayload = "lockstep.dev/api-error";
 constexpr size_t kMaxMessageBytes = 2000;
+const LazyRE2 kRefusedRight = {R"re(cannot ([a-z]+) resource "([a-z/]+)")re"};
 
 bool HasCause(const Json& body, std::string_view type) {
   return std::ranges::any_of(At(body, "details", "causes"),
@@ -91,6 +93,11 @@ std::string ScrubbedMessage(int http_status, std::string_view reason, const Json
   if (const std::string field = UnknownField(StringAt(body, "message")); !field.empty()) {
     absl::StrAppend(&message, "; unknown field ", field);
   }
+  if (std::string verb, resource;
+      http_status == 403 &&
+      RE2::PartialMatch(StringAt(body, "message"), *kRefusedRight, &verb, &resource)) {
+    absl::StrAppend(&message, "; this account cannot ", verb, " resource \"", resource, "\"");
+  }
   return message;
 }
 
@@ -114,6 +121,14 @@ absl::Status DecodeError(int http_status, const Json& body, bool confidential) {
   const std::string details = DumpJson({{"code", http_status}, {"causes", causes}});
   status.SetPayload(kPayload, absl::Cord(details));
   return WithReason(status, reason);
+}
+
+std::string MissingRight(const absl::Status& status) {
+  std::string verb;
+  std::string resource;
+  const bool is_refused = absl::IsPermissionDenied(status) &&
+                          RE2::PartialMatch(status.message(), *kRefusedRight, &verb, &resource);
+  return is_refused ? absl::StrCat(verb, " ", resource) : "";
 }
 
 std::optional<ApiError> ApiErrorOf(const absl::Status& status) {

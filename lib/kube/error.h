@@ -39,6 +39,10 @@ struct ApiError {
 // quotes values in its messages, so with `confidential` only reasons and field paths are kept.
 absl::Status DecodeError(int http_status, const Json& body, bool confidential);
 
+// The right for lack of which a request was refused, such as "list secrets". Empty for any other
+// error, such as an admission policy's denial.
+std::string MissingRight(const absl::Status& status);
+
 // Empty if the status did not come from the API server.
 std::optional<ApiError> ApiErrorOf(const absl::Status& status);
 

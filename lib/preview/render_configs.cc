@@ -2,6 +2,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "lib/base/status.h"
 #include "lib/manifest/credential.h"
 #include "lib/preview/draft.h"
 
@@ -87,6 +88,22 @@ void RenderKind(const Deciders& deciders, const Inputs& inputs, const kube::Reso
   templates.Render(deciders, drafts, context, use);
 }
 
+// Where a Secret's template has a mistake, the ConfigMaps are tried too, so that all show at once.
+void AddErrorsOfConfigMaps(const Deciders& deciders, const Inputs& inputs, Drafts drafts) {
+  std::erase_if(
+      drafts, [](const Draft& draft) { return !absl::IsInvalidArgument(draft.successor->error); });
+  std::vector<std::pair<Successor*, absl::Status>> firsts;
+  for (const Draft& draft : drafts) firsts.emplace_back(draft.successor, draft.successor->error);
+  RenderKind(deciders, inputs, kube::kConfigMaps, drafts);
+  for (const auto& [successor, first] : firsts) {
+    const absl::Status second = std::exchange(successor->error, first);
+    if (!absl::IsInvalidArgument(second) || second.message() == first.message()) continue;
+    successor->error = WithReason(
+        absl::InvalidArgumentError(absl::StrCat(first.message(), "\n", second.message())),
+        ReasonOf(first));
+  }
+}
+
 }  // namespace
 
 void RenderConfigs(const Deciders& deciders, const Inputs& inputs, Drafts& drafts) {
@@ -97,7 +114,9 @@ void RenderConfigs(const Deciders& deciders, const Inputs& inputs, Drafts& draft
       return user == draft.children->users.end() || user->second.credential.empty();
     });
   });
+  Drafts all = drafts;
   RenderKind(deciders, inputs, kube::kSecrets, drafts);
+  AddErrorsOfConfigMaps(deciders, inputs, std::move(all));
   RenderKind(deciders, inputs, kube::kConfigMaps, drafts);
 }
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench import converge, crowd, render, rotation, scale, tools
+from bench import converge, crowd, plan, render, rotation, scale, tools
 from bench.table import HEADER, Row
 
 
@@ -18,6 +18,7 @@ def main() -> None:
         "apply": lambda: tools.apply(binaries, options.rounds),
         "services": lambda: tools.services(binaries),
         "render": lambda: render.render(binaries, options.rounds),
+        "plan": lambda: plan.plan(binaries, options.rounds),
         "scale": lambda: scale.scale(binaries, options.rounds, options.rest),
         "rotation": lambda: rotation.fleet(binaries),
         "shared": lambda: rotation.shared(binaries),

@@ -1,0 +1,72 @@
+"""`lockstep plan` for 5,000 nodes, beside kubectl listing what the plan reads."""
+
+import json
+import os
+import subprocess
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from bench import workloads
+from bench.rig import Rig, open_rig
+from bench.table import Row, Samples, at_most
+from sandbox.host import tool
+
+_NODES = 5000
+_MOST_MEGABYTES = 300
+_KINDS = (
+    "nodes,pods,secrets,configmaps,jobs,daemonsets,statefulsets,"
+    "amqpusers,amqpservers,manifestsets,configureddaemonsets"
+)
+
+
+def _run(rig: Rig, took: Samples, name: str, command: list[str], exit_code: int) -> Path:
+    """Notes its time and peak memory, and returns the file that has its output."""
+    output = rig.sandbox.directory / "output"
+    env = {"KUBECONFIG": rig.state["kubeconfig"], "HOME": str(rig.sandbox.directory)}
+    rig.settle()
+    with output.open("w") as file, took.profile(name, rig):
+        start = time.monotonic()
+        process = subprocess.Popen([*command, "-n", rig.namespace], env=env, stdout=file)
+        _, status, usage = os.wait4(process.pid, 0)
+        took.add(name, time.monotonic() - start)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode != exit_code:
+        raise RuntimeError(f"{name} exited with {process.returncode}")
+    took.add(f"{name} MB", usage.ru_maxrss * 1024 / 1e6)
+    return output
+
+
+def plan(binaries: Path, rounds: int) -> Iterator[Row]:
+    took = Samples()
+    with open_rig(binaries, _NODES) as rig:
+        rig.reset()
+        workloads.add_server(rig)
+        workloads.add_set(rig)
+        rig.time_until_pods(_NODES, partial(rig.start, "gateway"))
+        rig.mark_pods_ready()
+        workloads.await_set_ready(rig)
+        changed = workloads.ours("ConfiguredDaemonSet", workloads.SET, workloads.set_spec())
+        changed["spec"]["values"]["workers"] = 8
+        file = rig.sandbox.directory / "set.json"
+        file.write_text(json.dumps(changed))
+        command = [str(binaries / "lockstep"), "plan", "-f", str(file), "-o", "json"]
+        for _ in range(rounds):
+            planned = json.loads(_run(rig, took, "plan", command, 1).read_text())["sets"][0]
+            if len(planned["nodes"]["restarted"]) != _NODES or len(planned["groups"]) != 1:
+                raise RuntimeError("the plan does not restart every node in one group")
+            for output in ("json", "name"):
+                _run(rig, took, output, [tool("kubectl"), "get", _KINDS, "-o", output], 0)
+    work = "`lockstep plan` of a changed config at 5,000"
+    yield at_most(work, took["plan"], "`kubectl get -o json` of its inputs", took["json"], 2)
+    yield took.profiles("plan", "json")
+    yield at_most("The same", took["plan"], "`kubectl get -o name`", took["name"], 2)
+    megabytes = took["plan MB"]
+    yield Row(
+        "…peak memory",
+        f"{megabytes:.0f} MB",
+        f"`kubectl get -o json`: {took['json MB']:.0f} MB",
+        target=f"under {_MOST_MEGABYTES} MB",
+        met=megabytes < _MOST_MEGABYTES,
+    )
