@@ -258,6 +258,10 @@ class SetPlanner {
     if (after.change == PodChange::kSkipped && (before.change != after.change || gets_other_pod)) {
       plan_.skipped[after.waiting_for].push_back(node);
     }
+    if (const auto& problem = after.assessment.step.report().problem();
+        problem.reason() == "ControllerInTheWay" && plan_.takeover_step.empty()) {
+      plan_.takeover_step = problem.message();
+    }
     if (after.change == PodChange::kFailed) {
       plan_.failed.push_back(node);
       AddError(node, before.error, after.error);

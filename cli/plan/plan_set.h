@@ -65,6 +65,8 @@ struct SetPlan {
   NodeNames cancelled;
   // The nodes that the change does not reach for now, by what they wait for.
   std::map<std::string, NodeNames> skipped;
+  // For a takeover: what a person has to do before the first pod is replaced.
+  std::string takeover_step;
   NodeNames failed;
   std::vector<PlanError> errors;
   std::vector<Group> groups;

@@ -32,6 +32,11 @@ void AssumeSuccess(v1::Instance& node) {
     if (each.has_state()) finish(*each.mutable_state());
   }
   if (node.pod().terminating() || node.pod().finished()) node.clear_pod();
+  // A takeover's set is applied first, and a person then has the old controller let go.
+  if (node.fit().rival().taken_over()) node.mutable_fit()->clear_rival();
+  for (v1::ForeignPod& pod : *node.mutable_foreign_pods()) {
+    if (pod.taken_over()) pod.clear_controller();
+  }
   if ((node.orphaned() || node.awaits_node()) && !node.fit().node_uid().empty()) {
     node.clear_orphaned();
     node.clear_awaits_node();

@@ -167,6 +167,8 @@ Section DescribeSet(const SetPlan& set) {
   if (facts.empty() && set.errors.empty())
     facts.push_back({"Nodes", "none is added, restarted or removed"});
   if (!set.pending.empty()) facts.push_back({"Already due", Summarise(set.pending)});
+  if (!set.takeover_step.empty())
+    facts.push_back({"Takeover", "", set.takeover_step, Style::kYellow});
   DescribeRollout(set.rollout, facts);
   if (set.rollout.on_delete && !set.changes.restarted.empty()) {
     facts.push_back({"Rollout", "OnDelete, so each node waits until its pod is deleted"});

@@ -44,6 +44,13 @@ Json PlaceholderServer(const kube::Key& key) {
   return ManifestOf(kube::kAmqpServers, key, ToJson(spec));
 }
 
+// Whether this is a cert-manager Certificate whose Secret has that name and only the usual keys.
+bool IssuesPlainTlsSecret(const Json& resource, const std::string& secret) {
+  const Json& spec = At(resource, "spec");
+  return StringAt(resource, "kind") == "Certificate" && StringAt(spec, "secretName") == secret &&
+         !spec.contains("keystores") && !spec.contains("additionalOutputFormats");
+}
+
 // Adds the credentials that `live` has. A pod is taken to hold the published one.
 void DescribeHistory(const preview::Caches& caches, const view::AmqpUser& live,
                      const kube::Key& server, amqp::v1::Identity& identity) {
@@ -256,6 +263,9 @@ void SetView::MakeResources(const preview::Successor& successor) const {
   for (const auto& [reference, name] : successor.names) {
     if (absl::StrContains(text, DumpJson(name))) expected_.insert(name);
     for (const Json& resource : successor.resources) {
+      if (reference.kind == kube::kSecrets.kind && IssuesPlainTlsSecret(resource, name)) {
+        certificates_.insert(name);
+      }
       if (StringAt(resource, "kind") == reference.kind && kube::Key::Of(resource).name == name) {
         sources_[{reference.kind, {set_->key.ns, name}}] = SourceIn(resource);
       }
@@ -286,8 +296,15 @@ absl::StatusOr<preview::Source> SetView::Read(const std::string& node,
     const absl::MutexLock lock(mu_);
     return sources_[{resource.kind, key}] = SourceIn(entry->object);
   }
-  if (entry == nullptr && !offline_) return snapshot_.Read(node, resource, key);
-  if (!offline_) return preview::SourceNotFound(resource, key);
+  absl::StatusOr<preview::Source> live = entry == nullptr && !offline_
+                                             ? snapshot_.Read(node, resource, key)
+                                             : preview::SourceNotFound(resource, key);
+  if (!absl::IsNotFound(live.status())) return live;
+  if (const absl::MutexLock lock(mu_); certificates_.contains(key.name)) {
+    const StringMap data = {{"ca.crt", "new"}, {"tls.crt", "new"}, {"tls.key", "new"}};
+    return preview::Source{.data = std::make_shared<const StringMap>(data)};
+  }
+  if (!offline_) return live;
   return WithReason(absl::NotFoundError(absl::StrCat(resource.kind, " ", key.ToString(),
                                                      " is not in the input; add it with -f")),
                     resource.kind + "NotFound");

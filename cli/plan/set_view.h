@@ -104,6 +104,8 @@ class SetView final : public preview::Sources {
   mutable std::map<std::pair<std::string, kube::Key>, preview::Source> sources_
       ABSL_GUARDED_BY(mu_);
   mutable std::set<std::string> expected_ ABSL_GUARDED_BY(mu_);
+  // Those of them that Certificates make. Their keys are known, so placeholders can stand in.
+  mutable std::set<std::string> certificates_ ABSL_GUARDED_BY(mu_);
   mutable std::map<kube::Key, std::shared_ptr<const view::AmqpServer>> servers_
       ABSL_GUARDED_BY(mu_);
   // By server and username.

@@ -182,7 +182,8 @@ NodeDiff DiffOf(const ShownNode& before, const ShownNode& after) {
   const std::string& node = will_be.children.node;
   NodeDiff diff{.node = node, .change = after.prediction.change};
   if (after.prediction.awaits_source) {
-    diff.files.push_back(Remark("Configs and pod", "They read a source that is yet to be made."));
+    diff.files.push_back(Remark("Configs and pod",
+                                "Not rendered, since they read a source that is yet to be made."));
   } else {
     DiffConfigs(before, after, diff.files);
     DiffJson("Pod", ShownPod(was.successor), ShownPod(will_be.successor), diff.files);

@@ -149,6 +149,18 @@ TEST_F(PlanTest, ShowsWhatAChangeDoesWithoutAWriteOrASecret) {
       PlanOfSet(SetWith("template: {spec: {volumes: [{name: v, configMap: {name: absent}}]}}"),
                 2)["nodes"]["failed"],
       every_node_);
+  Apply(ReadText("examples/sandbox-certificates.yaml"));
+  Kubectl({"wait", "--for=condition=Established", "crd/certificates.cert-manager.io"}).Checked();
+  EXPECT_THAT(
+      Run({"plan"}, SetWith(R"(
+serviceAccountName: default
+nodeResources:
+- {apiVersion: cert-manager.io/v1, kind: Certificate, metadata: {name: "{{ node.name }}"},
+   spec: {secretName: "tls-{{ node.name }}"}}
+valuesFrom: [{name: tls, secretRef: {name: "tls-{{ node.name }}"}}]
+configs: [{name: conf, files: {key.pem: "{{ tls['tls.key'] }}"}}])"),
+          1),
+      AllOf(HasSubstr("3 nodes restarted"), HasSubstr("key.pem\n    @@ -0,0 +1 @@\n    +***")));
   EXPECT_THAT(start().WritesByAgent("lockstep-cli"), IsEmpty());
 
   // What a pause holds back is pending, until an input adds to it, calls it off or lets it go.
@@ -190,6 +202,17 @@ TEST_F(PlanTest, AnAccountThatOnlyReadsPlansWhatHelmInstalled) {
     return output.exit_code == 2 && absl::StrContains(output.err, "list secrets, list pods");
   });
   EXPECT_THAT(start().WritesByAgent("lockstep-cli"), IsEmpty());
+}
+
+TEST_F(PlanTest, ATakeoverIsPlannedPastTheStepThatAPersonTakes) {
+  AddFleet();
+  Apply(ReadText("examples/takeover/daemonset.yaml"));
+  Eventually("the old pods run", [&] { return ReadyPods().size() == 3; });
+  Json set = Yaml(ReadText("examples/takeover/set.yaml"));
+  EXPECT_THAT(Run({"plan"}, DumpJson(set), 1),
+              AllOf(HasSubstr("3 to restart"), HasSubstr("--cascade=orphan")));
+  set["spec"].erase("takeOver");
+  EXPECT_THAT(Run({"plan"}, DumpJson(set), 2), HasSubstr("select them with spec.takeOver"));
 }
 
 TEST(RenderTest, OfflineItNeedsNoClusterAndTakesTheFirstNodeOfThatName) {
