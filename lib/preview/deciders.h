@@ -12,7 +12,7 @@
 
 namespace lockstep::preview {
 
-// The calls that decide for a set. The gateway makes them over gRPC, and `lockstep explain` in its
+// The calls that decide for a set. The gateway makes them over gRPC, and the CLI in its
 // own process, so both reach the same conclusions.
 struct Deciders {
   template <typename Request, typename Response>

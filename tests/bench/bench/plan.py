@@ -1,10 +1,12 @@
 """`lockstep plan` for 5,000 nodes, beside kubectl listing what the plan reads."""
 
 import json
-import os
+import multiprocessing
+import resource
 import subprocess
 import time
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
@@ -21,20 +23,28 @@ _KINDS = (
 )
 
 
+def _measure(command: list[str], env: dict[str, str], output: Path) -> tuple[int, float, float]:
+    """The exit code, the seconds, and the peak memory in MB."""
+    with output.open("w") as file:
+        start = time.monotonic()
+        code = subprocess.run(command, env=env, stdout=file, check=False).returncode
+    seconds = time.monotonic() - start
+    return code, seconds, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6
+
+
 def _run(rig: Rig, took: Samples, name: str, command: list[str], exit_code: int) -> Path:
-    """Notes its time and peak memory, and returns the file that has its output."""
+    """Returns the file that has its output."""
     output = rig.sandbox.directory / "output"
     env = {"KUBECONFIG": rig.state["kubeconfig"], "HOME": str(rig.sandbox.directory)}
     rig.settle()
-    with output.open("w") as file, took.profile(name, rig):
-        start = time.monotonic()
-        process = subprocess.Popen([*command, "-n", rig.namespace], env=env, stdout=file)
-        _, status, usage = os.wait4(process.pid, 0)
-        took.add(name, time.monotonic() - start)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode != exit_code:
-        raise RuntimeError(f"{name} exited with {process.returncode}")
-    took.add(f"{name} MB", usage.ru_maxrss * 1024 / 1e6)
+    # Linux counts a parent's memory toward its child's peak, so the parent is a new, small process.
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as parent:
+        run = parent.submit(_measure, [*command, "-n", rig.namespace], env, output)
+        code, seconds, megabytes = run.result()
+    if code != exit_code:
+        raise RuntimeError(f"{name} exited with {code}")
+    took.add(name, seconds)
+    took.add(f"{name} MB", megabytes)
     return output
 
 
@@ -60,7 +70,7 @@ def plan(binaries: Path, rounds: int) -> Iterator[Row]:
                 _run(rig, took, output, [tool("kubectl"), "get", _KINDS, "-o", output], 0)
     work = "`lockstep plan` of a changed config at 5,000"
     yield at_most(work, took["plan"], "`kubectl get -o json` of its inputs", took["json"], 2)
-    yield took.profiles("plan", "json")
+    yield took.spreads("plan", "json")
     yield at_most("The same", took["plan"], "`kubectl get -o name`", took["name"], 2)
     megabytes = took["plan MB"]
     yield Row(
