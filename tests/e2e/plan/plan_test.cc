@@ -185,6 +185,10 @@ TEST_F(PlanTest, AnAccountThatOnlyReadsPlansWhatHelmInstalled) {
   AwaitFleet();
 
   const Args reader = {"plan", "--kubeconfig", KubeconfigOf(*this, "lockstep-plan")};
+  const auto as_reader = [&] {
+    return Lockstep({"plan", reader[1], reader[2], "-f", "-"}, kSetYaml);
+  };
+  Eventually("the account has its rights", [&] { return as_reader().exit_code == 0; });
   for (const Args& plan : {reader, Args{"plan"}}) {
     EXPECT_THAT(Run(plan, all_, 0), HasSubstr("Plan: no changes"));
     EXPECT_THAT(
@@ -198,7 +202,7 @@ TEST_F(PlanTest, AnAccountThatOnlyReadsPlansWhatHelmInstalled) {
 
   Delete("RoleBinding", "lockstep-plan");
   Eventually("the plan names the rights that it lacks", [&] {
-    const Output output = Lockstep({reader[0], reader[1], reader[2], "-f", "-"}, kSetYaml);
+    const Output output = as_reader();
     return output.exit_code == 2 && absl::StrContains(output.err, "list secrets, list pods");
   });
   EXPECT_THAT(start().WritesByAgent("lockstep-cli"), IsEmpty());
