@@ -28,7 +28,7 @@ PACKAGE = deploy/local/run image --binaries $(BUILD)/bin
 # The tracked and new files that match the given patterns.
 files = $$(git ls-files --cached --others --exclude-standard $(1))
 
-.PHONY: sanitize fuzz reference baseline bench images install dist manifests test-pods soak
+.PHONY: sanitize sanitize-servers fuzz reference baseline bench images install dist manifests test-pods soak
 .PHONY: up down demo build test unit check lint lint-text format tools test-tools last-release configure clean
 
 build: configure
@@ -51,6 +51,12 @@ sanitize: tools
 	@$(call sanitized,build-asan,$(ASAN),unit_tests fuzzer planted_bugs)
 	@$(call sanitized,build-tsan,thread,unit_threads planted_bugs)
 	scripts/sanitize
+
+sanitize-servers: configure
+	@$(NINJA) e2e_daemonset
+	@$(call sanitized,build-asan,$(ASAN),programs)
+	@$(call sanitized,build-tsan,thread,programs)
+	scripts/sanitize servers $(BUILD)/tests/e2e_daemonset
 
 fuzz: tools
 	@$(call sanitized,build-asan,$(ASAN),fuzzer)

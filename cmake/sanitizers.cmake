@@ -25,6 +25,9 @@ if(LOCKSTEP_SANITIZE STREQUAL thread)
     target_link_options(tsan_mutex INTERFACE -Wl,--wrap=${mutex}${method})
   endforeach()
   set(annotations tsan_mutex)
+  foreach(program lockstep lockstep-amqp lockstep-gateway lockstep-naming lockstep-nodes)
+    target_link_libraries(${program} PRIVATE tsan_mutex)
+  endforeach()
   # Three files, rather than all of their libraries.
   lockstep_unit_test(threads kube nodes_proto tsan_mutex)
   target_sources(unit_threads PRIVATE services/nodes/inventory.cc

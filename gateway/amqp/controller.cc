@@ -98,14 +98,24 @@ class Controller {
     return user.deleting || has_outdated || !user.status.retiring.empty();
   }
 
+  // Something has stopped holding a credential of this AMQPUser.
+  void Release(const kube::Key& key) {
+    const auto user = runtime_.amqp_users().Get(key);
+    if (user == nullptr || !IsRetiringAnything(*user)) return;
+    const absl::MutexLock lock(mu_);
+    for (const kube::Key& server : user->Servers()) {
+      ReconcilerOf(server).MarkReleased(key);
+      queue_->Add(server);
+    }
+  }
+
   void OnSecret(const view::Config* before, const view::Config* after) {
     const view::Config& secret = before != nullptr ? *before : *after;
     const std::string term = view::RefersTo(kube::kSecrets, secret.key);
     for (const auto& server : servers_.Find(term)) WakeServer(server->key);
     for (const auto& user : runtime_.amqp_users().Find(term)) WakeUser(*user);
     for (const view::SavedHold& hold : view::ReleasedHolds(before, after)) {
-      const auto user = runtime_.amqp_users().Get(hold.amqp_user);
-      if (user != nullptr && IsRetiringAnything(*user)) WakeUser(*user);
+      Release(hold.amqp_user);
     }
     // A new credential is nearly always our own, and the next check finds any other.
     const std::optional<kube::Key> owner = secret.Owner(kube::kAmqpUsers);
@@ -115,10 +125,7 @@ class Controller {
 
   // The pod may no longer hold what it did.
   void OnRelease(const view::Pod& pod) {
-    const auto release = [&](const std::string& name) {
-      const auto user = runtime_.amqp_users().Get({pod.key.ns, name});
-      if (user != nullptr && IsRetiringAnything(*user)) WakeUser(*user);
-    };
+    const auto release = [&](const std::string& name) { Release({pod.key.ns, name}); };
     for (const auto& [name, username] : pod.Held()) release(name);
     for (const manifest::Reference& reference : pod.references) {
       auto& cache =

@@ -27,6 +27,7 @@ namespace {
 constexpr size_t kLargestCheck = 6000;
 // Reading a user by name costs the broker about as much as listing this many.
 constexpr size_t kUsersPerRead = 16;
+constexpr absl::Duration kReleaseInterval = absl::Milliseconds(500);
 constexpr absl::Duration kFirstRetry = absl::Milliseconds(500);
 constexpr absl::Duration kLongestRetry = absl::Seconds(10);
 
@@ -97,6 +98,12 @@ ServerReconciler::ServerReconciler(Runtime& runtime, kube::Cache<view::AmqpServe
     : runtime_(runtime), servers_(servers), service_(service), key_(std::move(key)) {}
 
 ServerReconciler::~ServerReconciler() { RemoveGauges(key_); }
+
+void ServerReconciler::MarkReleased(const kube::Key& user) {
+  const absl::Time now = Now();
+  if (now >= release_at_) release_at_ = std::max(now, release_at_ + kReleaseInterval);
+  dirty_.AddAfter(user, release_at_ - now);
+}
 
 bool ServerReconciler::IsUnused() const {
   return user_count_ == 0 && servers_.Get(key_) == nullptr;

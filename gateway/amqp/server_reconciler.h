@@ -32,6 +32,10 @@ class ServerReconciler {
   void MarkServer() { server_changed_ = true; }
   void CountUsers(int change) { user_count_ += change; }
 
+  // As MarkUser(), for a user that has lost a holder. A rollout ends thousands of pods, and each
+  // reconcile reads the broker, so these are gathered for a moment. One call at a time.
+  void MarkReleased(const kube::Key& user);
+
   // Checks the server and all its users if that is due, and otherwise takes a batch of marked
   // users. Returns when to call it again. One call at a time.
   absl::StatusOr<absl::Duration> Reconcile();
@@ -70,6 +74,8 @@ class ServerReconciler {
   kube::WorkQueue dirty_{kRetries};
   std::atomic<bool> server_changed_ = true;
   std::atomic<int> user_count_ = 0;
+  // When the users that MarkReleased() was last given are due.
+  absl::Time release_at_ = absl::InfinitePast();
 
   // The rest belongs to Reconcile().
   std::string cluster_id_;

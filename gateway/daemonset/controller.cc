@@ -67,7 +67,10 @@ Controller::Controller(Runtime& runtime, preview::Deciders deciders, rpc::Target
           queue_.Add((after == nullptr ? before : after)->key);
       });
   observer_.nodes.OnChange([this](const preview::Node* before, const preview::Node* after) {
-    if (!preview::SameNode(before, after)) OnNode((after == nullptr ? before : after)->key.name);
+    if (preview::SameNode(before, after)) return;
+    const bool only_annotations =
+        before != nullptr && after != nullptr && preview::SameButForAnnotations(*before, *after);
+    OnNode((after == nullptr ? before : after)->key.name, only_annotations);
   });
   WatchChildren();
   WatchRivals();
@@ -128,10 +131,11 @@ void Controller::OnPod(const view::Pod& pod) {
   }
 }
 
-void Controller::OnNode(const std::string& node) {
+void Controller::OnNode(const std::string& node, bool only_annotations) {
   inventory_.Changed(node);
   const absl::MutexLock lock(mu_);
   for (const auto& [key, reconciler] : reconcilers_) {
+    if (only_annotations && !reconciler->MayConcern(node)) continue;
     reconciler->Touch(node);
     queue_.Add(key);
   }

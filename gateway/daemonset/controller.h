@@ -29,7 +29,7 @@ class Controller {
   // Queues the set, and `node` in it unless that is empty.
   void Wake(const kube::Key& set, const std::string& node);
   void OnPod(const view::Pod& pod);
-  void OnNode(const std::string& node);
+  void OnNode(const std::string& node, bool only_annotations);
   void OnChild(const view::Marked& child);
   void OnConfig(const kube::Resource& resource, const view::Config& config);
   absl::StatusOr<absl::Duration> Reconcile(const kube::Key& key);

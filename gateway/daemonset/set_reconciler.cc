@@ -118,6 +118,8 @@ absl::Status SetReconciler::WorkOnBatch(const preview::Inputs& inputs) {
     const std::string& node = ticket.key().name;
     children.push_back(preview::ChildrenOn(observer_.caches, inputs, node, saved_pods_.Get(node)));
     nodes.push_back(observer_.nodes.Get(ticket.key()));
+    const absl::MutexLock lock(mu_);
+    concerned_.insert(node);
   }
   absl::StatusOr<preview::Assessments> batch = preview::Assess(
       deciders_, inputs, plans_, std::move(children), inventory_.revision(), absl::Now());
@@ -193,6 +195,10 @@ bool SetReconciler::Remember(const view::ConfiguredDaemonSet& set, const preview
              saved && saved != last) {
     saved_pods_.Put(set.key, name, *saved);
     has_news = last ? last->hash != saved->hash : saved->copied;
+  }
+  if (node.step.report().phase() == nodes::v1::Report::PHASE_ABSENT) {
+    const absl::MutexLock lock(mu_);
+    concerned_.erase(name);
   }
   // A plan that was out of date is nobody's problem.
   const bool out_of_date = absl::IsAborted(rpc::FromProto(outcome.failure.error()));
@@ -289,6 +295,11 @@ absl::Status SetReconciler::Release(const view::ConfiguredDaemonSet& set) {
   if (set.IsOrphaning()) return absl::OkStatus();
   EmitEvent(observer_.runtime.client(), set, Severity::kWarning, "Abandoned", message);
   return absl::OkStatus();
+}
+
+bool SetReconciler::MayConcern(const std::string& node) const {
+  const absl::MutexLock lock(mu_);
+  return concerned_.contains(node);
 }
 
 bool SetReconciler::TouchReaders(const kube::Resource& resource, const kube::Key& key) {

@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "gateway/daemonset/execute.h"
 #include "gateway/daemonset/history.h"
 #include "gateway/daemonset/inventory_stream.h"
@@ -37,6 +39,9 @@ class SetReconciler {
   // So do those that read this Secret or ConfigMap by a templated name. Says whether there are any.
   // Thread-safe.
   bool TouchReaders(const kube::Resource& resource, const kube::Key& key);
+
+  // False if the set had and wanted nothing there when it last planned the node. Thread-safe.
+  bool MayConcern(const std::string& node) const;
 
   // One reconcile, never two at once. Returns when to make the next.
   absl::StatusOr<absl::Duration> Reconcile(
@@ -72,6 +77,9 @@ class SetReconciler {
   const InventoryStream& inventory_;
   kube::WorkQueue backlog_{kRetries};
   std::atomic<bool> retry_unproven_ = false;
+  mutable absl::Mutex mu_;
+  // With the nodes of the batch that is being planned, for which that is not known yet.
+  absl::flat_hash_set<std::string> concerned_ ABSL_GUARDED_BY(mu_);
   CachedSources sources_{observer_};
   preview::NodePlanCache plans_;
   History history_;

@@ -13,6 +13,8 @@
 namespace lockstep::kube {
 namespace {
 
+// A page is in memory as a whole, and each Secret or ConfigMap may have a megabyte.
+constexpr int kLargeObjectsPerPage = 32;
 // Failures further apart than this do not add up.
 constexpr absl::Duration kHealthyFor = absl::Minutes(2);
 
@@ -59,9 +61,12 @@ absl::Status Reflector::Step(std::stop_token stop) {
 absl::Status Reflector::List() {
   sink_.store->BeginList(scope_);
   std::vector<ObjectPtr> staged;
+  const bool may_be_large = resource_.kind == kSecrets.kind || resource_.kind == kConfigMaps.kind;
+  const int page_size =
+      may_be_large ? std::min(options_.page_size, kLargeObjectsPerPage) : options_.page_size;
   ASSIGN_OR_RETURN(
       std::string version,
-      client_.ForEach(resource_, {.ns = scope_, .page_size = options_.page_size},
+      client_.ForEach(resource_, {.ns = scope_, .page_size = page_size},
                       [&](Json item) { staged.push_back(sink_.parse(std::move(item))); }));
   if (!std::ranges::all_of(staged, [this](const ObjectPtr& object) { return Admits(object); })) {
     return absl::CancelledError("stopping");

@@ -6,6 +6,21 @@
 #include "lib/rpc/convert.h"
 
 namespace lockstep::preview {
+namespace {
+
+// Equal nodes give equal bytes.
+std::string Serialize(const nodes::v1::Node& node) {
+  std::string bytes;
+  {
+    google::protobuf::io::StringOutputStream stream(&bytes);
+    google::protobuf::io::CodedOutputStream coded(&stream);
+    coded.SetSerializationDeterministic(true);
+    static_cast<void>(node.SerializeToCodedStream(&coded));
+  }
+  return bytes;
+}
+
+}  // namespace
 
 nodes::v1::Node TrimNode(const Json& manifest) {
   const Json& metadata = At(manifest, "metadata");
@@ -42,14 +57,18 @@ nodes::v1::Node TrimNode(const Json& manifest) {
   return node;
 }
 
-Node::Node(const Json& manifest) : Object(manifest) {
-  {
-    google::protobuf::io::StringOutputStream bytes(&trimmed);
-    google::protobuf::io::CodedOutputStream coded(&bytes);
-    coded.SetSerializationDeterministic(true);
-    static_cast<void>(TrimNode(manifest).SerializeToCodedStream(&coded));
-  }
+Node::Node(const Json& manifest) : Object(manifest), trimmed(Serialize(TrimNode(manifest))) {
   trimmed.shrink_to_fit();
+}
+
+bool SameButForAnnotations(const Node& a, const Node& b) {
+  const auto without_annotations = [](const Node& cached) {
+    nodes::v1::Node node;
+    static_cast<void>(node.ParseFromString(cached.trimmed));
+    node.clear_annotations();
+    return Serialize(node);
+  };
+  return without_annotations(a) == without_annotations(b);
 }
 
 }  // namespace lockstep::preview

@@ -29,4 +29,7 @@ inline bool SameNode(const Node* a, const Node* b) {
   return a == nullptr || b == nullptr ? a == b : a->trimmed == b->trimmed;
 }
 
+// Annotations change often, and no set chooses its nodes by them.
+bool SameButForAnnotations(const Node& a, const Node& b);
+
 }  // namespace lockstep::preview

@@ -12,7 +12,9 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::io::CodedInputStream;
 
 constexpr size_t kJsonValue = 100;
+// A message takes the larger of these: a fixed size, and so much for each field of its type.
 constexpr size_t kMessage = 192;
+constexpr size_t kField = 16;
 constexpr size_t kMapEntry = 64;
 constexpr size_t kString = 48;
 // Only a repeated or unknown number takes room of its own.
@@ -50,7 +52,8 @@ class Scale {
     if (!in_.ReadVarintSizeAsInt(&size)) return false;
     if (field != nullptr && field->is_packable()) weight_ += kNumber * size;
     if (field == nullptr || field->message_type() == nullptr) return AddText(size);
-    weight_ += field->is_map() ? kMapEntry : kMessage;
+    const size_t fields = field->message_type()->field_count();
+    weight_ += field->is_map() ? kMapEntry : std::max(kMessage, kField * fields);
     const CodedInputStream::Limit outer = in_.PushLimit(size);
     if (!AddFields(*field->message_type())) return false;
     in_.PopLimit(outer);

@@ -58,6 +58,8 @@ stringData:
   annotations.update(
       {{"lockstep.dev/serial", "2"},
        {"lockstep.dev/rotated-for", "1"},
+       // The release did not record the server.
+       {"lockstep.dev/server", ns() + "/rabbit"},
        {"lockstep.dev/issued-at", At(next, "metadata", "annotations", "lockstep.dev/issued-at")}});
   EXPECT_EQ(At(next, "metadata", "annotations"), annotations);
   EXPECT_EQ(BoolAt(next, "immutable"), true);

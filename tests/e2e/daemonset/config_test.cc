@@ -145,6 +145,10 @@ TEST_F(Config, ANodesAnnotationIsDataAndCannotChooseAUsername) {
   Annotate("Node", "n", "note", "{{ amqp.password }}");
   ApplySet(File("note = {{ node.annotations.note }}"));
   AwaitConfig({"n"}, "note = {{ amqp.password }}");
+  Annotate("Node", "n", "note", nullptr);
+  AwaitProblem("n", "RenderFailed");
+  Annotate("Node", "n", "note", "changed");
+  AwaitConfig({"n"}, "note = changed");
 
   Change(R"(amqpUser: {user: "{{ node.annotations.note }}"})");
   EXPECT_THAT(AwaitSetReason("RenderFailed"), HasSubstr("amqpUser/user"));

@@ -187,6 +187,8 @@ class UpgradeTest : public FaultTest, public ::testing::WithParamInterface<Args>
 TEST_P(UpgradeTest, RestartsRenamesAndRefusesNothing) {
   DeclareEverything();
   const std::vector<std::string> stuck = StopInTheMiddleOfARotation();
+  // The release does nothing about a cordon, and the upgrade must not start its drain Job.
+  Kubectl({"cordon", "node-0"}).Checked();
   const std::set<std::string> running = Running();
   const std::set<std::string> secrets = Identities("Secret");
   const std::string rotated_pod = UidOf(PodsByNode(kFleet).at("node-0"));
