@@ -23,6 +23,7 @@ absl::Time WholeSeconds(absl::Time time) {
 }
 
 HeldBy NextHeldBy(const UserWork& work, const Leaving& leaving, HeldBy before) {
+  if (leaving.search_failed) return before;
   // The quiet period is over in a moment, and a look at the templates comes only then.
   if (leaving.holders.empty() && leaving.plan.has_idle_since() && leaving.problem.ok()) {
     return before;

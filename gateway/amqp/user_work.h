@@ -43,10 +43,13 @@ struct Leaving {
   void Note(const absl::StatusOr<Holders>& answer) {
     problem.Update(answer.status());
     holders = answer.value_or(Holders());
+    search_failed = !answer.ok();
   }
 
   v1::Retirement plan;
   Holders holders;
+  // Then `holders` is empty, and says nothing.
+  bool search_failed = false;
   absl::Status problem;
   std::optional<Removable> removable;
   // Its broker user, if any, is gone, and then its Secrets too.

@@ -56,7 +56,7 @@ def plan(binaries: Path, rounds: int) -> Iterator[Row]:
         workloads.add_set(rig)
         rig.time_until_pods(_NODES, partial(rig.start, "gateway"))
         rig.mark_pods_ready()
-        workloads.await_set_ready(rig)
+        workloads.await_sets_ready(rig)
         changed = workloads.ours("ConfiguredDaemonSet", workloads.SET, workloads.set_spec())
         changed["spec"]["values"]["workers"] = 8
         file = rig.sandbox.directory / "set.json"
