@@ -67,7 +67,7 @@ void DescribePrerequisites(const Inputs& inputs, const Children& children, Json&
   if (children.resources != nullptr) {
     for (const auto& object : children.resources->status.objects) {
       result["nodeResources"][absl::StrCat(object.kind, "/", object.name)] =
-          object.ready == true ? "Ready" : object.reason;
+          object.ready ? "Ready" : object.reason;
     }
   }
   for (const auto& pod : children.foreign_pods) result["foreignPods"].push_back(pod->key.name);

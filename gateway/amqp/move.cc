@@ -33,7 +33,7 @@ kube::Key ServerByHosts(const view::AmqpUser& user, const view::Config& credenti
   std::erase_if(servers, [&](const ServerPtr& server) {
     return !PointsAt(credential, *server) || !Admits(*server, user.key.ns);
   });
-  const kube::Key wanted = user.Server();
+  kube::Key wanted = user.Server();
   if (servers.empty()) return wanted;
   const auto distance = [&](const ServerPtr& server) {
     const kube::Key& key = server->key;

@@ -51,12 +51,7 @@ def _run(rig: Rig, took: Samples, name: str, command: list[str], exit_code: int)
 def plan(binaries: Path, rounds: int) -> Iterator[Row]:
     took = Samples()
     with open_rig(binaries, _NODES) as rig:
-        rig.reset()
-        workloads.add_server(rig)
-        workloads.add_set(rig)
-        rig.time_until_pods(_NODES, partial(rig.start, "gateway"))
-        rig.mark_pods_ready()
-        workloads.await_sets_ready(rig)
+        workloads.run_fleet(rig, partial(workloads.add_set, rig))
         changed = workloads.ours("ConfiguredDaemonSet", workloads.SET, workloads.set_spec())
         changed["spec"]["values"]["workers"] = 8
         file = rig.sandbox.directory / "set.json"

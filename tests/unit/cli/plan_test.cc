@@ -32,8 +32,8 @@ TEST(LineDiffTest, PrintsWhatDiffDoes) {
 }
 
 TEST(LineDiffTest, ChangesAsFewLinesAsPossible) {
-  std::mt19937 random(1);
-  for (int round = 0; round < 300; ++round) {
+  for (int seed = 0; seed < 300; ++seed) {
+    std::mt19937 random(seed);
     std::string lines[2];
     std::string texts[2];
     for (int side = 0; side < 2; ++side) {
