@@ -165,7 +165,9 @@ configs: [{name: conf, files: {key.pem: "{{ tls['tls.key'] }}"}}])"),
 
   // What a pause holds back is pending, until an input adds to it, calls it off or lets it go.
   const std::string paused = SetWith("{values: {workers: 5}, rollout: {paused: true}}");
-  Kubectl({"apply", "-f", "-"}, paused).Checked();
+  Lockstep({"apply", "-f", "-"}, paused).Checked();
+  Eventually("the audit log does show a real write by this program",
+             [&] { return !start().WritesByAgent("lockstep-cli").empty(); });
   const Json waiting = PlanOfSet(paused, 0);
   EXPECT_EQ(waiting["pending"]["nodes"]["restarted"], every_node_);
   EXPECT_THAT(waiting["nodes"]["restarted"], IsEmpty());
