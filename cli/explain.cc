@@ -23,7 +23,7 @@ using preview::Assessment;
 using preview::Children;
 using preview::Inputs;
 
-struct Options {
+struct ExplainOptions {
   CommonFlags common;
   std::string set;
   std::string node;
@@ -171,7 +171,7 @@ void Print(const Json& result) {
   }
 }
 
-absl::StatusOr<int> Run(const Options& options) {
+absl::StatusOr<int> Run(const ExplainOptions& options) {
   ASSIGN_OR_RETURN(const Cluster cluster, options.common.Connect());
   const kube::Key key{cluster.ns, options.set};
   ASSIGN_OR_RETURN(const Json set_manifest, cluster.client.Get(kube::kConfiguredDaemonSets, key));
@@ -202,7 +202,7 @@ absl::StatusOr<int> Run(const Options& options) {
 }  // namespace
 
 Verb ExplainVerb(Flags& program) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<ExplainOptions>();
   Flags& flags =
       program.Command("explain", "Say what a ConfiguredDaemonSet does on one node, and why");
   flags.Add("set", options->set, "The ConfiguredDaemonSet")

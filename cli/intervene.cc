@@ -16,7 +16,7 @@
 namespace lockstep::cli {
 namespace {
 
-struct Options {
+struct InterventionOptions {
   CommonFlags common;
   std::string target;
   std::string node;
@@ -72,7 +72,7 @@ std::vector<kube::Key> UsersOf(const view::ConfiguredDaemonSet& set, const std::
 
 // The target itself, or with --node each of that node's users.
 absl::StatusOr<std::vector<Target>> FindWhatToRotate(const Cluster& cluster,
-                                                     const Options& options) {
+                                                     const InterventionOptions& options) {
   ASSIGN_OR_RETURN(const Target target, FindTarget(cluster, options.target));
   if (!target.IsSet()) {
     if (!options.node.empty()) return NodeNeedsASet();
@@ -95,7 +95,7 @@ absl::StatusOr<std::vector<Target>> FindWhatToRotate(const Cluster& cluster,
   return users;
 }
 
-absl::StatusOr<int> Rotate(const Options& options) {
+absl::StatusOr<int> Rotate(const InterventionOptions& options) {
   ASSIGN_OR_RETURN(const Cluster cluster, options.common.Connect());
   ASSIGN_OR_RETURN(const std::vector<Target> targets, FindWhatToRotate(cluster, options));
   std::vector<std::string> names;
@@ -148,7 +148,7 @@ absl::Status CheckNodeIsKnown(const Cluster& cluster, const view::ConfiguredDaem
   return cluster.client.Get(kube::kNodes, {.name = node}).status();
 }
 
-absl::StatusOr<int> EditNodeList(const Cluster& cluster, const Options& options,
+absl::StatusOr<int> EditNodeList(const Cluster& cluster, const InterventionOptions& options,
                                  const kube::Key& key, const NodeList& list) {
   if (options.node.empty()) return absl::InvalidArgumentError("say which node, with --node");
   // The list is replaced whole, so it must be the one that we read.
@@ -175,7 +175,7 @@ absl::StatusOr<int> EditNodeList(const Cluster& cluster, const Options& options,
   }
 }
 
-absl::StatusOr<int> Revoke(const Options& options) {
+absl::StatusOr<int> Revoke(const InterventionOptions& options) {
   ASSIGN_OR_RETURN(const Cluster cluster, options.common.Connect());
   ASSIGN_OR_RETURN(const Target target, FindTarget(cluster, options.target));
   if (target.IsSet()) return EditNodeList(cluster, options, target.key(), kRevoked);
@@ -194,12 +194,12 @@ absl::StatusOr<int> Revoke(const Options& options) {
                             ".", kSameChangeInGit)});
 }
 
-absl::StatusOr<int> Hold(const Options& options) {
+absl::StatusOr<int> Hold(const InterventionOptions& options) {
   ASSIGN_OR_RETURN(const Cluster cluster, options.common.Connect());
   return EditNodeList(cluster, options, {cluster.ns, options.target}, kHeld);
 }
 
-absl::StatusOr<int> Approve(const Options& options) {
+absl::StatusOr<int> Approve(const InterventionOptions& options) {
   ASSIGN_OR_RETURN(const Cluster cluster, options.common.Connect());
   ASSIGN_OR_RETURN(const Json manifest,
                    cluster.client.Get(kube::kConfiguredDaemonSets, {cluster.ns, options.target}));
@@ -223,7 +223,7 @@ absl::StatusOr<int> Approve(const Options& options) {
 }  // namespace
 
 Verb RotateVerb(Flags& program) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<InterventionOptions>();
   Flags& flags =
       program.Command("rotate", "Issue a new credential, and retire the old one when it is free");
   flags.Add("target", options->target, "An AMQPUser or a set: NAME, user/NAME or set/NAME")
@@ -238,7 +238,7 @@ Verb RotateVerb(Flags& program) {
 }
 
 Verb RevokeVerb(Flags& program) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<InterventionOptions>();
   Flags& flags = program.Command("revoke", "Delete broker users at once, in use or not");
   flags.Add("target", options->target, "An AMQPUser or a set: NAME, user/NAME or set/NAME")
       .Required()
@@ -253,7 +253,7 @@ Verb RevokeVerb(Flags& program) {
 }
 
 Verb HoldVerb(Flags& program) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<InterventionOptions>();
   Flags& flags = program.Command("hold", "Keep a node as it is: no change, and no removal");
   flags.Add("set", options->target, "The ConfiguredDaemonSet")
       .Required()
@@ -268,7 +268,7 @@ Verb HoldVerb(Flags& program) {
 }
 
 Verb ApproveVerb(Flags& program) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<InterventionOptions>();
   Flags& flags =
       program.Command("approve", "Let a set go past its removal limit or a failed drain");
   flags.Add("set", options->target, "The ConfiguredDaemonSet")

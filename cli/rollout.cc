@@ -23,7 +23,7 @@ using Set = view::ConfiguredDaemonSet;
 
 constexpr absl::Duration kPollInterval = absl::Milliseconds(250);
 
-struct Options {
+struct RolloutOptions {
   CommonFlags common;
   std::string set;
   std::string node;
@@ -31,7 +31,7 @@ struct Options {
   int to_revision = 0;
 };
 
-using Action = absl::StatusOr<int> (*)(const Cluster&, const Set&, const Options&);
+using Action = absl::StatusOr<int> (*)(const Cluster&, const Set&, const RolloutOptions&);
 
 bool IsHeld(const Set& set, std::string_view node) {
   return std::ranges::count(set.spec.held_nodes, node) > 0;
@@ -62,7 +62,8 @@ absl::StatusOr<bool> RestartIsPending(const Cluster& cluster, const Set& set) {
 }
 
 // Prints the set's progress unless that is `last`. Returns whether the rollout has ended well.
-absl::StatusOr<bool> ShowProgress(const Cluster& cluster, const Options& options, Json& last) {
+absl::StatusOr<bool> ShowProgress(const Cluster& cluster, const RolloutOptions& options,
+                                  Json& last) {
   ASSIGN_OR_RETURN(const Json manifest,
                    cluster.client.Get(kube::kConfiguredDaemonSets, {cluster.ns, options.set}));
   const Set set(manifest);
@@ -82,7 +83,8 @@ absl::StatusOr<bool> ShowProgress(const Cluster& cluster, const Options& options
   return !restarts;
 }
 
-absl::StatusOr<int> Status(const Cluster& cluster, const Set& /*set*/, const Options& options) {
+absl::StatusOr<int> Status(const Cluster& cluster, const Set& /*set*/,
+                           const RolloutOptions& options) {
   ASSIGN_OR_RETURN(const absl::Duration timeout,
                    ParseDuration(options.timeout, absl::ZeroDuration()),
                    WithContext(_, "--timeout"));
@@ -103,7 +105,7 @@ absl::StatusOr<int> Status(const Cluster& cluster, const Set& /*set*/, const Opt
   }
 }
 
-absl::StatusOr<int> History(const Cluster& cluster, const Set& set, const Options& options) {
+absl::StatusOr<int> History(const Cluster& cluster, const Set& set, const RolloutOptions& options) {
   ASSIGN_OR_RETURN(const auto history, preview::ReadHistory(cluster.client, set.key));
   Json revisions = Json::array();
   std::vector<Row> rows = {{"REVISION", "CREATED", "CHANGED"}};
@@ -145,7 +147,7 @@ absl::StatusOr<Revision> ChooseRevision(const std::vector<Revision>& history, co
           : absl::StrCat(". For the last spec that differs, pass --to-revision=", other->number)));
 }
 
-absl::StatusOr<int> Undo(const Cluster& cluster, const Set& set, const Options& options) {
+absl::StatusOr<int> Undo(const Cluster& cluster, const Set& set, const RolloutOptions& options) {
   ASSIGN_OR_RETURN(const auto history, preview::ReadHistory(cluster.client, set.key));
   const Json current = preview::RevisedPart(set.spec_json);
   ASSIGN_OR_RETURN(const Revision revision, ChooseRevision(history, current, options.to_revision));
@@ -164,14 +166,14 @@ absl::StatusOr<int> Undo(const Cluster& cluster, const Set& set, const Options& 
        absl::StrCat("Returned to the spec of revision ", revision.number, ".", kSameChangeInGit)});
 }
 
-absl::StatusOr<int> Restart(const Cluster& cluster, const Set& set, const Options& options) {
+absl::StatusOr<int> Restart(const Cluster& cluster, const Set& set, const RolloutOptions& options) {
   const Json patch = Trigger(marks::kRestart);
   if (options.node.empty()) {
     return Make(cluster, options.common,
                 {&kube::kConfiguredDaemonSets, set.key, patch,
                  "Asked to restart every node's pod, each in its turn."});
   }
-  const absl::StatusOr<int> result = Make(
+  absl::StatusOr<int> result = Make(
       cluster, options.common,
       {&kube::kPods, preview::ChildKey(set.key, options.node), patch,
        absl::StrCat("Asked to restart the pod on ", options.node,
@@ -180,7 +182,7 @@ absl::StatusOr<int> Restart(const Cluster& cluster, const Set& set, const Option
   return absl::NotFoundError("the set has no pod on node " + options.node);
 }
 
-absl::StatusOr<int> Pause(const Cluster& cluster, const Set& set, const Options& options) {
+absl::StatusOr<int> Pause(const Cluster& cluster, const Set& set, const RolloutOptions& options) {
   return Make(cluster, options.common,
               {&kube::kConfiguredDaemonSets,
                set.key,
@@ -188,7 +190,7 @@ absl::StatusOr<int> Pause(const Cluster& cluster, const Set& set, const Options&
                absl::StrCat("Paused: no further node gets a turn.", kSameChangeInGit)});
 }
 
-absl::StatusOr<int> Resume(const Cluster& cluster, const Set& set, const Options& options) {
+absl::StatusOr<int> Resume(const Cluster& cluster, const Set& set, const RolloutOptions& options) {
   if (api::OrEmpty(set.spec.rollout).paused != true) {
     return absl::FailedPreconditionError("the set is not paused");
   }
@@ -199,7 +201,7 @@ absl::StatusOr<int> Resume(const Cluster& cluster, const Set& set, const Options
                absl::StrCat("Resumed.", kSameChangeInGit)});
 }
 
-absl::StatusOr<int> Run(Action action, const Options& options) {
+absl::StatusOr<int> Run(Action action, const RolloutOptions& options) {
   ASSIGN_OR_RETURN(const Cluster cluster, options.common.Connect());
   ASSIGN_OR_RETURN(const Json manifest,
                    cluster.client.Get(kube::kConfiguredDaemonSets, {cluster.ns, options.set}));
@@ -209,7 +211,7 @@ absl::StatusOr<int> Run(Action action, const Options& options) {
 }  // namespace
 
 Verb RolloutVerb(Flags& program) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<RolloutOptions>();
   Flags& rollout = program.Command("rollout", "Follow and steer a ConfiguredDaemonSet's rollout");
   std::vector<std::pair<const Flags*, Action>> actions;
   const auto add = [&](const char* name, Action action, const char* description) -> Flags& {

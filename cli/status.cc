@@ -20,20 +20,20 @@
 namespace lockstep::cli {
 namespace {
 
-struct Options {
+struct StatusOptions {
   CommonFlags common;
   std::string set;
   bool all_namespaces = false;
   bool watch = false;
 };
 
-std::string NameIn(const Json& summary, const Options& options) {
+std::string NameIn(const Json& summary, const StatusOptions& options) {
   return kube::Key{options.all_namespaces ? StringAt(summary, "namespace") : "",
                    StringAt(summary, "name")}
       .ToString();
 }
 
-void PrintSets(const Json& summaries, const Options& options) {
+void PrintSets(const Json& summaries, const StatusOptions& options) {
   std::vector<Row> rows = {
       {"SET", "DESIRED", "UPDATED", "READY", "AVAILABLE", "SKIPPED", "LEAVING", "STATUS"}};
   for (const Json& summary : summaries) {
@@ -143,7 +143,7 @@ void PrintNodes(const Json& nodes) {
 }
 
 // Prints a line for each change, until the program is interrupted.
-void Watch(const Cluster& cluster, const Options& options) {
+void Watch(const Cluster& cluster, const StatusOptions& options) {
   kube::Cache<view::ConfiguredDaemonSet> sets(cluster.client, kube::kConfiguredDaemonSets);
   sets.OnChange([&](const view::ConfiguredDaemonSet* before,
                     const view::ConfiguredDaemonSet* after) {
@@ -164,7 +164,7 @@ void Watch(const Cluster& cluster, const Options& options) {
   SleepFor(absl::InfiniteDuration(), {});
 }
 
-absl::StatusOr<int> Run(const Options& options) {
+absl::StatusOr<int> Run(const StatusOptions& options) {
   if (options.all_namespaces && !options.set.empty()) {
     return absl::InvalidArgumentError("name either a set or --all-namespaces");
   }
@@ -199,7 +199,7 @@ absl::StatusOr<int> Run(const Options& options) {
 }  // namespace
 
 Verb StatusVerb(Flags& program) {
-  const auto options = std::make_shared<Options>();
+  const auto options = std::make_shared<StatusOptions>();
   Flags& flags = program.Command("status", "Show how far each ConfiguredDaemonSet has come");
   flags.Add("set", options->set, "One set, whose nodes are listed too")
       .Add("-A,--all-namespaces", options->all_namespaces, "The sets of every namespace")

@@ -23,6 +23,9 @@ include_directories(${PROJECT_SOURCE_DIR})
 include_directories(SYSTEM ${PROJECT_BINARY_DIR}/proto ${PROJECT_BINARY_DIR}/generated)
 
 if(LOCKSTEP_SANITIZE)
+  # Each target compiles as one file, which is much quicker.
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
   add_compile_options(-fsanitize=${LOCKSTEP_SANITIZE} -fno-sanitize-recover=all
                       -fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/cmake/not_ours.txt
                       -fno-omit-frame-pointer -gline-tables-only)
@@ -44,6 +47,3 @@ find_library(LIBYAML yaml REQUIRED)
 find_library(LIBPCRE2 pcre2-8 REQUIRED)
 find_program(PYTHON python REQUIRED)
 find_program(CLANG_TIDY clang-tidy REQUIRED)
-
-set_source_files_properties(${PROJECT_SOURCE_DIR}/lib/base/version.cc PROPERTIES
-                            COMPILE_DEFINITIONS LOCKSTEP_VERSION="${PROJECT_VERSION}")

@@ -29,23 +29,23 @@ function(_lockstep_use_pch target pch)
   target_precompile_headers(${target} REUSE_FROM ${pch})
 endfunction()
 
-# `tidy` lints everything and `tidy_TARGET` one target. A file is linted again only when its
-# object file was rebuilt.
+# `tidy` lints everything and `tidy_TARGET` one target, once one of its objects has been rebuilt.
+#
+# Most of a run of clang-tidy goes into the libraries' headers, so it reads all files of a target as
+# one. Two files of one target must therefore not define the same private name.
 add_custom_target(tidy)
 function(_lockstep_tidy target)
   get_target_property(sources ${target} SOURCES)
-  foreach(source IN LISTS sources)
-    file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${source})
-    set(object ${PROJECT_BINARY_DIR}/CMakeFiles/${target}.dir/${path}.o)
-    add_custom_command(
-      OUTPUT ${object}.tidy
-      COMMAND ${CLANG_TIDY} --quiet -p ${PROJECT_BINARY_DIR} ${source}
-      COMMAND touch ${object}.tidy
-      DEPENDS ${object} ${PROJECT_SOURCE_DIR}/.clang-tidy
-      COMMENT "Linting ${path}")
-    list(APPEND stamps ${object}.tidy)
-  endforeach()
-  add_custom_target(tidy_${target} DEPENDS ${stamps})
+  list(POP_BACK sources last)
+  list(TRANSFORM sources PREPEND --extra-arg=-include)
+  set(stamp ${PROJECT_BINARY_DIR}/CMakeFiles/${target}.dir/tidy)
+  add_custom_command(
+    OUTPUT ${stamp}
+    COMMAND ${CLANG_TIDY} --quiet -p ${PROJECT_BINARY_DIR} ${sources} ${last}
+    COMMAND touch ${stamp}
+    DEPENDS $<TARGET_OBJECTS:${target}> ${PROJECT_SOURCE_DIR}/.clang-tidy
+    COMMENT "Linting ${target}")
+  add_custom_target(tidy_${target} DEPENDS ${stamp})
   add_dependencies(tidy tidy_${target})
 endfunction()
 
@@ -79,6 +79,7 @@ function(lockstep_proto package)
   file(MAKE_DIRECTORY ${out})
   _lockstep_use_pch(${package}_proto product_pch)
   target_compile_options(${package}_proto PRIVATE -w)
+  set_target_properties(${package}_proto PROPERTIES UNITY_BUILD OFF)
   target_link_libraries(${package}_proto PUBLIC ${ARGN})
 endfunction()
 

@@ -72,6 +72,7 @@ absl::StatusOr<RolloutPlan> PlanRollout(const SetView& set_view, std::vector<Rep
   nodes::v1::PlanFleetRequest request;
   *request.mutable_set() = inputs.SetStateAt(now);
   *request.mutable_record() = inputs.state.record;
+  request.set_knows_cordons(true);
   for (Report& report : reports) *request.add_reports() = std::move(report);
   std::set<std::string> canaries;
   for (bool chose_more = true; chose_more;) {

@@ -228,6 +228,7 @@ absl::StatusOr<absl::Duration> SetReconciler::GrantTurns(const preview::Inputs& 
   nodes::v1::PlanFleetRequest request;
   *request.mutable_set() = inputs.SetStateAt(absl::Now());
   *request.mutable_record() = inputs.state.record;
+  request.set_knows_cordons(true);
   request.set_provisional(backlog_.size() > 0);
   absl::Status error = set.deleting ? absl::OkStatus() : *spec_error_;
   error.Update(inputs.source_error);

@@ -7,6 +7,9 @@
 
 namespace jinja {
 
+// For the tables of filters.
+inline constexpr unsigned kReadsMarkup = Function::kReadsMarkup;
+
 std::span<const Function> EncodingFilters();
 std::span<const Function> ListFilters();
 std::span<const Function> MapFilters();

@@ -193,11 +193,10 @@ Value ShellQuote(Call& call) {
   return call.Keep(absl::StrCat("'", Replace(text, "'", R"('"'"')"), "'"));
 }
 
-constexpr unsigned kReadsMarkup = Function::kReadsMarkup;
 constexpr std::string_view kYamlParameters =
     "a indent? width? default_flow_style? sort_keys? explicit_start? explicit_end?";
 
-constexpr Function kFilters[] = {
+constexpr Function kEncodingFilters[] = {
     {"b64decode", "string encoding? urlsafe?", FromBase64},
     {"b64encode", "string encoding? urlsafe?", ToBase64, kReadsMarkup},
     {"checksum", "data", Hash, kReadsMarkup},
@@ -224,6 +223,6 @@ constexpr Function kFilters[] = {
 
 }  // namespace
 
-std::span<const Function> EncodingFilters() { return kFilters; }
+std::span<const Function> EncodingFilters() { return kEncodingFilters; }
 
 }  // namespace jinja

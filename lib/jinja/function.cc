@@ -171,7 +171,7 @@ Value CheckAndInvoke(Runtime& runtime, const Function& function, const Arguments
 namespace {
 
 using Index = absl::flat_hash_map<std::string_view, const Function*>;
-using Names = absl::flat_hash_set<std::string_view>;
+using NameSet = absl::flat_hash_set<std::string_view>;
 
 Index IndexOf(std::initializer_list<std::span<const Function>> tables) {
   Index index;
@@ -181,7 +181,7 @@ Index IndexOf(std::initializer_list<std::span<const Function>> tables) {
   return index;
 }
 
-Names NamesIn(std::string_view words) { return absl::StrSplit(words, ' '); }
+NameSet NamesIn(std::string_view words) { return absl::StrSplit(words, ' '); }
 
 const Index& BuiltIns(Role role) {
   static const Index globals = IndexOf({Globals()});
@@ -246,7 +246,7 @@ const Function* FindMethod(Type owner, std::string_view name) {
 
 std::string UnknownFunction(const Settings& settings, Role role, std::string_view name,
                             std::vector<std::string_view> also_known) {
-  static const Names impure = NamesIn(
+  static const NameSet impure = NamesIn(
       "lookup query q now lipsum random shuffle password_hash strftime fileglob realpath relpath "
       "expanduser expandvars vault unvault exists file directory link mount same_file");
   const std::string what = absl::StrCat(role == Role::kGlobal ? "the function "
@@ -271,10 +271,10 @@ std::string UnknownMethod(Type owner, std::string_view name) {
 }
 
 bool IsPythonAttribute(Type owner, std::string_view name) {
-  static const Names of_string = NamesIn(
+  static const NameSet of_string = NamesIn(
       "casefold encode expandtabs format_map isidentifier isprintable istitle maketrans swapcase "
       "translate");
-  static const Names of_number = NamesIn(
+  static const NameSet of_number = NamesIn(
       "as_integer_ratio bit_count bit_length conjugate denominator from_bytes fromhex hex imag "
       "is_integer numerator real to_bytes");
   if (Methods(owner).contains(name)) return true;

@@ -357,13 +357,11 @@ Value FlattenLevels(Call& call) {
   return call.MakeList(std::move(flat));
 }
 
-Value Count(Call& call) { return Length(call[0]); }
+Value LengthOf(Call& call) { return Length(call[0]); }
 
-constexpr unsigned kReadsMarkup = Function::kReadsMarkup;
-
-constexpr Function kFilters[] = {
+constexpr Function kListFilters[] = {
     {"batch", "value linecount fill_with?", Batch},
-    {"count", "obj", Count, kReadsMarkup},
+    {"count", "obj", LengthOf, kReadsMarkup},
     {"dictsort", "value case_sensitive? by? reverse?", DictSort},
     {"difference", "a b", SetOperation<true, false, false>},
     {"first", "seq", End<false>},
@@ -372,7 +370,7 @@ constexpr Function kFilters[] = {
     {"intersect", "a b", SetOperation<false, true, false>},
     {"join", "value d? attribute?", Join, kReadsMarkup},
     {"last", "seq", End<true>},
-    {"length", "obj", Count, kReadsMarkup},
+    {"length", "obj", LengthOf, kReadsMarkup},
     {"list", "value", [](Call& c) { return c.MakeList(c.Items(0)); }},
     {"map", "- * **", Map},
     {"max", "value case_sensitive? attribute?", Extreme<Operator::kGreater>},
@@ -410,6 +408,6 @@ void Flatten(Runtime& runtime, std::span<const Value> items, int64_t levels, boo
   }
 }
 
-std::span<const Function> ListFilters() { return kFilters; }
+std::span<const Function> ListFilters() { return kListFilters; }
 
 }  // namespace jinja

@@ -53,7 +53,7 @@ Value Partition(Call& call) {
   return call.MakeStrings({kLast ? "" : text, "", kLast ? text : ""}, Type::kTuple);
 }
 
-Value Join(Call& call) {
+Value JoinMethod(Call& call) {
   std::string joined;
   for (std::string_view separator; const Value item : call.Items(1)) {
     Append(joined, std::exchange(separator, call.String(0)));
@@ -78,7 +78,7 @@ Value ZeroFill(Call& call) {
 }
 
 // Unlike the filter, it begins a word after anything that has no case.
-Value Title(Call& call) {
+Value TitleMethod(Call& call) {
   call.runtime.ChargeSteps(call.String(0).size());
   std::string title;
   for (bool in_word = false; const std::string_view character : Characters(call.String(0))) {
@@ -119,7 +119,7 @@ constexpr Function kStringMethods[] = {
     {"isnumeric", "-", Is<IsDigits>},
     {"isspace", "-", Is<IsSpaces>},
     {"isupper", "-", Is<IsUpper>},
-    {"join", "- iterable", Join},
+    {"join", "- iterable", JoinMethod},
     {"ljust", "- width fillchar?", Justify<'<'>},
     {"lower", "-", [](Call& c) { return c.Keep(Lower(c.String(0))); }},
     {"lstrip", "- chars?", StripEnds<Ends::kLeft>},
@@ -145,7 +145,7 @@ constexpr Function kStringMethods[] = {
      [](Call& c) { return c.MakeStrings(SplitLines(c.String(0), c.Flag(1))); }},
     {"startswith", "- prefix", HasAffix<false>},
     {"strip", "- chars?", StripEnds<Ends::kBoth>},
-    {"title", "-", Title},
+    {"title", "-", TitleMethod},
     {"upper", "-", [](Call& c) { return c.Keep(Upper(c.String(0))); }},
     {"zfill", "- width", ZeroFill},
 };
@@ -178,7 +178,7 @@ Value Stored(Value value) {
   return value;
 }
 
-Value Index(Call& call) {
+Value IndexMethod(Call& call) {
   const std::vector<Value>& items = call[0].items();
   const auto found =
       std::ranges::find_if(items, [&](Value item) { return Equal(call.runtime, item, call[1]); });
@@ -186,7 +186,7 @@ Value Index(Call& call) {
   return found - items.begin();
 }
 
-Value Count(Call& call) {
+Value CountMethod(Call& call) {
   // Ansible's count misses the items of a list that it has not looked at yet.
   if (call[0].is(Type::kList) && !call.runtime.settings.plain()) {
     Throw(Failure::Kind::kRefused,
@@ -226,16 +226,16 @@ Value PopItem(Call& call) {
 
 Value Remove(Call& call) {
   std::vector<Value>& items = ItemsToShift(call);
-  items.erase(items.begin() + Index(call).integer());
+  items.erase(items.begin() + IndexMethod(call).integer());
   return {};
 }
 
-Value Reverse(Call& call) {
+Value ReverseMethod(Call& call) {
   std::ranges::reverse(ItemsToShift(call));
   return {};
 }
 
-Value Sort(Call& call) {
+Value SortMethod(Call& call) {
   if (!call.From(1).empty()) Fail("write reverse=true");
   std::vector<Value> sorted = ItemsToShift(call);
   const bool reverse = call.Flag(1);
@@ -293,14 +293,14 @@ constexpr Function kListMethods[] = {
     {"append", "- item", AppendItem, kChanges},
     {"clear", "-", ClearList, kChanges},
     {"copy", "-", [](Call& c) { return c.MakeList(c[0].items()); }},
-    {"count", "- item", Count},
+    {"count", "- item", CountMethod},
     {"extend", "- items", Extend, kChanges},
-    {"index", "- item", Index},
+    {"index", "- item", IndexMethod},
     {"insert", "- index item", Insert, kChanges},
     {"pop", "- index?", PopItem, kChanges},
     {"remove", "- item", Remove, kChanges},
-    {"reverse", "-", Reverse, kChanges},
-    {"sort", "- reverse?", Sort, kChanges},
+    {"reverse", "-", ReverseMethod, kChanges},
+    {"sort", "- reverse?", SortMethod, kChanges},
 };
 
 constexpr Function kDictMethods[] = {

@@ -6,6 +6,7 @@
 #include <pcre2.h>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "lib/jinja/builtins.h"
@@ -23,8 +24,6 @@ constexpr uint32_t kMaxBacktrackingKiB = 16 << 10;
 PCRE2_SPTR Bytes(std::string_view text) {
   return reinterpret_cast<PCRE2_SPTR>(text.empty() ? "" : text.data());
 }
-
-bool IsOneOf(char c, std::string_view characters) { return characters.find(c) != kNowhere; }
 
 // Adds up a match's work, and stops it once that is more than the budget has left.
 struct Meter {
@@ -57,7 +56,7 @@ std::string TranslateEscape(std::string_view& rest) {
     rest.remove_prefix(size);
     return absl::StrCat("\\x{", digits, "}");
   }
-  if (absl::ascii_isalpha(letter) && !IsOneOf(letter, "AbBdDsSwWafnrt")) {
+  if (absl::ascii_isalpha(letter) && !absl::StrContains("AbBdDsSwWafnrt", letter)) {
     Unsupported("this escape in a pattern");
   }
   return {'\\', letter};
@@ -113,7 +112,7 @@ std::string Pattern::Translate(std::string_view pattern) {
     rest.remove_prefix(1);
     std::string_view least, comma, most;
     if (c == '\\') {
-      has_classes_ |= !rest.empty() && IsOneOf(rest[0], "bBsSwW");
+      has_classes_ |= !rest.empty() && absl::StrContains("bBsSwW", rest[0]);
       result += TranslateEscape(rest);
     } else if (in_set) {
       // Python has no [:alpha:].
@@ -122,7 +121,7 @@ std::string Pattern::Translate(std::string_view pattern) {
     } else if (c == '[') {
       in_set = true;
       result += absl::ConsumePrefix(&rest, "^") ? "[^" : "[";
-      if (!rest.empty() && IsOneOf(rest[0], "]:.=")) {
+      if (!rest.empty() && absl::StrContains("]:.=", rest[0])) {
         result += {'\\', rest[0]};
         rest.remove_prefix(1);
       }
@@ -294,7 +293,7 @@ Value RegexEscape(Call& call) {
   return call.Keep(escaped);
 }
 
-constexpr Function kFilters[] = {
+constexpr Function kPatternFilters[] = {
     {"regex_escape", "string re_type?", RegexEscape},
     {"regex_findall", "value regex multiline? ignorecase?", RegexFindAll},
     {"regex_replace", "value pattern? replacement? ignorecase? multiline? count? mandatory_count?",
@@ -304,6 +303,6 @@ constexpr Function kFilters[] = {
 
 }  // namespace
 
-std::span<const Function> PatternFilters() { return kFilters; }
+std::span<const Function> PatternFilters() { return kPatternFilters; }
 
 }  // namespace jinja

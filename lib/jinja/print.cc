@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/strip.h"
@@ -158,8 +159,6 @@ struct Spec {
   char type = 's';
 };
 
-bool IsOneOf(char c, std::string_view characters) { return characters.find(c) != kNowhere; }
-
 int Count(std::string_view digits) {
   int count = 0;
   if (!digits.empty() && (!absl::SimpleAtoi(digits, &count) || count > int{kMaxBytes})) TooLarge();
@@ -202,7 +201,7 @@ std::string Digits(double number, const Spec& spec) {
 
 std::string FormatNumber(Value number, const Spec& spec) {
   if (!number.is_number()) Mistyped("a number", number);
-  const bool is_whole = IsOneOf(spec.type, "dboxX");
+  const bool is_whole = absl::StrContains("dboxX", spec.type);
   std::string digits = is_whole ? Digits(IntOf(number), spec) : Digits(number.number(), spec);
   if (!spec.thousands.empty()) {
     if ((is_whole && spec.type != 'd') || spec.fill == "0") Unsupported("this use of a separator");
@@ -221,21 +220,23 @@ std::string FormatText(std::string_view text, const Spec& spec) {
 }
 
 std::string PercentField(Runtime& runtime, Value value, std::string_view flags, Spec spec) {
-  if (IsOneOf('-', flags)) spec.align = '<';
+  if (absl::StrContains(flags, '-')) spec.align = '<';
   if (spec.type == 's') return FormatText(ToText(runtime, value), spec);
   if (spec.type == 'r') return FormatText(Repr(runtime, value), spec);
-  if (IsOneOf(spec.type, "diu")) {
+  if (absl::StrContains("diu", spec.type)) {
     spec.type = 'd';
     if (value.is(Type::kFloat)) value = Truncate(value.number());
-  } else if (!IsOneOf(spec.type, "oxXeEfFgG")) {
+  } else if (!absl::StrContains("oxXeEfFgG", spec.type)) {
     Unsupported("this kind of % field");
   }
-  if (IsOneOf('0', flags) && spec.align == '>') {
+  if (absl::StrContains(flags, '0') && spec.align == '>') {
     spec.fill = "0";
     spec.align = '=';
   }
-  spec.sign_if_positive = IsOneOf('+', flags) ? "+" : IsOneOf(' ', flags) ? " " : "";
-  spec.alternate = IsOneOf('#', flags);
+  spec.sign_if_positive = absl::StrContains(flags, '+')   ? "+"
+                          : absl::StrContains(flags, ' ') ? " "
+                                                          : "";
+  spec.alternate = absl::StrContains(flags, '#');
   return FormatNumber(value, spec);
 }
 
@@ -264,10 +265,10 @@ std::string BraceField(Runtime& runtime, Value value, std::string_view written) 
                                      : ' '};
   if (!precision.empty()) spec.precision = Count(precision);
   const bool is_for_numbers = !sign.empty() || spec.alternate || !thousands.empty() ||
-                              spec.align == '=' || !IsOneOf(spec.type, "s ");
+                              spec.align == '=' || !absl::StrContains("s ", spec.type);
   if (value.is_string() && !is_for_numbers) return FormatText(value.string(), spec);
   if (spec.type == 's') Mistyped("a string", value);
-  if (spec.precision && IsOneOf(spec.type, "dboxX")) Fail("an integer has no precision");
+  if (spec.precision && absl::StrContains("dboxX", spec.type)) Fail("an integer has no precision");
   return FormatNumber(value, spec);
 }
 

@@ -225,21 +225,21 @@ std::string Center(std::string_view text, int64_t width, std::string_view fill) 
 
 namespace {
 
-PCRE2_SPTR Bytes(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
+PCRE2_SPTR CodeUnits(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.data()); }
 
 // Maps letter for letter, as `replacement` says, unless `text` has one that is `irregular`.
 std::string ChangeCase(std::string_view text, std::string_view replacement, const RE2& irregular) {
   static const pcre2_code* const whole = [] {
     int error = 0;
     PCRE2_SIZE offset = 0;
-    return pcre2_compile(Bytes("(?s).+"), PCRE2_ZERO_TERMINATED, PCRE2_UTF | PCRE2_UCP, &error,
+    return pcre2_compile(CodeUnits("(?s).+"), PCRE2_ZERO_TERMINATED, PCRE2_UTF | PCRE2_UCP, &error,
                          &offset, nullptr);
   }();
   std::string result(2 * text.size() + 1, '\0');
   PCRE2_SIZE size = result.size();
   if (RE2::PartialMatch(text, irregular) ||
-      pcre2_substitute(whole, Bytes(text), text.size(), 0, PCRE2_SUBSTITUTE_EXTENDED, nullptr,
-                       nullptr, Bytes(replacement), replacement.size(),
+      pcre2_substitute(whole, CodeUnits(text), text.size(), 0, PCRE2_SUBSTITUTE_EXTENDED, nullptr,
+                       nullptr, CodeUnits(replacement), replacement.size(),
                        reinterpret_cast<PCRE2_UCHAR*>(result.data()), &size) < 0) {
     Unsupported("changing the case of a letter with special rules");
   }

@@ -233,9 +233,8 @@ Value PathJoin(Call& call) {
 }
 
 constexpr unsigned kKeepsMarkup = Function::kKeepsMarkup;
-constexpr unsigned kReadsMarkup = Function::kReadsMarkup;
 
-constexpr Function kFilters[] = {
+constexpr Function kTextFilters[] = {
     {"basename", "p", [](Call& c) { return Value::View(Basename(c.String(0))); }},
     {"capitalize", "s", [](Call& c) { return c.Keep(Capitalize(c.Text(0))); }, kKeepsMarkup},
     {"center", "value width?", [](Call& c) { return c.Keep(Center(c.Text(0), c.Int(1, 80))); },
@@ -268,6 +267,6 @@ constexpr Function kFilters[] = {
 
 }  // namespace
 
-std::span<const Function> TextFilters() { return kFilters; }
+std::span<const Function> TextFilters() { return kTextFilters; }
 
 }  // namespace jinja

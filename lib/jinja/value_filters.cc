@@ -147,7 +147,7 @@ Value TypeName(Call& call) {
 
 constexpr unsigned kChooses = Function::kTakesUndefined | Function::kReadsMarkup;
 
-constexpr Function kFilters[] = {
+constexpr Function kValueFilters[] = {
     {"abs", "x", Absolute},
     {"bool", "value", ToBool},
     {"d", "value default_value? boolean?", Default, kChooses},
@@ -169,7 +169,7 @@ constexpr Function kFilters[] = {
 
 }  // namespace
 
-std::span<const Function> ValueFilters() { return kFilters; }
+std::span<const Function> ValueFilters() { return kValueFilters; }
 
 namespace {
 

@@ -11,11 +11,9 @@
 namespace lockstep::preview {
 namespace {
 
-namespace v1 = amqp::v1;
-
-void DescribeRights(const api::amqp_user::Spec& spec, v1::Rights& rights) {
+void DescribeRights(const api::amqp_user::Spec& spec, amqp::v1::Rights& rights) {
   for (const api::amqp_user::Vhost& entry : spec.vhosts) {
-    v1::Vhost& vhost = *rights.add_vhosts();
+    amqp::v1::Vhost& vhost = *rights.add_vhosts();
     vhost.set_name(entry.name);
     if (const auto& given = entry.permissions) {
       vhost.mutable_permissions()->set_configure(given->configure);
@@ -23,7 +21,7 @@ void DescribeRights(const api::amqp_user::Spec& spec, v1::Rights& rights) {
       vhost.mutable_permissions()->set_read(given->read);
     }
     for (const api::amqp_user::TopicPermission& given : entry.topic_permissions) {
-      v1::TopicPermissions& topic = *vhost.add_topic_permissions();
+      amqp::v1::TopicPermissions& topic = *vhost.add_topic_permissions();
       topic.set_exchange(given.exchange);
       topic.set_write(given.write);
       topic.set_read(given.read);
@@ -52,7 +50,7 @@ int SerialOf(const view::Config& credential) {
 
 std::string_view ServerMark(const view::Config& credential) { return credential.Mark(kServer); }
 
-void DescribeCredential(const view::Config& secret, v1::Credential& credential) {
+void DescribeCredential(const view::Config& secret, amqp::v1::Credential& credential) {
   credential.set_secret_name(secret.key.name);
   credential.set_serial(SerialOf(secret));
   const StringMap data = secret.credential.Unpack();
@@ -70,13 +68,13 @@ void DescribeCredential(const view::Config& secret, v1::Credential& credential) 
   credential.set_system_trust(secret.Mark(kSystemTrust) == "true");
 }
 
-v1::Identity::Fate FateOf(const view::AmqpUser& user) {
-  if (user.IsRevoked()) return v1::Identity::FATE_REVOKED;
-  if (!user.deleting) return v1::Identity::FATE_UNSPECIFIED;
-  return user.IsRetained() ? v1::Identity::FATE_RETAINED : v1::Identity::FATE_DELETED;
+amqp::v1::Identity::Fate FateOf(const view::AmqpUser& user) {
+  if (user.IsRevoked()) return amqp::v1::Identity::FATE_REVOKED;
+  if (!user.deleting) return amqp::v1::Identity::FATE_UNSPECIFIED;
+  return user.IsRetained() ? amqp::v1::Identity::FATE_RETAINED : amqp::v1::Identity::FATE_DELETED;
 }
 
-void DescribeSpec(const view::AmqpUser& user, v1::Identity& identity) {
+void DescribeSpec(const view::AmqpUser& user, amqp::v1::Identity& identity) {
   const api::amqp_user::Spec& spec = user.spec;
   identity.set_namespace_(user.key.ns);
   identity.set_name(user.key.name);
@@ -88,7 +86,7 @@ void DescribeSpec(const view::AmqpUser& user, v1::Identity& identity) {
   identity.set_rotate(user.Mark(marks::kRotate));
 }
 
-absl::Status DescribeRotation(const api::amqp_user::Spec& spec, v1::Identity& identity) {
+absl::Status DescribeRotation(const api::amqp_user::Spec& spec, amqp::v1::Identity& identity) {
   const api::amqp_user::Rotation& rotation = api::OrEmpty(spec.rotation);
   if (!rotation.every.empty()) {
     ASSIGN_OR_RETURN(*identity.mutable_rotate_every(), RotationTime(rotation.every, "every"));
@@ -105,9 +103,9 @@ std::string PasswordKey(const api::amqp_user::Spec& spec) {
   return key.empty() ? "password" : key;
 }
 
-v1::Policy PolicyOf(const view::AmqpServer& server) {
+amqp::v1::Policy PolicyOf(const view::AmqpServer& server) {
   const api::amqp_server::Allow& allow = api::OrEmpty(server.spec.allow);
-  v1::Policy policy;
+  amqp::v1::Policy policy;
   policy.set_home_namespace(server.key.ns);
   policy.mutable_namespaces()->Assign(allow.namespaces.begin(), allow.namespaces.end());
   policy.mutable_vhosts()->Assign(allow.vhosts.begin(), allow.vhosts.end());

@@ -26,7 +26,7 @@ using grpc::ByteBuffer;
 
 constexpr absl::Duration kLongestCall = absl::Minutes(2);
 
-const metrics::Counter kCalls("lockstep_rpc_served_total", "gRPC calls served.");
+const metrics::Counter kServed("lockstep_rpc_served_total", "gRPC calls served.");
 const metrics::Timer kDuration("lockstep_rpc_served_seconds", "Time spent serving gRPC calls.");
 
 std::string RequestIdOf(const grpc::ServerContext& context) {
@@ -55,7 +55,7 @@ grpc::Status Handle(grpc::ServerContext& context, const std::string& path,
   const absl::Duration took = MonotonicClock().TimeNow() - start;
   const std::string method = path.substr(path.rfind('/') + 1);
   const std::string code = absl::StatusCodeToString(status.code());
-  kCalls.Add({{"method", method}, {"code", code}});
+  kServed.Add({{"method", method}, {"code", code}});
   kDuration.Observe({{"method", method}}, took);
   if (status.ok()) {
     log::Debug("served", {{"method", method}, {"took", absl::FormatDuration(took)}});

@@ -30,9 +30,9 @@ absl::Status Validate(const v1::Removal& removal) {
 }
 
 // One removal of a RemoveUsers call.
-class Job {
+class RemovalJob {
  public:
-  Job(Management& broker, std::string_view admin, const v1::Removal& removal)
+  RemovalJob(Management& broker, std::string_view admin, const v1::Removal& removal)
       : broker_(broker), admin_(admin), removal_(removal) {}
 
   const absl::Status& status() const { return status_; }
@@ -121,7 +121,7 @@ absl::StatusOr<v1::RemoveUsersResponse> RemoveUsers(const v1::RemoveUsersRequest
                                                     const Access& access) {
   RETURN_IF_ERROR(CheckBatchSize(request.removals_size()));
   ASSIGN_OR_RETURN(const auto broker, Management::Open(request.broker().management(), access));
-  std::vector<Job> jobs;
+  std::vector<RemovalJob> jobs;
   jobs.reserve(request.removals().size());
   for (const v1::Removal& removal : request.removals()) {
     jobs.emplace_back(*broker, request.broker().management().username(), removal);
@@ -129,14 +129,14 @@ absl::StatusOr<v1::RemoveUsersResponse> RemoveUsers(const v1::RemoveUsersRequest
   ParallelFor(jobs.size(), kBrokerConcurrency, [&](size_t i) { jobs[i].Start(); });
 
   std::vector<PasswordQuestion> questions;
-  for (Job& job : jobs) job.AddQuestion(questions);
+  for (RemovalJob& job : jobs) job.AddQuestion(questions);
   if (!questions.empty()) {
     const absl::Status asked = AnswerFromExport(*broker, questions);
     ParallelFor(jobs.size(), kBrokerConcurrency, [&](size_t i) { jobs[i].Finish(asked); });
   }
 
   v1::RemoveUsersResponse response;
-  for (const Job& job : jobs) {
+  for (const RemovalJob& job : jobs) {
     v1::RemoveUsersResponse::Result& result = *response.add_results();
     if (!job.status().ok()) *result.mutable_error() = rpc::ToProto(job.status());
   }

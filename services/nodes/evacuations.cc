@@ -5,12 +5,9 @@
 #include "services/nodes/budget.h"
 
 namespace lockstep::nodes {
-namespace {
 
 using v1::Report;
 
-// A set that never asked to drain before evictions comes to do so by an upgrade, which must start
-// no Job.
 void NoteEarlierCordons(const Policy& policy, const Census& census, v1::FleetRecord& record) {
   google::protobuf::erase_if(*record.mutable_cordoned_before(), [&](std::string_view name) {
     const Report* node = census.Find(name);
@@ -24,10 +21,8 @@ void NoteEarlierCordons(const Policy& policy, const Census& census, v1::FleetRec
   record.set_drains_cordons(policy.drain_before_eviction);
 }
 
-}  // namespace
-
-Evacuations PlanEvacuations(const Policy& policy, const Census& census, v1::FleetRecord& record) {
-  NoteEarlierCordons(policy, census, record);
+Evacuations PlanEvacuations(const Policy& policy, const Census& census,
+                            const v1::FleetRecord& record) {
   Budget budget(policy, census);
   // As in a rollout, drains have a budget of their own, since they are costly on any node.
   Budget drains = budget;

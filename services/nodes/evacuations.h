@@ -19,9 +19,14 @@ struct Evacuations {
   std::vector<std::string> waiting;
 };
 
+// A set that never asked to drain before evictions comes to do so by an upgrade, which must start
+// no Job. This keeps FleetRecord.cordoned_before for that.
+void NoteEarlierCordons(const Policy& policy, const Census& census, v1::FleetRecord& record);
+
 // A person has asked for these drains, so they go before updates, and wait for no soak, window,
 // pause or halt. A node keeps its share of the budgets until it is uncordoned, so cordoning a whole
 // fleet does not drain it.
-Evacuations PlanEvacuations(const Policy& policy, const Census& census, v1::FleetRecord& record);
+Evacuations PlanEvacuations(const Policy& policy, const Census& census,
+                            const v1::FleetRecord& record);
 
 }  // namespace lockstep::nodes

@@ -40,6 +40,7 @@ absl::StatusOr<v1::PlanFleetResponse> PlanFleet(const v1::PlanFleetRequest& requ
   RETURN_IF_ERROR(CheckTallies(request));
   const Census census(request);
   v1::FleetRecord record = request.record();
+  if (request.knows_cordons()) NoteEarlierCordons(policy, census, record);
   FleetPlan plan{.evacuations = PlanEvacuations(policy, census, record)};
   const v1::FleetRecord record_of_evacuations = record;
   const Rollout& rollout = plan.rollout =

@@ -9,7 +9,7 @@
 namespace lockstep::amqp {
 namespace {
 
-constexpr absl::Time kStart = absl::UnixEpoch();
+constexpr absl::Time kBegin = absl::UnixEpoch();
 
 TEST(Throttle, PausesForAsLongAsTheBrokerAsksWithinBounds) {
   for (const auto& [response, pause] : std::vector<std::pair<http::Response, absl::Duration>>{
@@ -20,23 +20,23 @@ TEST(Throttle, PausesForAsLongAsTheBrokerAsksWithinBounds) {
            {{.status = 503, .retry_after = absl::Hours(24)}, Throttle::kLongestPause}}) {
     SCOPED_TRACE(response.status);
     Throttle throttle;
-    const absl::Status busy = throttle.Observe(response, kStart);
+    const absl::Status busy = throttle.Observe(response, kBegin);
     EXPECT_THAT(busy, HasReason("BrokerBusy"));
     EXPECT_EQ(rpc::RetryAfterOf(busy), pause);
-    const absl::Status later = throttle.Check(kStart + pause - absl::Milliseconds(1));
+    const absl::Status later = throttle.Check(kBegin + pause - absl::Milliseconds(1));
     EXPECT_EQ(later.message(), busy.message());
     EXPECT_EQ(rpc::RetryAfterOf(later), absl::Milliseconds(1));
-    EXPECT_OK(throttle.Check(kStart + pause));
+    EXPECT_OK(throttle.Check(kBegin + pause));
   }
 }
 
 TEST(Throttle, OtherAnswersStartNoPauseAndAShorterOneEndsNone) {
   Throttle throttle;
-  EXPECT_OK(throttle.Observe({.status = 500}, kStart));
-  EXPECT_OK(throttle.Observe({.status = 200, .retry_after = absl::Seconds(9)}, kStart));
-  EXPECT_OK(throttle.Check(kStart));
-  throttle.Observe({.status = 429, .retry_after = absl::Seconds(9)}, kStart).IgnoreError();
-  EXPECT_EQ(rpc::RetryAfterOf(throttle.Observe({.status = 503}, kStart)), absl::Seconds(9));
+  EXPECT_OK(throttle.Observe({.status = 500}, kBegin));
+  EXPECT_OK(throttle.Observe({.status = 200, .retry_after = absl::Seconds(9)}, kBegin));
+  EXPECT_OK(throttle.Check(kBegin));
+  throttle.Observe({.status = 429, .retry_after = absl::Seconds(9)}, kBegin).IgnoreError();
+  EXPECT_EQ(rpc::RetryAfterOf(throttle.Observe({.status = 503}, kBegin)), absl::Seconds(9));
 }
 
 }  // namespace
