@@ -248,7 +248,7 @@ absl::StatusOr<absl::Duration> SetReconciler::GrantTurns(const preview::Inputs& 
   for (const nodes::v1::Event& event : plan.events()) {
     EmitEvent(observer_.runtime.client(), set, Severity::kNormal, event.reason(), event.message());
   }
-  const absl::Status budget = KeepDisruptionBudget(observer_, set, plan.refuses_evictions());
+  absl::Status budget = KeepDisruptionBudget(observer_, set, plan.refuses_evictions());
   if (absl::IsAborted(budget)) return budget;
   if (!budget.ok()) retry = kRetrySaving;
 

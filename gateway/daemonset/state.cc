@@ -71,8 +71,9 @@ absl::Status DeleteNodeOwned(kube::Cache<T>& cache, const kube::Key& set) {
 
 }  // namespace
 
-absl::StatusOr<preview::Inputs> ReadInputs(const Observer& observer, const CachedSources& sources,
-                                           std::shared_ptr<const view::ConfiguredDaemonSet> set) {
+absl::StatusOr<preview::Inputs> ReadInputs(
+    const Observer& observer, const CachedSources& sources,
+    const std::shared_ptr<const view::ConfiguredDaemonSet>& set) {
   ASSIGN_OR_RETURN(preview::State state, ReadState(observer, *set));
   preview::Inputs inputs = preview::ReadInputs(observer.caches, sources, set, std::move(state));
   if (set->deleting) {

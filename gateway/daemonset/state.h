@@ -15,8 +15,9 @@
 namespace lockstep::gateway::daemonset {
 
 // Makes the Secret if there is none.
-absl::StatusOr<preview::Inputs> ReadInputs(const Observer& observer, const CachedSources& sources,
-                                           std::shared_ptr<const view::ConfiguredDaemonSet> set);
+absl::StatusOr<preview::Inputs> ReadInputs(
+    const Observer& observer, const CachedSources& sources,
+    const std::shared_ptr<const view::ConfiguredDaemonSet>& set);
 
 absl::Status WriteState(const Observer& observer, const view::ConfiguredDaemonSet& set,
                         const preview::State& state);

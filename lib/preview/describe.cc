@@ -90,8 +90,7 @@ v1::UserState Describe(const view::ManifestSet& resources) {
   }
   // A claim for a local volume is bound only once a pod uses it.
   const auto need_not_wait = [](const api::manifest_set::Object& object) {
-    return object.ready == true ||
-           (object.kind == manifest::kClaim && object.reason == "Progressing");
+    return object.ready || (object.kind == manifest::kClaim && object.reason == "Progressing");
   };
   const auto& objects = resources.status.objects;
   const bool is_listed = resources.IsObserved() && !resources.deleting && !objects.empty();

@@ -14,7 +14,7 @@ namespace lockstep::preview {
 namespace {
 
 constexpr size_t kLargestBatch = 128;
-constexpr size_t kBytesPerBatch = size_t{8} << 20;
+constexpr size_t kBytesPerBatch = size_t{2} << 20;
 
 constexpr std::array kUnrevisedFields = {
     "rollout",   "drain",    "removalLimit",        "revokedNodes",

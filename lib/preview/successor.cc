@@ -110,7 +110,7 @@ api::manifest_set::Spec Successor::ResourcesSpec(const view::ConfiguredDaemonSet
     });
     // One that does not work is of no use to the old pod, and would keep the rest from being ready.
     const bool works = std::ranges::any_of(live->status.objects, [&](const auto& object) {
-      return object.kind == kind && object.name == name && object.ready == true;
+      return object.kind == kind && object.name == name && object.ready;
     });
     if (!is_wanted && works) spec.resources.push_back(old);
   }
