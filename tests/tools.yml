@@ -1,4 +1,4 @@
-# What only the deployment and upgrade tests use. gRPC's Python package needs a Python of its own.
+# Programs that only the deployment tests use. gRPC's Python package needs a Python of its own.
 name: lockstep-test-tools
 channels:
   - conda-forge
@@ -8,5 +8,3 @@ dependencies:
   - protobuf=7.35
   - prometheus=2.34
   - coredns=1.8
-  # The last release needs it to build.
-  - inja=3.5

@@ -59,6 +59,8 @@ std::string_view Back(std::string_view text) {
 char32_t CodePoint(std::string_view character) {
   const auto first = static_cast<unsigned char>(character[0]);
   if (character.size() == 1) return first;
+  // It is not UTF-8, and stands for the replacement character.
+  if (character.size() > 4) return 0xFFFD;
   char32_t code_point = first & (0x7F >> character.size());
   for (const char byte : character.substr(1)) code_point = code_point << 6 | (byte & 0x3F);
   return code_point;

@@ -189,6 +189,11 @@ TEST(TemplateTest, WorkSizeAndDepthAreBounded) {
   EXPECT_EQ(Rendered("a\n\xFF"), "t:2: the text is not UTF-8 (column 1)");
 }
 
+TEST(TemplateTest, WordsAreFoundInTextThatIsNotUtf8) {
+  EXPECT_THAT(Words("a" + std::string(120, '\x80') + "{{- rack }}", Dialect::kAnsible),
+              ElementsAre("rack"));
+}
+
 TEST(TemplateTest, VariablesAreThePathsThatItAndItsPartialsName) {
   Environment environment({}, {{"p", "{{ b['c'].d }}"}, {"unused", "{{ z }}"}});
   const absl::StatusOr<Template> parsed = environment.Parse("t", "{{ a[k].e }}{% include 'p' %}");
