@@ -55,7 +55,7 @@ sanitize: tools
 sanitize-servers: configure
 	@$(NINJA) e2e_daemonset
 	@$(call sanitized,build-asan,$(ASAN),programs)
-	@$(call sanitized,build-tsan,thread,programs)
+	@$(call sanitized,build-tsan,thread,programs planted_bugs)
 	scripts/sanitize servers $(BUILD)/tests/e2e_daemonset
 
 fuzz: tools
