@@ -7,7 +7,7 @@ include(cmake/targets.cmake)
 lockstep_proto(common)
 lockstep_library(base lib/base absl::strings absl::str_format absl::time absl::clock_interface
                  absl::synchronization absl::flat_hash_map absl::flat_hash_set absl::btree
-                 absl::random_random OpenSSL::Crypto simdjson::simdjson spdlog::spdlog
+                 absl::random_random OpenSSL::Crypto spdlog::spdlog
                  utf8_range::utf8_validity)
 target_compile_definitions(base PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
 lockstep_library(jinja lib/jinja absl::strings absl::str_format absl::flat_hash_map

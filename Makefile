@@ -129,8 +129,8 @@ test-tools:
 	@scripts/install-tools tests/rabbitmq-3.10.yml $(TOOLS)/rabbitmq-3.10
 	@scripts/install-tools tests/tools.yml $(TOOLS)/test
 
-last-release: tools test-tools
-	@scripts/build-release $(RELEASE) $(TOOLS)/releases/$(RELEASE) $(JOBS) $(TOOLS)
+last-release: tools
+	@scripts/build-release $(RELEASE) $(TOOLS)/releases/$(RELEASE) $(JOBS)
 	@ln -sfn $(RELEASE) $(TOOLS)/releases/last
 
 configure: tools

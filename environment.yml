@@ -19,7 +19,6 @@ dependencies:
   - libprotobuf=7.35
   - libabseil=20260526
   - nlohmann_json=3.12
-  - simdjson=4.6
   - spdlog=1.17
   - libcurl=8.23
   - openssl=3.6
@@ -30,6 +29,9 @@ dependencies:
   - cpp-httplib=0.43
   - gtest=1.17
   - gmock=1.17
+  # Only for the last release, which the upgrade test builds
+  - inja=3.5
+  - simdjson=4.6
   # Linters
   - buf=1.66
   - shellcheck=0.11

@@ -38,7 +38,7 @@ if(LOCKSTEP_SANITIZE MATCHES address)
                       -fsanitize-coverage-ignorelist=${PROJECT_SOURCE_DIR}/cmake/not_ours.txt)
 endif()
 
-foreach(package absl Protobuf gRPC nlohmann_json simdjson spdlog prometheus-cpp GTest re2)
+foreach(package absl Protobuf gRPC nlohmann_json spdlog prometheus-cpp GTest re2)
   find_package(${package} CONFIG REQUIRED)
 endforeach()
 find_package(CURL REQUIRED)

@@ -1,7 +1,5 @@
 #include "lib/base/json_reader.h"
 
-#include <simdjson.h>
-
 #include <algorithm>
 #include <string>
 #include <utility>
@@ -15,8 +13,6 @@ namespace {
 
 // The margin is for the levels around a value: a list, its item, and a spec that embeds manifests.
 constexpr int kCutDepth = kMaxJsonDepth + 16;
-// simdjson indexes a whole document first, which takes up to twelve times the memory of its text.
-constexpr size_t kLargestIndexed = size_t{4} << 20;
 
 // Builds a Json from a parser's events. The lower-case names are the interface that nlohmann asks.
 class Builder {
@@ -28,7 +24,7 @@ class Builder {
   bool number_integer(Json::number_integer_t value) { return Add(value); }
   bool number_unsigned(Json::number_unsigned_t value) { return Add(value); }
   bool number_float(Json::number_float_t value, const std::string& /*text*/) { return Add(value); }
-  bool string(std::string_view value) { return Add(value); }
+  bool string(const std::string& value) { return Add(value); }
   static bool binary(Json::binary_t& /*value*/) { return false; }
   bool start_object(size_t /*size*/) { return Open(Json::value_t::object); }
   bool start_array(size_t /*size*/) { return Open(Json::value_t::array); }
@@ -46,9 +42,6 @@ class Builder {
     status_ = absl::InvalidArgumentError(absl::StrCat("invalid JSON at byte ", byte));
     return false;
   }
-
-  // Whether the next value will be dropped, so that any other may stand in for it.
-  bool skipping() const { return skipping_; }
 
   absl::StatusOr<Json> Result() && {
     if (!status_.ok()) return status_;
@@ -127,52 +120,11 @@ class Builder {
   absl::Status status_;
 };
 
-// Gives `builder` the events that nlohmann's parser would.
-bool Replay(simdjson::dom::element value, Builder& builder) {
-  using enum simdjson::dom::element_type;
-  switch (builder.skipping() ? NULL_VALUE : value.type()) {
-    case OBJECT:
-      builder.start_object(0);
-      for (const auto [key, member] : simdjson::dom::object(value)) {
-        builder.key(key);
-        Replay(member, builder);
-      }
-      return builder.end_object();
-    case ARRAY:
-      builder.start_array(0);
-      for (const simdjson::dom::element item : simdjson::dom::array(value)) Replay(item, builder);
-      return builder.end_array();
-    case STRING:
-      return builder.string(std::string_view(value));
-    case INT64:
-    case UINT64:
-      return value.is_uint64() ? builder.number_unsigned(static_cast<uint64_t>(value))
-                               : builder.number_integer(static_cast<int64_t>(value));
-    case DOUBLE:
-      return builder.number_float(static_cast<double>(value), "");
-    case BOOL:
-      return builder.boolean(static_cast<bool>(value));
-    default:
-      return builder.null();
-  }
-}
-
-// Several times as fast as nlohmann's parser. False, with `builder` untouched, if the text is
-// invalid, large or deep, or has an integer beyond 64 bits.
-bool ParseIndexed(std::string_view text, Builder& builder) {
-  simdjson::dom::parser parser;
-  simdjson::dom::element root;
-  return !text.empty() && text.size() <= kLargestIndexed &&
-         parser.allocate(text.size(), kMaxJsonDepth - 1) == simdjson::SUCCESS &&
-         parser.parse(text.data(), text.size()).get(root) == simdjson::SUCCESS &&
-         Replay(root, builder);
-}
-
 }  // namespace
 
 absl::StatusOr<Json> ParseJson(std::string_view text, const JsonFilter& filter) {
   Builder builder(filter);
-  if (!ParseIndexed(text, builder)) Json::sax_parse(text, &builder);
+  Json::sax_parse(text, &builder);
   return std::move(builder).Result();
 }
 
