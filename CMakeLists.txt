@@ -117,3 +117,5 @@ lockstep_e2e_test(limits amqp_proto naming_proto nodes_proto rpc)
 add_dependencies(e2e_limits programs)
 # The longest suites start first.
 set_tests_properties(e2e_crashes e2e_chaos PROPERTIES COST 100)
+set_tests_properties(e2e_amqp_brokers e2e_amqp_rotation e2e_amqp_users e2e_compute e2e_daemonset
+                     e2e_deploy e2e_maintenance e2e_manifestset e2e_rollouts PROPERTIES COST 50)

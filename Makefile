@@ -29,6 +29,7 @@ PACKAGE = deploy/local/run image --binaries $(BUILD)/bin
 files = $$(git ls-files --cached --others --exclude-standard $(1))
 
 .PHONY: sanitize sanitize-servers fuzz reference baseline bench images install dist manifests test-pods soak
+.PHONY: test-programs sanitized-programs
 .PHONY: up down demo build test unit check lint lint-text format tools test-tools last-release configure clean
 
 build: configure
@@ -43,13 +44,17 @@ up: build
 down:
 	@deploy/local/run sandbox down
 
-test: configure test-tools last-release
+test-programs: configure test-tools last-release
 	@$(NINJA) all
+
+test: test-programs
 	ctest --test-dir $(BUILD) --output-on-failure --no-tests=error -j3
 
-sanitize: tools
+sanitized-programs: tools
 	@$(call sanitized,build-asan,$(ASAN),unit_tests fuzzer planted_bugs)
 	@$(call sanitized,build-tsan,thread,unit_threads planted_bugs)
+
+sanitize: sanitized-programs
 	scripts/sanitize
 
 sanitize-servers: configure
