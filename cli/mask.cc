@@ -11,11 +11,13 @@
 namespace lockstep::cli {
 namespace {
 
+bool IsKeyOfACredential(const StringMap::value_type& entry) {
+  return manifest::IsCredentialVariable(entry.first) || entry.first == "ca.crt";
+}
+
 bool IsCredential(const preview::Source& source) {
   return !source.holds.empty() && source.data->contains("transport_url") &&
-         std::ranges::all_of(*source.data, [](const auto& entry) {
-           return manifest::IsCredentialVariable(entry.first) || entry.first == "ca.crt";
-         });
+         std::ranges::all_of(*source.data, IsKeyOfACredential);
 }
 
 }  // namespace
@@ -45,6 +47,10 @@ StringMap MaskedSources::MaskCredential(const Place& place, StringMap credential
         key != "password" &&
         absl::StrReplaceAll({{login, absl::StrCat(":", mask, "@")}}, &value) > 0;
     if (!keeps_shape) value = mask;
+  }
+  // Admission may have added any key.
+  for (auto& entry : credential) {
+    if (!IsKeyOfACredential(entry)) entry.second = mask;
   }
   return credential;
 }

@@ -159,16 +159,20 @@ Json ShownPod(const Successor& successor) {
   return pod;
 }
 
+// Also those of the Secrets inside it, as a ManifestSet has them.
+void MaskSecrets(Json& manifest) {
+  if (!manifest.is_structured()) return;
+  for (const char* section : {"data", "stringData"}) {
+    if (StringAt(manifest, "kind") != kube::kSecrets.kind || !manifest.contains(section)) continue;
+    for (Json& value : manifest[section]) value = kMask;
+  }
+  for (Json& member : manifest) MaskSecrets(member);
+}
+
 Json ShownResources(const Successor& successor) {
   Json resources;
-  for (Json resource : successor.resources) {
-    for (const char* section : {"data", "stringData"}) {
-      if (StringAt(resource, "kind") != kube::kSecrets.kind || !resource.contains(section))
-        continue;
-      for (Json& value : resource[section]) value = kMask;
-    }
-    resources.push_back(std::move(resource));
-  }
+  for (const Json& resource : successor.resources) resources.push_back(resource);
+  MaskSecrets(resources);
   return resources;
 }
 

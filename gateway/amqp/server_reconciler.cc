@@ -120,7 +120,8 @@ std::vector<std::shared_ptr<const view::AmqpUser>> ServerReconciler::RemainingUs
   // The status of one whose serverRef has only just changed does not name this server yet.
   users = runtime_.amqp_users().All();
   std::erase_if(users, [&](const auto& user) {
-    return !user->HasFinalizer() || !Uses(runtime_, servers_, *user, key_);
+    if (!user->HasFinalizer()) return true;
+    return runtime_.WatchNamespace(user->key.ns) && !Uses(runtime_, servers_, *user, key_);
   });
   return users;
 }
@@ -244,6 +245,10 @@ void ServerReconciler::RunBatch(const view::AmqpServer* server,
   } abandoned, others;
   Group all;
   for (kube::WorkQueue::Ticket& ticket : tickets) {
+    if (!runtime_.WatchNamespace(ticket.key().ns)) {
+      ticket.Succeed(kFirstRetry / 2);
+      continue;
+    }
     UserWork work{.user = runtime_.amqp_users().Get(ticket.key()), .server = key_};
     auto remembered = memories_.extract(ticket.key());
     if (work.user == nullptr || !HasWorkOn(*work.user, key_)) {

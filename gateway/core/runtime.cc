@@ -14,6 +14,10 @@
 namespace lockstep::gateway {
 namespace {
 
+// A server checks all its users at once if their namespaces have been listed. But one namespace
+// that cannot be listed must not hold up the others.
+constexpr absl::Duration kLongestFirstSync = absl::Seconds(15);
+
 const metrics::Counter kReconciles("lockstep_reconciles_total", "Reconciles, by their result.");
 const metrics::Timer kDuration("lockstep_reconcile_seconds", "Time spent in one reconcile.");
 const metrics::Gauge kDepth("lockstep_queue_depth", "Keys that wait for a worker.");
@@ -59,10 +63,11 @@ Runtime::Runtime(kube::Client client, std::vector<std::string> namespaces,
 
 kube::WorkQueue& Runtime::Control(std::string name, int workers, Reconcile reconcile) {
   kube::WorkQueue& queue = queues_.emplace_back(kRetries);
-  Background([&queue, workers, name = std::move(name),
+  Background([this, &queue, workers, name = std::move(name),
               reconcile = std::move(reconcile)](std::stop_token stop) {
     kube::RunWorkers(queue, workers, stop, [&](kube::WorkQueue::Ticket ticket) {
       kDepth.Set({{"controller", name}}, static_cast<double>(queue.size()));
+      if (!WatchNamespace(ticket.key().ns)) return ticket.Succeed(kSyncPoll);
       Work(name, reconcile, std::move(ticket), stop);
     });
   });
@@ -74,6 +79,13 @@ absl::StatusOr<bool> Runtime::IsTerminating(const std::string& ns) const {
   return manifest::IsDeleting(found);
 }
 
+bool Runtime::WatchNamespace(const std::string& ns) {
+  if (!in_use_.has_value()) return true;
+  if (in_use_->HasSynced(ns)) return true;
+  in_use_->Add(ns);
+  return false;
+}
+
 void Runtime::Run(std::stop_token stop) {
   std::vector<kube::Informer*> from_the_start;
   std::vector<kube::Informer*> where_in_use;
@@ -83,14 +95,18 @@ void Runtime::Run(std::stop_token stop) {
         resource.api_version == marks::kApiVersion || !resource.namespaced || !namespaces_.empty();
     (is_needed_everywhere ? from_the_start : where_in_use).push_back(cache.get());
   }
-  if (!where_in_use.empty()) in_use_.emplace(where_in_use, watching_, stop);
+  if (!where_in_use.empty()) in_use_.emplace(where_in_use, watching_);
   for (kube::Informer* cache : from_the_start) {
     if (cache->resource().namespaced) {
-      cache->AdmitWith([this](const kube::Object& own) { return WatchNamespace(own.key.ns); });
+      cache->OnAdded([this](const kube::Key& own) { WatchNamespace(own.ns); });
     }
     cache->Start(namespaces_, watching_);
   }
   if (std::ranges::all_of(from_the_start, [&](auto* cache) { return cache->AwaitSync(stop); })) {
+    const absl::Time give_up = MonotonicClock().TimeNow() + kLongestFirstSync;
+    while (in_use_ && !in_use_->AllHaveSynced() && MonotonicClock().TimeNow() < give_up) {
+      if (!SleepFor(kSyncPoll / 5, stop)) break;
+    }
     log::Info("caches synced");
     std::vector<std::jthread> threads;
     threads.reserve(tasks_.size());

@@ -20,6 +20,9 @@ namespace lockstep::gateway {
 // What a reconcile returns if it has no timer to set.
 inline constexpr absl::Duration kUntilChanged = absl::InfiniteDuration();
 
+// How often work looks whether the caches hold its namespace yet.
+inline constexpr absl::Duration kSyncPoll = absl::Milliseconds(50);
+
 // Retries of a gateway's queues. An outage must not be followed by minutes of waiting.
 inline const kube::QueueOptions kRetries{.first_retry = absl::Milliseconds(50),
                                          .longest_retry = absl::Seconds(30)};
@@ -32,7 +35,7 @@ class Runtime {
   using Reconcile = std::function<absl::StatusOr<absl::Duration>(const kube::Key&)>;
 
   // If no namespaces are given, Lockstep's own kinds are watched in all, and other kinds wherever
-  // there is one of those. No object enters a cache before the others hold its namespace.
+  // there is one of those. A key is reconciled only once the caches hold its namespace.
   Runtime(kube::Client client, std::vector<std::string> namespaces, kube::WatchOptions watching);
 
   // Before Run() only: a further cache, a queue with its workers, or a thread of another kind.
@@ -47,9 +50,9 @@ class Runtime {
   // Starts work once every cache has synced. After `stop`, returns when all threads have ended.
   void Run(std::stop_token stop);
 
-  // For a reconcile that has no object of Lockstep's in the namespace. Returns once the caches hold
-  // all of it, or false if the gateway is stopping.
-  bool WatchNamespace(const std::string& ns) { return !in_use_ || in_use_->Watch(ns); }
+  // Starts watching the namespace if need be, and says whether the caches hold all of it yet. A
+  // reconcile must ask this of any namespace that it reads, other than its key's.
+  bool WatchNamespace(const std::string& ns);
 
   // A live read of whether the namespace is being deleted.
   absl::StatusOr<bool> IsTerminating(const std::string& ns) const;

@@ -175,7 +175,6 @@ void Controller::OnConfig(const kube::Resource& resource, const view::Config& co
 absl::Status Controller::CleanUpAfter(const kube::Key& set) {
   const auto state = observer_.caches.secrets.Get(preview::State::KeyFor(set));
   if (state == nullptr || !state->deleting) return absl::OkStatus();
-  if (!observer_.runtime.WatchNamespace(set.ns)) return absl::CancelledError("stopping");
   ASSIGN_OR_RETURN(const auto live, observer_.sets.Refresh(set));
   return live == nullptr ? ReleaseState(observer_, set, /*orphaning=*/false) : absl::OkStatus();
 }

@@ -197,8 +197,10 @@ class Delegate {
     const std::string_view name = call.String(position);
     function_ = FindFunction(runtime_.settings, role, name, arguments_.shape());
     if (function_ == nullptr) {
-      const bool is_literal = runtime_.site->children.size() > position &&
-                              runtime_.site->children[position].literal.is_string();
+      // Only a name that the template spells out may be shown, since a value may be a secret.
+      const bool is_literal = std::ranges::any_of(runtime_.site->children, [&](const Node& child) {
+        return child.literal.is_string() && child.literal.string() == name;
+      });
       Throw(Failure::Kind::kRefused,
             UnknownFunction(runtime_.settings, role, is_literal ? name : "named here"));
     }

@@ -22,7 +22,7 @@ void Informer::Start(const std::vector<std::string>& namespaces, const WatchOpti
   if (scopes.empty() || !resource_.namespaced) scopes = {std::string()};
   {
     const absl::MutexLock lock(mu_);
-    unlisted_ = scopes;
+    unlisted_.insert(scopes.begin(), scopes.end());
   }
   for (const std::string& scope : scopes) {
     const Reflector::Sink sink{.store = &store_,
@@ -31,9 +31,8 @@ void Informer::Start(const std::vector<std::string>& namespaces, const WatchOpti
                                .listed =
                                    [this, scope] {
                                      const absl::MutexLock lock(mu_);
-                                     unlisted_.erase(scope);
-                                   },
-                               .admit = admit_};
+                                     if (unlisted_.erase(scope) > 0) listed_.insert(scope);
+                                   }};
     watchers_.emplace_back([=, this](std::stop_token stop) {
       Reflector(client_, resource_, scope, sink, options).Run(stop);
     });
@@ -47,6 +46,26 @@ bool Informer::AwaitSync(std::stop_token stop) {
   };
   const absl::MutexLock lock(mu_, absl::Condition(&done));
   return unlisted_.empty();
+}
+
+bool Informer::HasSynced(const std::string& ns) const {
+  const absl::ReaderMutexLock lock(mu_);
+  return listed_.contains(ns) || listed_.contains("");
+}
+
+void Informer::Stop() {
+  {
+    const absl::MutexLock lock(mu_);
+    unlisted_.clear();
+    listed_.clear();
+  }
+  watchers_.clear();
+}
+
+void Informer::OnAdded(std::function<void(const Key& key)> handler) {
+  handlers_.push_back([handler = std::move(handler)](const Change& change) {
+    if (change.before == nullptr) handler(change.after->key);
+  });
 }
 
 absl::Status Informer::Delete(const Object& object, DeleteOptions options) {

@@ -24,14 +24,17 @@ class Informer {
   // namespaces, or after Stop() watches all. Calls of Start() and Stop() must not overlap.
   void Start(const std::vector<std::string>& namespaces, const WatchOptions& options = {});
 
-  // Before Start() only. See Reflector::Sink::admit.
-  void AdmitWith(std::function<bool(const Object&)> admit) { admit_ = std::move(admit); }
-
   // Returns once every namespace has been listed, or false on `stop`.
   bool AwaitSync(std::stop_token stop);
 
+  // Whether a watch that is still running has listed this namespace.
+  bool HasSynced(const std::string& ns) const;
+
   // Returns once no handler is running or will run for a watch event.
-  void Stop() { watchers_.clear(); }
+  void Stop();
+
+  // Before Start() only. As Cache::OnChange(), for a handler that needs no type.
+  void OnAdded(std::function<void(const Key& key)> handler);
 
   // Deletes exactly this object, by its UID. It is no error if it is already gone.
   absl::Status Delete(const Object& object, DeleteOptions options = {});
@@ -61,9 +64,10 @@ class Informer {
   void Notify(const Changes& changes) const;
 
   const std::function<ObjectPtr(Json)> parse_;
-  std::function<bool(const Object&)> admit_;
-  absl::Mutex mu_;
+  mutable absl::Mutex mu_;
+  // The namespace of each watch, or "" for all, is in one of these.
   absl::flat_hash_set<std::string> unlisted_ ABSL_GUARDED_BY(mu_);
+  absl::flat_hash_set<std::string> listed_ ABSL_GUARDED_BY(mu_);
   std::vector<std::jthread> watchers_;
 };
 

@@ -1,34 +1,30 @@
 #include "lib/kube/namespace_watcher.h"
 
+#include <algorithm>
+
 #include "lib/base/log.h"
 
 namespace lockstep::kube {
 
-bool NamespaceWatcher::IsSynced(const std::string& ns) const {
-  const absl::ReaderMutexLock lock(mu_);
-  return synced_.contains(ns) || synced_.contains("");
-}
-
-bool NamespaceWatcher::Watch(const std::string& ns) {
-  if (IsSynced(ns)) return true;
-  const absl::MutexLock starting(starting_);
-  if (IsSynced(ns)) return true;
-  if (stop_.stop_requested()) return false;
-
-  const bool watches_all = ++started_ > kMaxNamespaces;
-  const std::string scope = watches_all ? "" : ns;
+void NamespaceWatcher::Add(const std::string& ns) {
+  const absl::MutexLock lock(mu_);
+  if (added_.size() > kMaxNamespaces || !added_.insert(ns).second) return;
+  const bool watches_all = added_.size() > kMaxNamespaces;
+  log::Info("watching", {{"namespace", watches_all ? "all" : ns}});
   for (Informer* cache : caches_) {
     // Of two watches of one object, the slower could bring it back after the other saw it go.
     if (watches_all) cache->Stop();
-    cache->Start({scope}, options_);
   }
-  for (Informer* cache : caches_) {
-    if (!cache->AwaitSync(stop_)) return false;
-  }
-  log::Info("watching", {{"namespace", watches_all ? "all" : ns}});
+  for (Informer* cache : caches_) cache->Start({watches_all ? "" : ns}, options_);
+}
+
+bool NamespaceWatcher::HasSynced(const std::string& ns) const {
+  return std::ranges::all_of(caches_, [&](const Informer* cache) { return cache->HasSynced(ns); });
+}
+
+bool NamespaceWatcher::AllHaveSynced() const {
   const absl::MutexLock lock(mu_);
-  synced_.insert(scope);
-  return true;
+  return std::ranges::all_of(added_, [this](const std::string& ns) { return HasSynced(ns); });
 }
 
 }  // namespace lockstep::kube

@@ -2,7 +2,6 @@
 // of a large shared cluster costs nothing.
 #pragma once
 
-#include <stop_token>
 #include <string>
 #include <vector>
 
@@ -20,26 +19,25 @@ class NamespaceWatcher {
   static constexpr size_t kMaxNamespaces = 20;
 
   // The caches must outlive it, and nothing else may start them.
-  NamespaceWatcher(std::vector<Informer*> caches, WatchOptions options, std::stop_token stop)
-      : caches_(std::move(caches)), options_(options), stop_(std::move(stop)) {}
+  NamespaceWatcher(std::vector<Informer*> caches, WatchOptions options)
+      : caches_(std::move(caches)), options_(options) {}
 
-  // Returns once every cache holds the objects of `ns`, or false after `stop`. A cache's handler
-  // must not call it.
-  bool Watch(const std::string& ns);
+  // Starts watching `ns`, unless it is watched. A handler of one of the caches must not call it.
+  void Add(const std::string& ns);
+
+  // Whether every cache holds the objects of `ns`. It turns false for a while when the watches of
+  // single namespaces give way to those of the whole cluster.
+  bool HasSynced(const std::string& ns) const;
+  // The same for all that have been added.
+  bool AllHaveSynced() const;
 
  private:
-  bool IsSynced(const std::string& ns) const;
-
   const std::vector<Informer*> caches_;
   const WatchOptions options_;
-  const std::stop_token stop_;
 
-  // Held while the caches start. A namespace that is synced already does not wait for it.
-  absl::Mutex starting_;
-  size_t started_ ABSL_GUARDED_BY(starting_) = 0;
   mutable absl::Mutex mu_;
-  // "" stands for all.
-  absl::flat_hash_set<std::string> synced_ ABSL_GUARDED_BY(mu_);
+  // It stops growing once it has passed kMaxNamespaces.
+  absl::flat_hash_set<std::string> added_ ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace lockstep::kube

@@ -42,7 +42,9 @@ void Reflector::Run(std::stop_token stop) {
     const absl::Time now = options_.clock->TimeNow();
     failures = now - std::exchange(last_failure, now) > kHealthyFor ? 1 : failures + 1;
     kFailures.Add({{"resource", resource_.plural}});
-    log::Warning("watch failed", {{"resource", resource_.plural}, {"error", status.message()}});
+    log::Warning(
+        "watch failed",
+        {{"resource", resource_.plural}, {"namespace", scope_}, {"error", status.message()}});
     const absl::Duration delay =
         ExponentialDelay(failures, options_.first_backoff, options_.longest_backoff);
     SleepFor(Jittered(delay, 0.25), stop, *options_.clock);
@@ -68,9 +70,6 @@ absl::Status Reflector::List() {
       std::string version,
       client_.ForEach(resource_, {.ns = scope_, .page_size = page_size},
                       [&](Json item) { staged.push_back(sink_.parse(std::move(item))); }));
-  if (!std::ranges::all_of(staged, [this](const ObjectPtr& object) { return Admits(object); })) {
-    return absl::CancelledError("stopping");
-  }
   sink_.changed(sink_.store->Replace(scope_, staged, version));
   sink_.listed();
   NoteContact();
@@ -94,8 +93,7 @@ absl::Status Reflector::Watch(Watching& state, std::stop_token stop) {
     heard = true;
     state.version = StringAt(event.object, "metadata", "resourceVersion");
     if (event.type == WatchEvent::Type::kUpdated) {
-      const ObjectPtr object = sink_.parse(std::move(event.object));
-      if (Admits(object)) sink_.changed(sink_.store->Update(scope_, object));
+      sink_.changed(sink_.store->Update(scope_, sink_.parse(std::move(event.object))));
     } else if (event.type == WatchEvent::Type::kDeleted) {
       sink_.changed(sink_.store->Remove(scope_, Object(event.object)));
     }

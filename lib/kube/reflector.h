@@ -32,9 +32,6 @@ class Reflector {
     std::function<void(const Changes&)> changed;
     // After each complete list, once its changes have been passed on.
     std::function<void()> listed;
-    // If set, it is asked before an object enters the store, and may block. False drops the object,
-    // so it is only for shutting down.
-    std::function<bool(const Object&)> admit;
   };
 
   Reflector(Client client, Resource resource, std::string scope, Sink sink, WatchOptions options);
@@ -53,7 +50,6 @@ class Reflector {
 
   absl::Status List();
   absl::Status Watch(Watching& state, std::stop_token stop);
-  bool Admits(const ObjectPtr& object) const { return !sink_.admit || sink_.admit(*object); }
   void NoteContact() const;
 
   const Client client_;

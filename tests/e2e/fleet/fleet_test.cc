@@ -241,6 +241,29 @@ TEST_F(Fleet, ACreateWhoseReplyIsLostMakesOnePodEvenWithAStalePodList) {
   EXPECT_THAT(Restarted(before), IsEmpty());
 }
 
+TEST_F(Fleet, ANamespaceThatCannotBeListedWaitsAlone) {
+  const Cluster broken = AddNamespace("broken");
+  HttpProxy proxy = HttpProxy::ForGateway();
+  std::atomic<int> refusals = 0;
+  proxy.Intercept([&](const ProxiedRequest& request) {
+    if (!absl::StrContains(request.path, broken.ns() + "/pods?")) return Fault{};
+    ++refusals;
+    return Fault{.status = 500};
+  });
+  sandbox().Restart("gateway", {"--kubeconfig=" + proxy.WriteKubeconfig()});
+  AddServer("shared", {{"allow", {{"namespaces", {broken.ns()}}, {"vhosts", {"/"}}}}});
+  AwaitReady("AMQPServer", "shared");
+  broken.Apply(absl::StrCat("{apiVersion: lockstep.dev/v1, kind: AMQPUser, metadata: {name: app}, ",
+                            "spec: {user: app, serverRef: {name: shared, namespace: ", ns(),
+                            "}}}"));
+  Eventually("its list has failed", [&] { return refusals > 0; });
+  Start(1);
+  EXPECT_FALSE(broker().Users().contains("app"));
+
+  proxy.Intercept(nullptr);
+  Eventually("its user is issued", [&] { return IsReady(broken.Get("AMQPUser", "app")); });
+}
+
 TEST_F(Fleet, PodsAndSecretsAreWatchedOnlyWhereNeededUntilThatIsInManyNamespaces) {
   const Cluster foreign = AddNamespace("foreign");
   HttpProxy proxy = HttpProxy::ForGateway();

@@ -195,6 +195,37 @@ TEST(MaskTest, AChangeThatTheMaskHidesIsStillReported) {
               HasSubstr("does not show with masked values"));
 }
 
+TEST(MaskTest, ASecretInsideANodeResourceIsMaskedToo) {
+  preview::Successor successor;
+  successor.resources.push_back(Yaml(R"({kind: ManifestSet, spec: {resources: [
+      {kind: Secret, stringData: {a: hush}}, {kind: ConfigMap, data: {b: open}}]}})"));
+  EXPECT_THAT(DumpJson(ShownResources(successor)),
+              AllOf(HasSubstr("open"), Not(HasSubstr("hush"))));
+}
+
+class NoSources : public preview::Sources {
+ public:
+  using Text = const std::string&;
+  absl::StatusOr<preview::Source> Read(Text, const kube::Resource& resource,
+                                       const kube::Key& key) const override {
+    return preview::SourceNotFound(resource, key);
+  }
+  absl::StatusOr<bool> Exists(Text, const kube::Resource&, const kube::Key&) const override {
+    return false;
+  }
+  absl::StatusOr<bool> IsNamespaced(Text, Text) const override { return true; }
+};
+
+TEST(MaskTest, AKeyThatAdmissionAddedToACredentialIsMasked) {
+  preview::Children children;
+  children.users[""].credential =
+      PackedMap({{"username", "u"}, {"password", "hush"}, {"dsn", "u:hush@rabbit"}});
+  const NoSources sources;
+  const StringMap shown = MaskedSources(sources).Masked(children).users[""].credential.Unpack();
+  EXPECT_EQ(shown.at("username"), "u");
+  EXPECT_EQ(shown.at("dsn"), kMask);
+}
+
 TEST(OverlayTest, WithoutAServerAMisspeltFieldIsStillFound) {
   const Json set = Yaml(R"({apiVersion: lockstep.dev/v1, kind: ConfiguredDaemonSet,
       metadata: {name: a}, spec: {rolout: {paused: true}, configs: [{name: c, fils: {a: b}}]}})");

@@ -128,7 +128,8 @@ TEST(TemplateTest, ErrorsShowNoValue) {
         "{{ a | regex_search(pw ~ '(') }}", "{{ absent | mandatory(pw) }}", "{% include pw %}",
         "{{ l.index(pw) }}", "{{ ('{' ~ pw ~ '}').format() }}", "{{ a | hash(pw) }}",
         "{{ {pw: 1}.hunter3 }}", "{{ ('[' ~ pw) | from_yaml }}", "{% hunter2 %}",
-        "{{ 1 'hunter2' }}"}) {
+        "{{ 1 'hunter2' }}", "{{ [[1]] | map('select', pw) | list }}",
+        "{{ [[1]] | map('map', pw) | list }}"}) {
     EXPECT_THAT(Rendered(text), AllOf(StartsWith("t:1: "), Not(HasSubstr("hunter2")))) << text;
   }
 }
