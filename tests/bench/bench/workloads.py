@@ -73,7 +73,10 @@ def let_default_account_write(rig: Rig) -> None:
 def await_sets_ready(rig: Rig) -> None:
     def ready() -> bool:
         sets = rig.kube.get(rig.path("configureddaemonsets", GROUP))["items"]
-        return all(each["status"]["conditions"][0]["status"] == "True" for each in sets)
+        return all(
+            "status" in each and each["status"]["conditions"][0]["status"] == "True"
+            for each in sets
+        )
 
     wait_until("the sets are Ready", ready, 0.5)
 
