@@ -12,8 +12,9 @@
 namespace lockstep::gateway::manifestset {
 namespace {
 
-// A replacement whose writes keep failing takes up one of them for half a minute.
 constexpr int kWorkers = 32;
+constexpr int kWorkersForNodes = 16;
+static_assert(kWorkersForNodes > Executor::kMostWaiting);
 // For what no watch reports, such as a right that was granted or a kind that we may not watch.
 constexpr absl::Duration kPoll = absl::Minutes(1);
 constexpr absl::Duration kResync = absl::Minutes(10);
@@ -40,13 +41,14 @@ Controller::Controller(Runtime& runtime, RemoteNaming naming, std::stop_token st
       sets_(runtime.manifest_sets()),
       queue_(runtime.Control("manifestset", kWorkers,
                              [this](const kube::Key& key) { return Reconcile(key); })),
+      node_queue_(runtime.Control("noderesources", kWorkersForNodes,
+                                  [this](const kube::Key& key) { return Reconcile(key); })),
       watches_(runtime, [this](const view::Marked& object) { WakeOwner(object); }) {
   sets_.OnChange([this](const ManifestSet* before, const ManifestSet* after) {
-    if (view::NeedsReconcile(before, after)) queue_.Add((after != nullptr ? after : before)->key);
+    if (view::NeedsReconcile(before, after)) Wake(after != nullptr ? *after : *before);
   });
   runtime.amqp_users().OnTouch([this](const view::Custom& user) {
-    for (const auto& set : sets_.Find(view::RefersTo(kube::kAmqpUsers, user.key)))
-      queue_.Add(set->key);
+    for (const auto& set : sets_.Find(view::RefersTo(kube::kAmqpUsers, user.key))) Wake(*set);
   });
   runtime.pods().OnChange([this](const view::Pod* before, const view::Pod* after) {
     if (before != nullptr && !before->finished && (after == nullptr || after->finished)) {
@@ -55,8 +57,13 @@ Controller::Controller(Runtime& runtime, RemoteNaming naming, std::stop_token st
   });
 }
 
+void Controller::Wake(const ManifestSet& set) {
+  (IsForANode(set) ? node_queue_ : queue_).Add(set.key);
+}
+
 void Controller::WakeOwner(const view::Marked& object) {
-  if (const auto owner = object.Owner(kube::kManifestSets)) queue_.Add(*owner);
+  const std::optional<kube::Key> owner = object.Owner(kube::kManifestSets);
+  if (const auto set = owner ? sets_.Get(*owner) : nullptr) Wake(*set);
 }
 
 void Controller::WakeOwnersOfConfig(const view::Pod& pod) {
@@ -70,6 +77,7 @@ void Controller::WakeOwnersOfConfig(const view::Pod& pod) {
 absl::StatusOr<absl::Duration> Controller::Reconcile(const kube::Key& key) {
   const auto set = sets_.Get(key);
   if (set == nullptr) {
+    TakeUnreported(key);
     watches_.Follow(key, {}, "");
     return kUntilChanged;
   }
@@ -83,12 +91,18 @@ absl::StatusOr<absl::Duration> Controller::Reconcile(const kube::Key& key) {
 }
 
 absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
-  absl::StatusOr<Attempt> attempt = ApplyOnce(set, /*second=*/false);
+  const std::optional<Unreported> first = TakeUnreported(set.key);
+  const bool is_second = first && first->generation == set.generation;
+  const absl::StatusOr<Attempt> attempt = ApplyOnce(set, is_second);
   if (!attempt.ok()) return Fail(set, attempt.status());
-  const StringMap notes = NotesOf(attempt->report, set.status);
-  // Health is judged from what a pass reads, not from what it writes.
-  if (attempt->report.changed()) attempt = ApplyOnce(set, /*second=*/true);
-  if (!attempt.ok()) return Fail(set, attempt.status());
+  const StringMap notes = is_second ? first->notes : NotesOf(attempt->report, set.status);
+  // Health is judged from what a pass reads, not from what it writes. The events of those writes
+  // ask for another pass too, and in the queue the two become one.
+  if (!is_second && attempt->report.changed()) {
+    const absl::MutexLock lock(mu_);
+    unreported_[set.key] = {set.generation, notes};
+    return absl::ZeroDuration();
+  }
   // If the set is being deleted, the pass may be incomplete, and the deletion has queued it again.
   if (const auto latest = sets_.Get(set.key); latest == nullptr || latest->deleting) {
     return kUntilChanged;
@@ -113,6 +127,12 @@ absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
   const bool watched = coverage == Watches::Coverage::kFull && report.ok() && is_at_rest;
   const absl::Duration resync = IsForANode(set) ? Jittered(kResyncForANode, 1) : kResync;
   return std::min(watched ? resync : kPoll, report.recheck - absl::Now());
+}
+
+std::optional<Controller::Unreported> Controller::TakeUnreported(const kube::Key& set) {
+  const absl::MutexLock lock(mu_);
+  auto entry = unreported_.extract(set);
+  return entry ? std::optional(std::move(entry.mapped())) : std::nullopt;
 }
 
 absl::StatusOr<Controller::Attempt> Controller::ApplyOnce(const ManifestSet& set, bool second) {
@@ -142,7 +162,8 @@ absl::StatusOr<Controller::Attempt> Controller::ApplyOnce(const ManifestSet& set
       *credential.mutable_error() = rpc::ToProto(data.status());
     }
   }
-  ASSIGN_OR_RETURN(apply::Report report, Run(set, options, ManifestsOf(set), record));
+  ASSIGN_OR_RETURN(apply::Report report, executor_.Run(set, options, ManifestsOf(set), record));
+  EmitEvents(set, report);
   AddApplied(report, tally);
   ASSIGN_OR_RETURN(const v1::TallyContestsResponse after, naming_.Call(tally));
   record.notes = ParseJson(after.tally()).value_or(Json());
@@ -178,7 +199,9 @@ absl::StatusOr<absl::Duration> Controller::Finalize(const ManifestSet& set) {
 
 absl::StatusOr<std::vector<std::string>> Controller::RemoveMembers(const ManifestSet& set) {
   ASSIGN_OR_RETURN(apply::Record record, LoadRecord(set));
-  ASSIGN_OR_RETURN(const apply::Report report, Run(set, OptionsOf(set, stop_), {}, record));
+  ASSIGN_OR_RETURN(const apply::Report report,
+                   executor_.Run(set, OptionsOf(set, stop_), {}, record));
+  EmitEvents(set, report);
   // Clean-up never waits for an account that is gone, or that would go with the set. Owner
   // references then do the work.
   bool has_rights = true;
@@ -190,18 +213,6 @@ absl::StatusOr<std::vector<std::string>> Controller::RemoveMembers(const Manifes
     }
   }
   return has_rights ? report.held : std::vector<std::string>();
-}
-
-absl::StatusOr<apply::Report> Controller::Run(const ManifestSet& set, const apply::Options& options,
-                                              std::vector<manifest::Document> manifests,
-                                              apply::Record& record) {
-  const kube::Client account = runtime_.client().As(AccountOf(set));
-  apply::Discovery discovery(runtime_.client());
-  ASSIGN_OR_RETURN(apply::Report report,
-                   apply::Apply({naming_, account, runtime_.client(), discovery, options},
-                                std::move(manifests), &record));
-  EmitEvents(set, report);
-  return report;
 }
 
 absl::StatusOr<apply::Record> Controller::LoadRecord(const ManifestSet& set) const {

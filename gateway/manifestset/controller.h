@@ -1,10 +1,14 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <stop_token>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
+#include "absl/synchronization/mutex.h"
 #include "gateway/core/runtime.h"
+#include "gateway/manifestset/execute.h"
 #include "gateway/manifestset/naming.h"
 #include "gateway/manifestset/watches.h"
 #include "lib/apply/apply.h"
@@ -24,21 +28,26 @@ class Controller {
  private:
   struct Attempt;
 
+  // What a pass that wrote something leaves for the next, which reports on it.
+  struct Unreported {
+    int64_t generation = 0;
+    StringMap notes;
+  };
+
   Controller(Runtime& runtime, RemoteNaming naming, std::stop_token stop);
 
+  void Wake(const ManifestSet& set);
   void WakeOwner(const view::Marked& object);
   void WakeOwnersOfConfig(const view::Pod& pod);
 
   absl::StatusOr<absl::Duration> Reconcile(const kube::Key& key);
   absl::StatusOr<absl::Duration> Converge(const ManifestSet& set);
   absl::StatusOr<absl::Duration> Finalize(const ManifestSet& set);
+  std::optional<Unreported> TakeUnreported(const kube::Key& set);
   absl::StatusOr<Attempt> ApplyOnce(const ManifestSet& set, bool second);
   // Returns what the set must still wait for. Empty if nothing.
   absl::StatusOr<std::vector<std::string>> RemoveMembers(const ManifestSet& set);
 
-  absl::StatusOr<apply::Report> Run(const ManifestSet& set, const apply::Options& options,
-                                    std::vector<manifest::Document> manifests,
-                                    apply::Record& record);
   absl::StatusOr<apply::Record> LoadRecord(const ManifestSet& set) const;
   absl::StatusOr<StringMap> ReadCredential(const ManifestSet& set, const std::string& amqp_user);
   void EmitEvents(const ManifestSet& set, const apply::Report& report) const;
@@ -50,7 +59,12 @@ class Controller {
   const std::stop_token stop_;
   kube::Cache<ManifestSet>& sets_;
   kube::WorkQueue& queue_;
+  // The sets that make one node's nodeResources come by the thousand, and must delay no other.
+  kube::WorkQueue& node_queue_;
   Watches watches_;
+  Executor executor_{runtime_, naming_};
+  absl::Mutex mu_;
+  absl::flat_hash_map<kube::Key, Unreported> unreported_ ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace lockstep::gateway::manifestset

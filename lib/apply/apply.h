@@ -60,6 +60,9 @@ struct Options {
   absl::Duration timeout = absl::Minutes(5);
   // Told now and then what a slow step is waiting for, from any thread.
   std::function<void(std::string_view message)> on_wait;
+  // Asked before each wait for a deletion, or to repeat a write, from any thread. If it says no,
+  // the object fails at once, and the next run goes on from there.
+  std::function<bool()> may_wait;
   // Asked before `live` is updated or replaced, from any thread. An error fails it unchanged.
   std::function<absl::Status(const Json& live)> before_change;
   std::stop_token stop;
@@ -126,6 +129,17 @@ struct Report {
   absl::Time recheck = absl::InfiniteFuture();
 };
 
+// A caller's watch on Secrets, which spares each run the search for backups. Thread-safe.
+class WatchedBackups {
+ public:
+  virtual ~WatchedBackups() = default;
+
+  // Whether a Secret in the namespace has `object` as its annotation lockstep.dev/backup-of.
+  virtual bool HasAny(const std::string& ns, const std::string& object) const = 0;
+  // Returns once HasAny() knows of this Secret, which the run has just written.
+  virtual absl::Status CatchUp(const kube::Key& secret) const = 0;
+};
+
 // What a run works with. All of it must outlive the run.
 struct Context {
   const Naming& naming;
@@ -135,6 +149,8 @@ struct Context {
   const kube::Client& observer;
   Discovery& discovery;
   const Options& options;
+  // May be null.
+  const WatchedBackups* watched_backups = nullptr;
 };
 
 // One object's failure stops only those that refer to it, and pruning. An error means that the run

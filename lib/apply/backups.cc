@@ -4,6 +4,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "lib/base/crypto.h"
+#include "lib/base/marks.h"
 #include "lib/base/parallel.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
@@ -11,9 +12,10 @@
 namespace lockstep::apply {
 namespace {
 
+using marks::kBackupOf;
+
 // Backups are stored in users' clusters, so none of these may change.
 constexpr const char* kLabel = "lockstep.dev/backup";
-constexpr const char* kBackupOf = "lockstep.dev/backup-of";
 constexpr const char* kPartCount = "lockstep.dev/backup-parts";
 // On the copy of a binding, which has no data.
 constexpr const char* kContent = "lockstep.dev/backup-content";
@@ -69,12 +71,18 @@ Backups::Location Backups::LocationOf(const Result& object) const {
   return {kube::kSecrets, ns, &context_.observer};
 }
 
+const WatchedBackups* Backups::WatchOn(const Result& object) const {
+  return IsBinding(object.resource) ? nullptr : context_.watched_backups;
+}
+
 void Backups::Load(const std::vector<const Result*>& objects) {
   std::vector<Location> locations;
   {
     const absl::MutexLock lock(mu_);
     for (const Result* object : objects) {
       Location location = LocationOf(*object);
+      const WatchedBackups* watch = WatchOn(*object);
+      if (watch != nullptr && !watch->HasAny(location.ns, IdentityOf(*object))) continue;
       if (listed_.try_emplace(location.Id()).second) locations.push_back(std::move(location));
     }
   }
@@ -122,7 +130,8 @@ absl::Status Backups::Store(const Result& object, const std::string& manifest) {
   const bool dry_run = context_.options.dry_run;
   {
     const absl::MutexLock lock(mu_);
-    RETURN_IF_ERROR(listed_[location.Id()]);
+    const auto listed = listed_.find(location.Id());
+    if (listed != listed_.end()) RETURN_IF_ERROR(listed->second);
   }
   if (!dry_run) RETURN_IF_ERROR(Erase(object));
   ASSIGN_OR_RETURN(std::vector<Json> parts, Split(object, manifest));
@@ -137,6 +146,9 @@ absl::Status Backups::Store(const Result& object, const std::string& manifest) {
     ASSIGN_OR_RETURN(Json stored,
                      location.client->Apply(location.resource, parts[i], {.dry_run = dry_run}));
     if (dry_run) continue;
+    if (const WatchedBackups* watch = WatchOn(object)) {
+      RETURN_IF_ERROR(watch->CatchUp(kube::Key::Of(stored)));
+    }
     const absl::MutexLock lock(mu_);
     parts_[{location.Id(), IdentityOf(object)}].push_back(std::move(stored));
   }

@@ -20,8 +20,8 @@ class Backups {
  public:
   explicit Backups(const Context& context) : context_(context) {}
 
-  // Finds what earlier runs left of these objects, with one list for each namespace. Where that
-  // fails, there seem to be none, and Store() fails.
+  // Finds what earlier runs left of these objects, with at most one list for each namespace. Where
+  // that fails, there seem to be none, and Store() fails.
   void Load(const std::vector<const Result*>& objects);
 
   // Why this object may have a backup that was not found. An account that may not list backups has
@@ -48,6 +48,8 @@ class Backups {
   };
 
   Location LocationOf(const Result& object) const;
+  // Null if the caller does not watch that location.
+  const WatchedBackups* WatchOn(const Result& object) const;
   std::vector<Json> PartsOf(const Result& object) const;
 
   const Context& context_;

@@ -4,12 +4,14 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "lib/base/status.h"
+#include "lib/base/time.h"
 #include "lib/kube/error.h"
 
 namespace lockstep::apply {
 namespace {
 
 constexpr const char* kCoreGroup = "/api/v1";
+constexpr absl::Duration kRecentFor = absl::Seconds(5);
 
 absl::StatusOr<std::string> DiscoveryPath(const std::string& api_version) {
   ASSIGN_OR_RETURN(const std::string path, kube::PathOf({api_version, "", "any"}, {}));
@@ -17,6 +19,22 @@ absl::StatusOr<std::string> DiscoveryPath(const std::string& api_version) {
 }
 
 }  // namespace
+
+std::optional<kube::Resource> RecentKinds::Find(const std::string& api_version,
+                                                const std::string& kind) const {
+  const absl::MutexLock lock(mu_);
+  const auto entry = entries_.find({api_version, kind});
+  if (entry == entries_.end() || entry->second.expires < MonotonicClock().TimeNow()) {
+    return std::nullopt;
+  }
+  return entry->second.resource;
+}
+
+void RecentKinds::Add(const kube::Resource& resource) {
+  const absl::MutexLock lock(mu_);
+  entries_[{resource.api_version, resource.kind}] = {resource,
+                                                     MonotonicClock().TimeNow() + kRecentFor};
+}
 
 const absl::StatusOr<Json>& Discovery::Discover(const std::string& path) {
   {
@@ -37,15 +55,18 @@ const absl::StatusOr<Json>& Discovery::Discover(const std::string& path) {
 
 absl::StatusOr<kube::Resource> Discovery::Find(const std::string& api_version,
                                                const std::string& kind) {
+  if (recent_ != nullptr) {
+    if (auto known = recent_->Find(api_version, kind)) return *std::move(known);
+  }
   ASSIGN_OR_RETURN(const std::string path, DiscoveryPath(api_version));
   const absl::StatusOr<Json>& list = Discover(path);
   RETURN_IF_ERROR(list.status());
   for (const Json& resource : At(*list, "resources")) {
     const std::string& plural = StringAt(resource, "name");
-    if (StringAt(resource, "kind") == kind && !absl::StrContains(plural, '/')) {
-      return kube::Resource{api_version, kind, plural,
-                            BoolAt(resource, "namespaced").value_or(true)};
-    }
+    if (StringAt(resource, "kind") != kind || absl::StrContains(plural, '/')) continue;
+    kube::Resource found{api_version, kind, plural, BoolAt(resource, "namespaced").value_or(true)};
+    if (recent_ != nullptr) recent_->Add(found);
+    return found;
   }
   return WithReason(absl::FailedPreconditionError(
                         absl::StrCat("the cluster has no kind ", kind, " in ", api_version)),

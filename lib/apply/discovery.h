@@ -1,20 +1,41 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
 #include "lib/kube/client.h"
 
 namespace lockstep::apply {
+
+// The kinds that were found to be served in the last few seconds. Runs that come by the thousand
+// share it. It never says that a kind is missing, so a new one is seen at once. Thread-safe.
+class RecentKinds {
+ public:
+  std::optional<kube::Resource> Find(const std::string& api_version, const std::string& kind) const;
+  void Add(const kube::Resource& resource);
+
+ private:
+  struct Entry {
+    kube::Resource resource;
+    absl::Time expires;
+  };
+
+  mutable absl::Mutex mu_;
+  std::map<std::pair<std::string, std::string>, Entry> entries_ ABSL_GUARDED_BY(mu_);
+};
 
 // Finds the resource that serves a kind, with one request for each API version. Thread-safe.
 // It seldom asks twice, so use one for no longer than a run.
 class Discovery {
  public:
-  explicit Discovery(const kube::Client& client) : client_(client) {}
+  explicit Discovery(const kube::Client& client, RecentKinds* recent = nullptr)
+      : client_(client), recent_(recent) {}
 
   // FAILED_PRECONDITION with the reason kube::kUnknownResource if the server has no such kind.
   absl::StatusOr<kube::Resource> Find(const std::string& api_version, const std::string& kind);
@@ -27,6 +48,7 @@ class Discovery {
   const absl::StatusOr<Json>& Discover(const std::string& path);
 
   const kube::Client& client_;
+  RecentKinds* const recent_;
   absl::Mutex mu_;
   // Entries are never changed or removed.
   std::map<std::string, absl::StatusOr<Json>> answers_ ABSL_GUARDED_BY(mu_);

@@ -18,6 +18,11 @@ bool MayPass(const absl::Status& status) {
          absl::IsResourceExhausted(status) || ReasonOf(status) == kube::kQuotaExceeded;
 }
 
+bool MayWait(const Context& context, absl::Time deadline) {
+  if (MonotonicClock().TimeNow() >= deadline) return false;
+  return !context.options.may_wait || context.options.may_wait();
+}
+
 absl::Status PutBack(const Context& context, const Result& object, const std::string& backup) {
   ASSIGN_OR_RETURN(const Json old, ParseJson(backup));
   kube::Resource resource = object.resource;
@@ -50,7 +55,7 @@ absl::Status RetryWrite(const Context& context, absl::FunctionRef<absl::Status()
   const absl::Time deadline = MonotonicClock().TimeNow() + kRetryPeriod;
   for (int failures = 1;; ++failures) {
     absl::Status status = write();
-    if (!MayPass(status) || MonotonicClock().TimeNow() > deadline ||
+    if (!MayPass(status) || !MayWait(context, deadline) ||
         !SleepFor(ExponentialDelay(failures, absl::Milliseconds(50), absl::Seconds(1)),
                   context.options.stop)) {
       return status;
@@ -70,10 +75,10 @@ absl::Status AwaitDeletion(const Context& context, const Result& object, absl::D
     const std::string waiting = absl::StrCat("waiting for its deletion to finish",
                                              finalizers.empty() ? "" : ", held by finalizer ",
                                              absl::StrJoin(finalizers, ", "));
-    const absl::Time now = MonotonicClock().TimeNow();
-    if (now - start >= timeout) {
+    if (!MayWait(context, start + timeout)) {
       return WithReason(absl::DeadlineExceededError("still " + waiting), kStillDeleting);
     }
+    const absl::Time now = MonotonicClock().TimeNow();
     if (now >= next_word && context.options.on_wait) {
       context.options.on_wait(absl::StrCat(object.Label(), ": ", waiting));
       next_word = now + absl::Seconds(10);
@@ -87,6 +92,8 @@ absl::Status AwaitDeletion(const Context& context, const Result& object, absl::D
 
 void ConcludeReplacement(const Context& context, Backups& backups, Result& result) {
   if (context.options.dry_run || !backups.HasAny(result)) return;
+  // The new object has not been tried, even if the old one has gone by now.
+  if (ReasonOf(result.error) == kStillDeleting) return;
   // A backup that is not whole was never acted on.
   const std::string backup = backups.Find(result);
   if (!result.ok() && !backup.empty() && !EnsureItExists(context, backup, result)) return;

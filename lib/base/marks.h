@@ -31,6 +31,9 @@ inline constexpr const char* kHolds = "lockstep.dev/holds";
 // Annotation on an AMQPUser's copyToSecret: the name of the credential Secret that it follows.
 inline constexpr const char* kCopyOf = "lockstep.dev/copy-of";
 
+// Annotation on the backup of an object that is being replaced: which object that is.
+inline constexpr const char* kBackupOf = "lockstep.dev/backup-of";
+
 // The keys of a credential Secret that have its password in them.
 inline constexpr std::array kSecretKeys = {"password", "uri", "transport_url"};
 

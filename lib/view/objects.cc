@@ -94,6 +94,10 @@ std::string Holds(const kube::Key& amqp_user) { return "h " + amqp_user.ToString
 
 std::string Publishes(std::string_view username) { return absl::StrCat("u ", username); }
 
+std::string BackupsOf(std::string_view ns, std::string_view object) {
+  return absl::StrCat("b ", ns, " ", object);
+}
+
 std::string OnNode(std::string_view ns, std::string_view node) {
   return absl::StrCat("n ", ns, " ", node);
 }
@@ -121,6 +125,9 @@ std::vector<std::string> Marked::IndexTerms() const {
   }
   for (const auto& [amqp_user, username] : Held()) terms.push_back(Holds({key.ns, amqp_user}));
   for (const SavedHold& hold : SavedHoldsOf(*this)) terms.push_back(hold.Term());
+  if (const std::string_view object = Mark(marks::kBackupOf); !object.empty()) {
+    terms.push_back(BackupsOf(key.ns, object));
+  }
   if (!Mark(kSavedHolds).empty()) {
     if (const auto set = Owner(kube::kConfiguredDaemonSets)) terms.push_back(SavedPodsOf(*set));
   }

@@ -35,6 +35,9 @@ std::string Holds(const kube::Key& amqp_user);
 // Finds the AMQPUsers whose status has this username, on any server.
 std::string Publishes(std::string_view username);
 
+// Finds the Secrets of a namespace whose backup-of annotation has this value.
+std::string BackupsOf(std::string_view ns, std::string_view object);
+
 // Finds the pods of a namespace that are on this node, or pinned to it.
 std::string OnNode(std::string_view ns, std::string_view node);
 
