@@ -17,15 +17,16 @@ namespace lockstep::gateway::identities {
 // For a call that works on the broker for a whole batch.
 inline constexpr absl::Duration kBatchTimeout = absl::Seconds(90);
 
-// One plan for each user. It sets the `error` of one whose plan
-// assumes something that could not be confirmed. It writes nothing.
+// One plan for each user. It sets the `error` of one whose plan assumes something that could not be
+// confirmed. It writes nothing.
 absl::StatusOr<v1::PlanCredentialsResponse> AskForPlans(Runtime& runtime, const Service& service,
                                                         const Target& target, bool read_all,
                                                         std::span<UserWork> batch);
 
-// Sets the plan of a user whose broker users are to be left behind. It writes nothing.
-absl::Status AskWithoutBroker(Runtime& runtime, const Service& service, GivingUp scope,
-                              UserWork& work);
+// Sets the plan of each user, for a broker that cannot be used. It writes nothing.
+absl::Status AskWithoutBroker(Runtime& runtime, const Service& service,
+                              v1::PlanCredentialsRequest::Outage outage,
+                              std::span<UserWork* const> batch);
 
 // Hands each result of a batch call to the status that its user points at.
 template <typename Response>

@@ -133,8 +133,8 @@ class Executor {
         sinks.push_back(&work->error);
       }
       for (Leaving& leaving : work->leaving) {
-        const bool in_use = !leaving.holders.empty() || !leaving.plan.connections().empty();
-        if (!leaving.plan.has_restore() || !in_use) continue;
+        const bool is_due = leaving.plan.restore_at_once() || !leaving.holders.empty();
+        if (!leaving.plan.has_restore() || !is_due) continue;
         *request.add_users() = leaving.plan.restore();
         sinks.push_back(&leaving.problem);
       }

@@ -44,13 +44,7 @@ v1::Hold WithConfigs(Runtime& runtime, const HoldQuery& query) {
           !rendered->Mark(marks::kVersionOf).empty() || !rendered->Mark(marks::kNode).empty();
       config.set_changes_in_place(!is_a_version);
       *config.mutable_create_time() = rpc::ToProto(rendered->created);
-      // Saved pods hold by name alone, which a namesake shares. A set keeps a node's config for as
-      // long as it would bring a pod back with it, so the config stands in for that pod.
-      if (hold.has_namesake_period() && rendered->Owner(kube::kConfiguredDaemonSets)) {
-        v1::Consumer& consumer = *hold.add_consumers();
-        consumer.set_name(cache->resource().kind + "/" + rendered->key.name);
-        *consumer.add_references() = config.reference();
-      }
+      config.set_kept_for_saved_pod(rendered->Owner(kube::kConfiguredDaemonSets).has_value());
     }
   }
   return hold;
@@ -198,15 +192,13 @@ absl::StatusOr<Consumers> ListConsumers(Runtime& runtime, const Scope& scope) {
 }
 
 // The Secrets from which a set would bring back a pod that has this user.
-Holders SavedPodsHolding(Runtime& runtime, const HoldQuery& query) {
-  const bool user_stays = query.hold.username().empty() || query.hold.has_outdate_time();
-  if (user_stays || query.hold.has_namesake_period()) return {};
-  Holders holders;
-  const view::SavedHold saved{query.user, query.hold.username()};
-  for (const auto& secret : runtime.secrets().Find(saved.Term())) {
-    holders.push_back("Secret/" + secret->key.name);
+void AddSavedPods(Runtime& runtime, const kube::Key& user, v1::Hold& hold) {
+  for (const auto& secret : runtime.secrets().Find(view::SavedHold{user, hold.username()}.Term())) {
+    v1::Consumer& added = *hold.add_consumers();
+    added.set_name("Secret/" + secret->key.name);
+    added.set_username(hold.username());
+    added.set_saved_pod(true);
   }
-  return holders;
 }
 
 struct Question {
@@ -253,7 +245,7 @@ std::vector<absl::StatusOr<Holders>> Ask(const Service& service,
       // A search for nothing would pass for the proof that nothing holds it.
       results[i] = absl::UnavailableError(
           "the plan does not say what could hold it; upgrade the amqp service");
-    } else if (!holds[i]->consumers().empty()) {
+    } else if (!holds[i]->consumers().empty() || !holds[i]->configs().empty()) {
       questions.push_back({*std::move(holds[i]), &results[i]});
     }
   }
@@ -290,13 +282,9 @@ std::vector<absl::StatusOr<Holders>> CachedHolders(Runtime& runtime, const Servi
     for (const auto& pod : pods) {
       if (!pod->finished) AddConsumer(ConsumerOf(*pod), query.user, hold);
     }
+    AddSavedPods(runtime, query.user, hold);
   }
-  std::vector<absl::StatusOr<Holders>> results = Ask(service, std::move(holds));
-  for (size_t i = 0; i < queries.size(); ++i) {
-    // While a pod runs, its saved form is not worth naming beside it.
-    if (results[i].ok() && results[i]->empty()) results[i] = SavedPodsHolding(runtime, queries[i]);
-  }
-  return results;
+  return Ask(service, std::move(holds));
 }
 
 std::vector<absl::StatusOr<Holders>> LiveHolders(Runtime& runtime, const Service& service,

@@ -2,45 +2,14 @@
 
 #include <algorithm>
 
-#include "absl/strings/match.h"
 #include "gateway/amqp/report.h"
 #include "gateway/amqp/status.h"
+#include "lib/preview/version1.h"
 
 namespace lockstep::gateway::identities {
 namespace {
 
 using api::amqp_user::Retiring;
-
-// Whether the credential lists exactly this server's hosts.
-bool PointsAt(const view::Config& credential, const view::AmqpServer& server) {
-  const std::string_view url = credential.credential.Get("transport_url");
-  const auto is_listed = [&](const std::string& host) {
-    return absl::StrContains(url, "@" + host + ",") || absl::StrContains(url, "@" + host + "/");
-  };
-  const api::List<std::string>& hosts = server.spec.amqp.hosts;
-  return std::ranges::count(url, '@') == std::ssize(hosts) && std::ranges::all_of(hosts, is_listed);
-}
-
-bool Admits(const view::AmqpServer& server, const std::string& ns) {
-  const auto grants = [&](const std::string& entry) { return entry == "*" || entry == ns; };
-  return server.key.ns == ns ||
-         std::ranges::any_of(api::OrEmpty(server.spec.allow).namespaces, grants);
-}
-
-// Of several servers that fit, the user's own is likeliest, and then one beside it.
-kube::Key ServerByHosts(const view::AmqpUser& user, const view::Config& credential,
-                        std::vector<ServerPtr> servers) {
-  std::erase_if(servers, [&](const ServerPtr& server) {
-    return !PointsAt(credential, *server) || !Admits(*server, user.key.ns);
-  });
-  kube::Key wanted = user.Server();
-  if (servers.empty()) return wanted;
-  const auto distance = [&](const ServerPtr& server) {
-    const kube::Key& key = server->key;
-    return std::tuple(key != wanted, key.ns != wanted.ns, key.ns != user.key.ns, key);
-  };
-  return std::ranges::min(servers, {}, distance)->key;
-}
 
 // Version 1 did not record the server, and did not let it change.
 kube::Key ServerOfUnmarked(const view::AmqpUser& user, const OwnSecrets& secrets,
@@ -53,7 +22,8 @@ kube::Key ServerOfUnmarked(const view::AmqpUser& user, const OwnSecrets& secrets
   if (user.IsObserved() || secrets.credentials.empty()) return user.Server();
   const SecretPtr published = secrets.Find(user.status.secret_name);
   const SecretPtr newest = std::ranges::max(secrets.credentials, {}, &view::Config::created);
-  return ServerByHosts(user, published != nullptr ? *published : *newest, servers());
+  return preview::ServerOfUnmarkedCredential(published != nullptr ? *published : *newest, user,
+                                             servers());
 }
 
 }  // namespace

@@ -107,12 +107,18 @@ void DescribeUser(Runtime& runtime, const UserWork& work, v1::Identity& identity
   }
 }
 
-v1::Identity DescribeWithoutBroker(const UserWork& work, GivingUp scope) {
+v1::Identity DescribeWithoutBroker(const UserWork& work) {
+  const view::AmqpUser& user = *work.user;
   v1::Identity identity;
-  identity.set_fate(preview::FateOf(*work.user));
-  if (scope == GivingUp::kThisServer) DescribeMove(work, *identity.mutable_move());
+  identity.set_fate(preview::FateOf(user));
+  if (user.deleted) {
+    *identity.mutable_deletion()->mutable_request_time() = rpc::ToProto(*user.deleted);
+    identity.mutable_deletion()->set_abandoned(user.IsAbandoned());
+  }
+  DescribeProgress(work, *identity.mutable_progress());
+  if (user.Servers().size() > 1) DescribeMove(work, *identity.mutable_move());
   for (const SecretPtr& secret : work.secrets.credentials) {
-    if (scope == GivingUp::kThisServer && !work.IsHere(*secret)) continue;
+    if (identity.has_move() && !work.IsHere(*secret)) continue;
     v1::Credential& credential = *identity.add_credentials();
     credential.set_secret_name(secret->key.name);
     (*credential.mutable_data())["username"] = UsernameIn(*secret);

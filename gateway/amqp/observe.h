@@ -11,11 +11,9 @@ namespace lockstep::gateway::identities {
 // It fills `identity` in place, so that all its parts share its arena.
 void DescribeUser(Runtime& runtime, const UserWork& work, v1::Identity& identity);
 
-// What a user gives up when it has to do without a broker.
-enum class GivingUp { kThisServer, kAllServers };
-
-// Only what a request with `without_broker` needs, so it has no password. It does no I/O.
-v1::Identity DescribeWithoutBroker(const UserWork& work, GivingUp scope);
+// Only what a request with an `outage` needs, so it has no password. Leaves out whether the
+// namespace is terminating. It does no I/O.
+v1::Identity DescribeWithoutBroker(const UserWork& work);
 
 // Ready, with a status that has seen its spec.
 bool IsUpToDate(const view::AmqpUser& user);

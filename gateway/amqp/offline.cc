@@ -8,17 +8,17 @@
 #include "gateway/amqp/ask.h"
 #include "gateway/amqp/evidence.h"
 #include "gateway/amqp/report.h"
+#include "gateway/amqp/schedule.h"
 #include "gateway/amqp/status.h"
 #include "gateway/core/report.h"
+#include "lib/base/log.h"
 #include "lib/base/parallel.h"
 #include "lib/base/text.h"
-#include "lib/base/time.h"
 
 namespace lockstep::gateway::identities {
 namespace {
 
-// How long a namespace's deletion waits for a broker.
-constexpr absl::Duration kNamespacePatience = absl::Seconds(30);
+using Request = v1::PlanCredentialsRequest;
 
 std::set<std::string> UsernamesOf(const view::AmqpUser& user, const OwnSecrets& secrets) {
   std::set<std::string> names = {user.status.username};
@@ -44,43 +44,34 @@ absl::StatusOr<Holders> DeleteRetiredSecrets(Runtime& runtime, const Service& se
   return Holders(holders.begin(), holders.end());
 }
 
-absl::Status Release(Runtime& runtime, const view::AmqpUser& user,
-                     const std::set<std::string>& usernames, std::string_view why) {
+// Removes the finalizer, and names what stays in an Event.
+absl::Status Release(Runtime& runtime, const UserWork& work, std::string_view cause) {
+  const view::AmqpUser& user = *work.user;
   RETURN_IF_ERROR(RemoveFinalizer(runtime.amqp_users(), user));
   std::vector<std::string> left;
-  left.reserve(usernames.size());
-  for (const std::string& name : usernames) left.push_back("broker user " + name);
+  for (const std::string& name : UsernamesOf(user, work.secrets)) {
+    left.push_back("broker user " + name);
+  }
   for (const SecretPtr& secret : OwnSecrets::Of(runtime, user.key).All()) {
     left.push_back("Secret " + secret->key.name);
   }
   if (left.empty()) return absl::OkStatus();
   EmitEvent(runtime.client(), user, Severity::kWarning, "Abandoned",
-            absl::StrCat(why, ", which leaves behind ", ListSome(left, 10)));
+            absl::StrCat(cause, ", which leaves behind ", ListSome(left, 10)));
   return absl::OkStatus();
 }
 
-absl::Status GiveUp(Runtime& runtime, const Service& service, UserWork& work,
-                    std::string_view why) {
-  const view::AmqpUser& user = *work.user;
-  const std::set<std::string> usernames = UsernamesOf(user, OwnSecrets::Of(runtime, user.key));
-  // Nothing may hold this up, not even the amqp service. What is not deleted is named in the Event.
-  if (AskWithoutBroker(runtime, service, GivingUp::kAllServers, work).ok()) {
-    DeleteRetiredSecrets(runtime, service, work).IgnoreError();
-  }
-  return Release(runtime, user, usernames, why);
+absl::Status ReleaseAtOnce(Runtime& runtime, const Service& service, UserWork& work,
+                           std::string_view cause) {
+  DeleteRetiredSecrets(runtime, service, work).IgnoreError();
+  return Release(runtime, work, cause);
 }
 
-absl::StatusOr<bool> IsGone(Runtime& runtime, const kube::Key& server, const absl::Status& outage) {
-  if (ReasonOf(outage) != kServerNotFound) return false;
-  ASSIGN_OR_RETURN(const Json live, runtime.client().Find(kube::kAmqpServers, server));
-  return live.is_null();
-}
-
-bool IsPastNamespacePatience(Runtime& runtime, UserWork& work) {
-  const absl::Duration waited = absl::Now() - work.user->deleted.value_or(absl::UnixEpoch());
-  if (waited >= kNamespacePatience) return runtime.IsTerminating(work.user->key.ns).value_or(false);
-  work.again = kNamespacePatience - waited;
-  return false;
+absl::Status ReleaseUnlessHeld(Runtime& runtime, const Service& service, UserWork& work) {
+  ASSIGN_OR_RETURN(const Holders holders, DeleteRetiredSecrets(runtime, service, work));
+  if (holders.empty()) return Release(runtime, work, work.plan.abandonment().cause());
+  work.next = UserWork::Next::kBackOff;
+  return ReportHealth(runtime, *work.user, HeldHealth(holders));
 }
 
 // Deletes the credentials for a former server that is gone. Their broker users stay behind.
@@ -97,84 +88,88 @@ absl::Status ForgetFormerServer(Runtime& runtime, const Service& service, UserWo
       WriteBrokerUsers(runtime, work.user, WithEntries(work, {}, /*keeps_published=*/false))
           .status());
   EmitEvent(runtime.client(), user, Severity::kWarning, "Abandoned",
-            absl::StrCat("AMQPServer ", work.server.ToString(),
-                         " is gone, which leaves behind broker user ",
+            absl::StrCat(work.plan.abandonment().cause(), ", which leaves behind broker user ",
                          ListSome({usernames.begin(), usernames.end()}, 10)));
   return absl::OkStatus();
 }
 
-// For a server that the user is moving away from. Its outage shows only in its own entries.
-absl::Status Leave(Runtime& runtime, const Service& service, const absl::Status& outage,
-                   bool certain, UserWork& work) {
+absl::Status ReportOutage(Runtime& runtime, const UserWork& work, const absl::Status& outage,
+                          bool certain) {
   const view::AmqpUser& user = *work.user;
-  if (user.deleting && IsPastNamespacePatience(runtime, work)) {
-    return GiveUp(runtime, service, work,
-                  "its namespace is being deleted and the broker cannot be used");
+  if (!work.BelongsHere()) {
+    // The outage of a server that the user is moving away from shows only in its own entries.
+    if (!certain) return absl::OkStatus();
+    api::List<api::amqp_user::Retiring> entries = user.status.retiring;
+    std::erase_if(entries, [&](const auto& entry) { return !work.IsHere(entry); });
+    for (auto& entry : entries) entry.message = Abbreviate(outage.message(), 512);
+    return WriteBrokerUsers(runtime, work.user,
+                            WithEntries(work, entries, /*keeps_published=*/true))
+        .status();
   }
-  absl::Status problem = outage;
-  ASSIGN_OR_RETURN(const bool server_is_gone, IsGone(runtime, work.server, outage));
-  if (server_is_gone)
-    RETURN_IF_ERROR(AskWithoutBroker(runtime, service, GivingUp::kThisServer, work));
-  if (work.plan.ending() != v1::Plan::ENDING_UNSPECIFIED) {
-    problem = ForgetFormerServer(runtime, service, work);
-    if (problem.ok() || absl::IsAborted(problem)) return problem;
-  }
-  if (!certain) return absl::OkStatus();
-  api::List<api::amqp_user::Retiring> entries = user.status.retiring;
-  std::erase_if(entries, [&](const auto& entry) { return !work.IsHere(entry); });
-  for (auto& entry : entries) entry.message = Abbreviate(problem.message(), 512);
-  return WriteBrokerUsers(runtime, work.user, WithEntries(work, entries, /*keeps_published=*/true))
-      .status();
+  if (user.deleting) return ReportHealth(runtime, user, StuckHealth(outage));
+  const bool is_revoked = view::ReadHealth(user.conditions).reason == kRevoked;
+  const bool stays_as_it_is = user.IsObserved() && (is_revoked || (user.ready && !certain));
+  return stays_as_it_is ? absl::OkStatus() : ReportHealth(runtime, user, view::Health::Of(outage));
 }
 
-absl::Status Delete(Runtime& runtime, const Service& service, const absl::Status& outage,
-                    UserWork& work) {
-  const view::AmqpUser& user = *work.user;
-  const std::set<std::string> usernames = UsernamesOf(user, OwnSecrets::Of(runtime, user.key));
-  if (usernames.empty()) return GiveUp(runtime, service, work, "it never had a broker user");
-  if (user.Servers().size() == 1) {
-    ASSIGN_OR_RETURN(const bool server_is_gone, IsGone(runtime, work.server, outage));
-    if (server_is_gone) {
-      RETURN_IF_ERROR(AskWithoutBroker(runtime, service, GivingUp::kAllServers, work));
-      ASSIGN_OR_RETURN(const Holders holders, DeleteRetiredSecrets(runtime, service, work));
-      if (holders.empty()) return Release(runtime, user, usernames, "its AMQPServer is gone");
-      work.next = UserWork::Next::kBackOff;
-      return ReportHealth(runtime, user, HeldHealth(holders));
+absl::Status CarryOut(Runtime& runtime, const Service& service, UserWork& work,
+                      const absl::Status& outage, bool certain) {
+  switch (work.plan.abandonment().scope()) {
+    case v1::Abandonment::SCOPE_ALL_AT_ONCE:
+      return ReleaseAtOnce(runtime, service, work, work.plan.abandonment().cause());
+    case v1::Abandonment::SCOPE_ALL:
+      return ReleaseUnlessHeld(runtime, service, work);
+    case v1::Abandonment::SCOPE_FORMER_BROKER: {
+      absl::Status problem = ForgetFormerServer(runtime, service, work);
+      if (problem.ok() || absl::IsAborted(problem)) return problem;
+      return ReportOutage(runtime, work, problem, certain);
     }
+    default:
+      return ReportOutage(runtime, work, outage, certain);
   }
-  if (IsPastNamespacePatience(runtime, work)) {
-    return GiveUp(runtime, service, work,
-                  "its namespace is being deleted and the broker cannot be used");
+}
+
+// Only a live read shows that an AMQPServer is gone.
+Request::Outage KindOf(const absl::Status& outage, Runtime& runtime, const kube::Key& server) {
+  if (ReasonOf(outage) != kServerNotFound) return Request::OUTAGE_TEMPORARY;
+  const absl::StatusOr<Json> live = runtime.client().Find(kube::kAmqpServers, server);
+  return live.ok() && live->is_null() ? Request::OUTAGE_PERMANENT : Request::OUTAGE_TEMPORARY;
+}
+
+// Gets plans for the users that are being deleted or have moved on, which alone can give anything
+// up. Without an answer their plans stay empty.
+void AskForThoseLeaving(Runtime& runtime, const Service& service, const absl::Status& outage,
+                        std::span<UserWork> batch) {
+  std::vector<UserWork*> leaving;
+  for (UserWork& work : batch) {
+    if (work.user->deleting || !work.BelongsHere()) leaving.push_back(&work);
   }
-  return ReportHealth(runtime, user, StuckHealth(outage));
+  if (leaving.empty()) return;
+  const absl::Status asked =
+      AskWithoutBroker(runtime, service, KindOf(outage, runtime, batch.front().server), leaving);
+  if (!asked.ok()) log::Warning("cannot plan without the broker", {{"error", asked.message()}});
 }
 
 }  // namespace
 
-void Abandon(Runtime& runtime, const Service& service, UserWork& work) {
-  if (!GiveUp(runtime, service, work, "it was abandoned").ok()) {
-    work.next = UserWork::Next::kBackOff;
-  }
+void Abandon(Runtime& runtime, const Service& service, std::span<UserWork> batch) {
+  AskForThoseLeaving(runtime, service, absl::OkStatus(), batch);
+  ParallelFor(batch.size(), kWriteWidth, [&](size_t i) {
+    const absl::Status status = ReleaseAtOnce(runtime, service, batch[i], "it was abandoned");
+    if (!status.ok()) batch[i].next = UserWork::Next::kBackOff;
+  });
 }
 
 void RunOffline(Runtime& runtime, const Service& service, const absl::Status& outage, bool certain,
                 std::span<UserWork> batch) {
+  AskForThoseLeaving(runtime, service, outage, batch);
   ParallelFor(batch.size(), kWriteWidth, [&](size_t i) {
     UserWork& work = batch[i];
-    const view::AmqpUser& user = *work.user;
     work.memory.ForgetIdleness();
-    if (!work.BelongsHere()) {
-      const absl::Status status = Leave(runtime, service, outage, certain, work);
-      if (!status.ok()) work.next = UserWork::Next::kBackOff;
-      return;
+    work.again = UntilReview(work.plan, absl::Now());
+    if (!CarryOut(runtime, service, work, outage, certain).ok()) {
+      work.next = UserWork::Next::kBackOff;
     }
-    const bool unchanged = user.IsObserved();
-    const bool revoked = view::ReadHealth(user.conditions).reason == kRevoked;
-    if (!user.deleting && unchanged && (revoked || (user.ready && !certain))) return;
-    const absl::Status status = user.deleting
-                                    ? Delete(runtime, service, outage, work)
-                                    : ReportHealth(runtime, user, view::Health::Of(outage));
-    if (!status.ok()) work.next = UserWork::Next::kBackOff;
   });
 }
 

@@ -1,4 +1,5 @@
-// What happens to AMQPUsers whose broker cannot be used, or is not to be.
+// The reconcile of AMQPUsers whose broker cannot be used, or is not to be. When one gives up on its
+// broker is decided in services/amqp/without_broker.h.
 #pragma once
 
 #include <span>
@@ -10,10 +11,11 @@ namespace lockstep::gateway::identities {
 
 inline constexpr const char* kServerNotFound = "ServerNotFound";
 
-// Lets a deleted user go, leaving its broker users and whichever Secrets are held.
-void Abandon(Runtime& runtime, const Service& service, UserWork& work);
+// For users with the annotation lockstep.dev/abandon. Removes their finalizers, even if the amqp
+// service is away and so cannot say which Secrets may go.
+void Abandon(Runtime& runtime, const Service& service, std::span<UserWork> batch);
 
-// Reports `outage` on each user, and lets deleted ones go where waiting has no point. Users that
+// Reports `outage` on each user, unless its plan gives up on the broker. Users that
 // are Ready and unchanged stay so, unless the outage is `certain`.
 void RunOffline(Runtime& runtime, const Service& service, const absl::Status& outage, bool certain,
                 std::span<UserWork> batch);

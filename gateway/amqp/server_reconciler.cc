@@ -270,8 +270,7 @@ void ServerReconciler::RunBatch(const view::AmqpServer* server,
     group.batch.push_back(std::move(all.batch[i]));
     group.tickets.push_back(all.tickets[i]);
   }
-  ParallelFor(abandoned.batch.size(), kWriteWidth,
-              [&](size_t i) { Abandon(runtime_, service_, abandoned.batch[i]); });
+  Abandon(runtime_, service_, abandoned.batch);
 
   const std::span<UserWork> unplanned = ReconcileInParts(others.batch, read_all);
   if (server != nullptr) NoteRepairs(*server, others.batch);

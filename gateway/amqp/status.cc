@@ -22,16 +22,13 @@ absl::Time WholeSeconds(absl::Time time) {
   return absl::FromUnixSeconds(absl::ToUnixSeconds(time));
 }
 
-HeldBy NextHeldBy(const UserWork& work, const Leaving& leaving, HeldBy before) {
+HeldBy NextHeldBy(const Leaving& leaving, HeldBy before) {
   if (leaving.search_failed) return before;
   // The quiet period is over in a moment, and a look at the templates comes only then.
   if (leaving.holders.empty() && leaving.plan.has_idle_since() && leaving.problem.ok()) {
     return before;
   }
-  // Clients that were last seen before an outage are given time to come back after it.
-  const bool seems_unused = leaving.holders.empty() && leaving.plan.connections().empty();
-  const bool broker_was_away = leaving.plan.has_connections_error() || work.plan.has_ensure();
-  if (before.IsOnlyConnected() && seems_unused && broker_was_away) return before;
+  if (leaving.holders.empty() && leaving.plan.awaits_clients()) return before;
 
   HeldBy found = HeldBy::Of(leaving.holders, leaving.plan);
   // A client that keeps reconnecting must not keep its user's status changing.
@@ -39,7 +36,7 @@ HeldBy NextHeldBy(const UserWork& work, const Leaving& leaving, HeldBy before) {
   return found;
 }
 
-// Rounded up, so that a deadline is never cut short.
+// As Progress.Retiring.since asks for it.
 absl::Time RetiringSince(absl::Time now) { return WholeSeconds(now + absl::Seconds(1)); }
 
 // The entries for this server. `published` is the username that stays, if any. With `succeeded`,
@@ -56,7 +53,7 @@ api::List<Retiring> RetiringList(const UserWork& work, const std::string& publis
     Retiring entry{.username = username,
                    .secret_names = api::List<std::string>(secrets.begin(), secrets.end()),
                    .since = previous.since,
-                   .held_by = NextHeldBy(work, leaving, HeldBy::Read(previous)).ToList(),
+                   .held_by = NextHeldBy(leaving, HeldBy::Read(previous)).ToList(),
                    .message = leaving.plan.note()};
     if (!entry.since && succeeded) entry.since = RetiringSince(now);
     if (!leaving.problem.ok()) entry.message = Abbreviate(leaving.problem.message(), 512);

@@ -12,7 +12,8 @@
 namespace lockstep::gateway {
 namespace {
 
-absl::Status SetFinalizer(kube::Informer& cache, const view::Custom& object, bool wanted) {
+absl::Status SetFinalizer(kube::Informer& cache, const view::Custom& object, bool wanted,
+                          const StringMap& labels = {}) {
   if (object.HasFinalizer() == wanted) return absl::OkStatus();
   std::vector<std::string> finalizers = object.finalizers;
   if (wanted) {
@@ -20,8 +21,9 @@ absl::Status SetFinalizer(kube::Informer& cache, const view::Custom& object, boo
   } else {
     std::erase(finalizers, marks::kFinalizer);
   }
-  const Json patch = {
+  Json patch = {
       {"metadata", {{"finalizers", finalizers}, {"resourceVersion", object.resource_version}}}};
+  if (!labels.empty()) patch["metadata"]["labels"] = labels;
   const absl::Status status = cache.PatchObject(object.key, patch).status();
   return !wanted && absl::IsNotFound(status) ? absl::OkStatus() : status;
 }
@@ -51,8 +53,9 @@ absl::Status PatchStatus(const kube::Client& client, kube::Informer& cache,
   return absl::OkStatus();
 }
 
-absl::Status AddFinalizer(kube::Informer& cache, const view::Custom& object) {
-  return WithContext(SetFinalizer(cache, object, true), "adding the finalizer");
+absl::Status AddFinalizer(kube::Informer& cache, const view::Custom& object,
+                          const StringMap& labels) {
+  return WithContext(SetFinalizer(cache, object, true, labels), "adding the finalizer");
 }
 
 absl::Status RemoveFinalizer(kube::Informer& cache, const view::Custom& object) {

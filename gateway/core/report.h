@@ -33,8 +33,10 @@ absl::Status WriteStatus(const kube::Client& client, kube::Cache<T>& cache, cons
   return PatchStatus(client, cache, object, ToJson(status), health, conditions);
 }
 
-// Both do nothing if it is so already. ABORTED if the object changed meanwhile.
-absl::Status AddFinalizer(kube::Informer& cache, const view::Custom& object);
+// Both do nothing if it is so already. ABORTED if the object changed meanwhile. `labels` are added
+// in the same write.
+absl::Status AddFinalizer(kube::Informer& cache, const view::Custom& object,
+                          const StringMap& labels = {});
 absl::Status RemoveFinalizer(kube::Informer& cache, const view::Custom& object);
 
 enum class Severity { kNormal, kWarning };

@@ -2,8 +2,9 @@
 
 #include <algorithm>
 
-#include "absl/time/clock.h"
 #include "lib/base/marks.h"
+#include "lib/preview/version1.h"
+#include "lib/rpc/convert.h"
 
 namespace lockstep::gateway::daemonset {
 namespace {
@@ -44,27 +45,14 @@ absl::StatusOr<std::string> ReadSecretConfigs(const Observer& observer, const st
 }
 
 // A pod that was never saved may lack its holds on shared users too, and its sources have moved on.
-// It has the credential that its configs show. If a template has encoded that, it has the last one
-// that was issued before it was made.
 absl::Status FindSharedHolds(const Observer& observer, const preview::Inputs& inputs,
                              const view::Pod& pod, preview::SavedPod& saved) {
   for (const auto& [amqp_user, current] : inputs.SourceHolds()) {
     if (saved.holds.contains(amqp_user)) continue;
     ASSIGN_OR_RETURN(const std::string text, ReadSecretConfigs(observer, pod.key.ns, saved));
-    auto secrets =
+    const auto secrets =
         observer.runtime.secrets().Find(view::OwnedBy(kube::kAmqpUsers, {pod.key.ns, amqp_user}));
-    // The copy is as old as the first credential, and has the latest.
-    std::erase_if(secrets,
-                  [](const auto& secret) { return !secret->Mark(marks::kCopyOf).empty(); });
-    saved.holds[amqp_user] = current;
-    std::ranges::sort(secrets, {}, &view::Config::created);
-    for (const auto& secret : secrets) {
-      const bool is_shown = preview::HasCredential(text, secret->credential.Unpack());
-      if (is_shown || secret->created <= pod.created) {
-        saved.holds[amqp_user] = secret->credential.Get("username");
-      }
-      if (is_shown) break;
-    }
+    saved.holds[amqp_user] = preview::UsernameInUnmarkedPod(pod, text, secrets).value_or(current);
   }
   return absl::OkStatus();
 }
@@ -96,9 +84,8 @@ absl::StatusOr<preview::SavedPod> CopyRunningPod(const Observer& observer,
 preview::SavedPod SaveSuccessor(const preview::Inputs& inputs, const preview::Assessment& node) {
   const preview::Successor& successor = node.successor;
   const std::optional<preview::SavedPod>& last = node.children.saved;
-  const bool is_same_pod = last && last->hash == HashOf(successor);
   preview::SavedPod saved;
-  if (is_same_pod && !last->copied) {
+  if (last && last->hash == HashOf(successor) && !last->copied) {
     saved = *last;
   } else {
     preview::SavedPod::Versions versions;
@@ -107,12 +94,8 @@ preview::SavedPod SaveSuccessor(const preview::Inputs& inputs, const preview::As
     }
     saved = preview::SavedPod::Of(successor.pod, std::move(versions), successor.names);
   }
-  // A turn that ends in an equal pod was a restart.
-  const bool is_restart = node.children.pod == nullptr && node.step.report().has_turn();
-  if (is_same_pod && !is_restart) {
-    saved.update_time = last->update_time;
-  } else if (node.children.pod == nullptr) {
-    saved.update_time = absl::Now();
+  if (node.step.has_successor_update_time()) {
+    saved.update_time = rpc::FromProto(node.step.successor_update_time());
   }
   saved.holds = successor.holds;
   saved.revision = inputs.revision;

@@ -18,13 +18,8 @@ absl::Status SetFinalizer(const Observer& observer, const kube::Key& key, bool w
   ASSIGN_OR_RETURN(const Json live, observer.runtime.client().Find(kube::kSecrets, key));
   if (live.is_null()) return absl::OkStatus();
   const view::Custom secret(live);
-  if (!wanted) return RemoveFinalizer(observer.caches.secrets, secret);
-  std::vector<std::string> finalizers = secret.finalizers;
-  if (!secret.HasFinalizer()) finalizers.emplace_back(marks::kFinalizer);
-  const Json metadata = {{"labels", {{kGuardsChildren, "true"}}},
-                         {"finalizers", finalizers},
-                         {"resourceVersion", secret.resource_version}};
-  return observer.caches.secrets.Patch(key, {{"metadata", metadata}}).status();
+  return wanted ? AddFinalizer(observer.caches.secrets, secret, {{kGuardsChildren, "true"}})
+                : RemoveFinalizer(observer.caches.secrets, secret);
 }
 
 absl::StatusOr<preview::State> ReadState(const Observer& observer,

@@ -5,6 +5,7 @@
 #include <optional>
 #include <set>
 
+#include "absl/strings/str_cat.h"
 #include "lib/rpc/convert.h"
 #include "services/amqp/validate.h"
 
@@ -106,17 +107,33 @@ class Ways {
   std::map<Key, absl::Time> carried_until_;
 };
 
+std::set<std::string> HoldersOf(const v1::Hold& hold) {
+  const Ways ways(hold);
+  std::set<std::string> holders;
+  std::set<std::string> saved_pods;
+  for (const v1::Consumer& consumer : hold.consumers()) {
+    if (ways.IsHolder(consumer))
+      (consumer.saved_pod() ? saved_pods : holders).insert(consumer.name());
+  }
+  if (!hold.has_namesake_period()) return holders.empty() ? saved_pods : holders;
+  // A saved pod holds by name alone, which a namesake shares. So its config stands in for it.
+  for (const v1::Hold::Config& config : hold.configs()) {
+    v1::Consumer stand_in;
+    *stand_in.add_references() = config.reference();
+    if (config.kept_for_saved_pod() && ways.IsHolder(stand_in)) {
+      holders.insert(absl::StrCat(config.reference().kind(), "/", config.reference().name()));
+    }
+  }
+  return holders;
+}
+
 }  // namespace
 
 absl::StatusOr<v1::FindHoldersResponse> FindHolders(const v1::FindHoldersRequest& request) {
   RETURN_IF_ERROR(CheckBatchSize(request.holds_size()));
   v1::FindHoldersResponse response;
   for (const v1::Hold& hold : request.holds()) {
-    const Ways ways(hold);
-    std::set<std::string> holders;
-    for (const v1::Consumer& consumer : hold.consumers()) {
-      if (ways.IsHolder(consumer)) holders.insert(consumer.name());
-    }
+    const std::set<std::string> holders = HoldersOf(hold);
     response.add_results()->mutable_holders()->Assign(holders.begin(), holders.end());
   }
   return response;

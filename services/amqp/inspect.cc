@@ -26,6 +26,7 @@ std::string NewPassword() { return RandomSuffix(32); }
 
 struct Waiting {
   const v1::Progress& progress;
+  const v1::Plan& plan;
   v1::Retirement& retirement;
 };
 
@@ -97,7 +98,9 @@ absl::StatusOr<v1::CheckBrokerResponse> CheckBroker(const v1::CheckBrokerRequest
 absl::StatusOr<v1::PlanCredentialsResponse> ReadAndPlan(const v1::PlanCredentialsRequest& request,
                                                         const Access& access) {
   RETURN_IF_ERROR(CheckBatchSize(request.identities_size()));
-  if (request.without_broker()) return PlanWithoutBroker(request);
+  if (request.outage() != v1::PlanCredentialsRequest::OUTAGE_UNSPECIFIED) {
+    return PlanWithoutBroker(request, absl::Now());
+  }
   ASSIGN_OR_RETURN(const auto broker, Management::Open(request.broker().management(), access));
   ASSIGN_OR_RETURN(Accounts accounts,
                    request.read_all() ? broker->ReadAll() : broker->Read(UsernamesToRead(request)));
@@ -107,12 +110,13 @@ absl::StatusOr<v1::PlanCredentialsResponse> ReadAndPlan(const v1::PlanCredential
   std::vector<Waiting> all;
   for (int i = 0; i < response.plans_size(); ++i) {
     for (v1::Retirement& retirement : *response.mutable_plans(i)->mutable_retirements()) {
-      all.push_back({request.identities(i).progress(), retirement});
+      all.push_back({request.identities(i).progress(), response.plans(i), retirement});
     }
   }
   AddConnections(*broker, all);
   const absl::Time now = absl::Now();
   for (const Waiting& waiting : all) {
+    NoteClients(waiting.progress, waiting.plan, waiting.retirement);
     AwaitQuiet(waiting.progress, now, waiting.retirement, rpc::FromProto(request.unreachable_at()));
   }
   for (v1::Plan& plan : *response.mutable_plans()) {

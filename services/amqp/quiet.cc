@@ -52,6 +52,14 @@ bool WaitsOnlyForConnections(const v1::Progress& progress, const v1::Retirement&
   return retirement.user_stays() || WasOnlyConnected(progress, retirement);
 }
 
+void NoteClients(const v1::Progress& progress, const v1::Plan& plan, v1::Retirement& retirement) {
+  const bool is_connected = !retirement.connections().empty();
+  const bool broker_was_away = retirement.has_connections_error() || plan.has_ensure();
+  retirement.set_restore_at_once(retirement.has_restore() && is_connected);
+  retirement.set_awaits_clients(!is_connected && broker_was_away &&
+                                WasOnlyConnected(progress, retirement));
+}
+
 void AwaitQuiet(const v1::Progress& progress, absl::Time now, v1::Retirement& retirement,
                 absl::Time unreachable_at) {
   if (retirement.step() != v1::Retirement::STEP_REMOVE_UNLESS_HELD) return;

@@ -27,6 +27,10 @@ bool WouldCutOff(const v1::Removal& removal, const v1::Connection& connection);
 // Whether its connections are worth confirming, since nothing else is known to keep it.
 bool WaitsOnlyForConnections(const v1::Progress& progress, const v1::Retirement& retirement);
 
+// Sets `restore_at_once` and `awaits_clients` of one of the plan's retirements.
+// REQUIRES: as for AwaitQuiet().
+void NoteClients(const v1::Progress& progress, const v1::Plan& plan, v1::Retirement& retirement);
+
 // Puts a retirement back to STEP_WAIT unless its user has been unconnected in every plan for the
 // quiet period, or has had only the same stale connections.
 // REQUIRES: its connections or their error are filled in, if it waits for them.

@@ -66,9 +66,21 @@ void Decide(NodePlan& plan) {
   Serve(plan);
 }
 
+// A lost pod that comes back as it was is no update. A turn that ends in an equal pod is one.
+void DateSuccessor(NodePlan& plan) {
+  const v1::Instance& node = plan.node;
+  const bool is_saved = node.has_saved_pod() && plan.saved.hash() == plan.successor.pod_hash();
+  if (!node.has_pod() && (!is_saved || plan.report.has_turn())) {
+    *plan.step.mutable_successor_update_time() = plan.set.now();
+  } else if (is_saved && plan.saved.has_update_time()) {
+    *plan.step.mutable_successor_update_time() = plan.saved.update_time();
+  }
+}
+
 v1::Step PlanNode(const Policy& policy, const v1::SetState& set, const v1::Instance& node) {
   NodePlan plan(policy, set, node);
   Decide(plan);
+  if (!plan.successor.pod_hash().empty()) DateSuccessor(plan);
   // A failure is a problem for as long as the plan still holds the action that failed.
   if (std::ranges::count(plan.step.actions(), node.failure().action()) > 0) {
     plan.Raise(node.failure().error());

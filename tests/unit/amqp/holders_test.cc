@@ -79,6 +79,25 @@ TEST(Holders, APodFromBeforeARotationHoldsThroughConfigThatWasRenderedAgainInPla
               ElementsAre("earlier"));
 }
 
+TEST(Holders, ASavedPodHoldsAUserThatGoesButIsNotNamedBesideAnother) {
+  const std::string saved =
+      "username: 'u' consumers {name: 'saved' username: 'u' saved_pod: true} ";
+  EXPECT_THAT(HoldersOf(saved), ElementsAre("saved"));
+  EXPECT_THAT(HoldersOf(saved + "consumers {name: 'pod' username: 'u'}"), ElementsAre("pod"));
+  EXPECT_THAT(HoldersOf(saved + "outdate_time {seconds: 20}"), IsEmpty());
+}
+
+TEST(Holders, BesideANamesakeASavedPodHoldsThroughItsConfig) {
+  EXPECT_THAT(HoldersOf(R"(
+      username: "u" namesake_period {start_time {seconds: 10}}
+      consumers {name: "saved" username: "u" saved_pod: true}
+      configs {reference {kind: "Secret" name: "early"} username: "u" kept_for_saved_pod: true}
+      configs {reference {kind: "Secret" name: "unused"} username: "u" create_time {seconds: 10}}
+      configs {reference {kind: "Secret" name: "own"} username: "u" create_time {seconds: 10}
+               kept_for_saved_pod: true})"),
+              ElementsAre("Secret/own"));
+}
+
 std::vector<std::string> HoldersThroughACopy(std::string_view changed, std::string_view replaced) {
   const std::string_view copy = R"(references {kind: "Secret" name: "copy"})";
   return HoldersOf(absl::StrCat("username: 'u' ", replaced,

@@ -1,12 +1,10 @@
 // What a plan tells its caller to search for, to hurry with and to finish with.
-#include "services/amqp/without_broker.h"
 #include "tests/unit/amqp/plan_fixture.h"
 
 namespace lockstep::amqp {
 namespace {
 
 using ::testing::ElementsAre;
-using ::testing::IsEmpty;
 
 using InstructionsTest = PlanTest;
 
@@ -103,51 +101,6 @@ TEST_F(InstructionsTest, AMoveEndsAtAWholeSecondIfItKeepsTheUsername) {
   EXPECT_FALSE(Plan().publish_at_whole_second());
   Set("supplied_password: 'mine'");
   EXPECT_TRUE(Plan().publish_at_whole_second());
-}
-
-// For an identity with the credential "old" and the copy "copy".
-v1::Plan WithoutBroker(std::string_view identity) {
-  return PlanWithoutBroker(Parse<v1::PlanCredentialsRequest>(absl::StrCat(R"(identities {
-      credentials {secret_name: "old" data {key: "username" value: "app"}}
-      copies: "copy" copy_usernames {key: "copy" value: "app-2"})",
-                                                                          identity, "}")))
-      .plans(0);
-}
-
-TEST(WithoutBrokerTest, AnIdentityThatStillNeedsTheBrokerLosesNothing) {
-  EXPECT_EQ(WithoutBroker("").ByteSizeLong(), 0);
-  EXPECT_EQ(WithoutBroker("move {role: ROLE_STANDING_IN}").ByteSizeLong(), 0);
-}
-
-TEST(WithoutBrokerTest, EachSecretOfADeletedIdentityWaitsForWhatHoldsItsUser) {
-  const v1::Plan plan = WithoutBroker("fate: FATE_DELETED");
-  EXPECT_EQ(plan.ending(), v1::Plan::ENDING_KEEP_SECRETS);
-  ASSERT_EQ(plan.retirements_size(), 2);
-  for (const v1::Retirement& retirement : plan.retirements()) {
-    EXPECT_EQ(retirement.step(), v1::Retirement::STEP_REMOVE_UNLESS_HELD);
-    EXPECT_FALSE(retirement.has_removal());
-  }
-  EXPECT_THAT(plan.retirements(0).secret_names(), ElementsAre("old"));
-  EXPECT_EQ(plan.retirements(0).hold().username(), "app");
-  EXPECT_THAT(plan.retirements(1).hold().secret_names(), ElementsAre("copy"));
-  EXPECT_EQ(plan.retirements(1).hold().username(), "app-2");
-}
-
-TEST(WithoutBrokerTest, ARetainedIdentityKeepsItsSecrets) {
-  const v1::Plan plan = WithoutBroker("fate: FATE_RETAINED");
-  EXPECT_EQ(plan.ending(), v1::Plan::ENDING_KEEP_SECRETS);
-  EXPECT_THAT(plan.retirements(), IsEmpty());
-}
-
-TEST(WithoutBrokerTest, AFormerBrokerLosesOnlyItsCredentialsAndAtOnceOnlyIfRevoked) {
-  const v1::Plan replaced = WithoutBroker("move {role: ROLE_REPLACED}");
-  ASSERT_EQ(replaced.retirements_size(), 1);
-  EXPECT_THAT(replaced.retirements(0).secret_names(), ElementsAre("old"));
-  EXPECT_EQ(replaced.retirements(0).step(), v1::Retirement::STEP_REMOVE_UNLESS_HELD);
-
-  const v1::Plan revoked = WithoutBroker("fate: FATE_REVOKED move {role: ROLE_STANDING_IN}");
-  ASSERT_EQ(revoked.retirements_size(), 1);
-  EXPECT_EQ(revoked.retirements(0).step(), v1::Retirement::STEP_REMOVE);
 }
 
 }  // namespace

@@ -27,6 +27,21 @@ TEST(AwaitQuiet, NeedsPromptEmptyAnswersThroughoutThePeriod) {
   EXPECT_EQ(judge(remembered, end, "connections_error {code: 4}"), std::pair(false, false));
 }
 
+TEST(NoteClients, AConnectedUserIsRestoredAndOneWhoseBrokerWasAwayAwaitsItsClients) {
+  const auto connected = Parse<v1::Progress>("retiring {username: 'a' only_connected: true}");
+  const auto judge = [](const v1::Progress& progress, std::string_view plan,
+                        std::string_view seen) {
+    auto retirement = Parse<v1::Retirement>(absl::StrCat("username: 'a' restore {} ", seen));
+    NoteClients(progress, Parse<v1::Plan>(plan), retirement);
+    return std::pair(retirement.restore_at_once(), retirement.awaits_clients());
+  };
+  EXPECT_EQ(judge(connected, "ensure {}", "connections {}"), std::pair(true, false));
+  EXPECT_EQ(judge(connected, "ensure {}", ""), std::pair(false, true));
+  EXPECT_EQ(judge(connected, "", "connections_error {code: 4}"), std::pair(false, true));
+  EXPECT_EQ(judge(connected, "", ""), std::pair(false, false));
+  EXPECT_EQ(judge({}, "ensure {}", ""), std::pair(false, false));
+}
+
 // A series of plans for one retiring user, with what a gateway carries between them.
 class QuietTest : public ::testing::Test {
  protected:

@@ -111,11 +111,11 @@ TEST(StatusTest, AClientThatReconnectsChangesNothingWhileThePodsAreTheSame) {
   EXPECT_THAT(Next(work).retiring[0].held_by, ElementsAre("Pod/b", "Connection/two"));
 }
 
-TEST(StatusTest, ConnectionsAreRememberedWhileTheBrokerCannotListThem) {
+TEST(StatusTest, ConnectionsAreRememberedWhileThePlanAwaitsThem) {
   UserWork work =
       WorkOn("status: {retiring: [{username: app, heldBy: [Connection/one]}]}", kRotation);
   EXPECT_THAT(Next(work).retiring[0].held_by, IsEmpty());
-  work.leaving[0].plan.mutable_connections_error()->set_message("slow");
+  work.leaving[0].plan.set_awaits_clients(true);
   EXPECT_THAT(Next(work).retiring[0].held_by, ElementsAre("Connection/one"));
 }
 
@@ -218,21 +218,19 @@ TEST(WhereaboutsTest, ACredentialOfVersion1IsPlacedByItsHostsOnlyAfterAChangeOfS
   }
 }
 
-TEST(DescribeWithoutBrokerTest, ItHasTheCredentialsThatAreGivenUpAndNoPassword) {
-  UserWork work = WorkOn();
+TEST(DescribeWithoutBrokerTest, ItHasTheCredentialsOfEachServerAndNoPassword) {
+  UserWork work = WorkOn("status: {retiring: [{username: app, server: ns/blue}]}");
   work.server.name = "blue";
   work.secrets.credentials = {Credential("b", "app", "ns/blue"),
-                              Credential("g", "app-2", "ns/green")};
+                              Credential("g", "app", "ns/green")};
 
-  const v1::Identity here = DescribeWithoutBroker(work, GivingUp::kThisServer);
-  EXPECT_EQ(here.move().role(), v1::Move::ROLE_REPLACED);
-  ASSERT_EQ(here.credentials_size(), 1);
-  EXPECT_EQ(here.credentials(0).secret_name(), "b");
-
-  const v1::Identity all = DescribeWithoutBroker(work, GivingUp::kAllServers);
-  EXPECT_FALSE(all.has_move());
-  EXPECT_EQ(all.credentials_size(), 2);
-  EXPECT_THAT(all.SerializeAsString(), ::testing::Not(HasSubstr("hunter2")));
+  const v1::Identity identity = DescribeWithoutBroker(work);
+  EXPECT_EQ(identity.move().role(), v1::Move::ROLE_REPLACED);
+  ASSERT_EQ(identity.credentials_size(), 1);
+  EXPECT_EQ(identity.credentials(0).secret_name(), "b");
+  ASSERT_EQ(identity.move().users_elsewhere_size(), 1);
+  EXPECT_THAT(identity.move().users_elsewhere(0).secret_names(), ElementsAre("g"));
+  EXPECT_THAT(identity.SerializeAsString(), ::testing::Not(HasSubstr("hunter2")));
 }
 
 }  // namespace

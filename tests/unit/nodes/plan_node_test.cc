@@ -66,6 +66,17 @@ TEST_F(PlanNodeTest, WhenBothPodsAreRefusedTheNodeAsksForNoTurnForAWhile) {
   EXPECT_EQ(Plan().report().phase(), v1::Report::PHASE_OUTDATED);
 }
 
+TEST_F(PlanNodeTest, APodIsDatedAnewUnlessItOnlyComesBackAsItWas) {
+  node_.mutable_saved_pod()->mutable_update_time()->set_seconds(5);
+  EXPECT_EQ(Plan().successor_update_time().seconds(), 1000);
+  node_.mutable_successor()->set_pod_hash("old");
+  EXPECT_EQ(Plan().successor_update_time().seconds(), 5);
+
+  node_.mutable_saved_pod()->set_hash("older");
+  node_.mutable_pod()->set_hash("old");
+  EXPECT_FALSE(Plan().has_successor_update_time()) << "nobody knows when it got that pod";
+}
+
 TEST_F(PlanNodeTest, ANewMachineDoesNotInheritTheSavedPod) {
   node_.mutable_pod()->set_hash("old");
   node_.set_other_machine(true);
