@@ -17,9 +17,9 @@ lockstep_library(http lib/http base CURL::libcurl)
 lockstep_library(process lib/process base prometheus-cpp::core)
 lockstep_library(rpc lib/rpc process common_proto gRPC::grpc++ gRPC::grpc++_reflection
                  OpenSSL::SSL)
-lockstep_library(manifest lib/manifest base re2::re2 ${LIBYAML})
-lockstep_library(kube lib/kube http manifest process)
 lockstep_api(deploy/helm/lockstep/crds base)
+lockstep_library(manifest lib/manifest api re2::re2 ${LIBYAML})
+lockstep_library(kube lib/kube http manifest process)
 lockstep_library(view lib/view api kube)
 
 lockstep_proto(amqp common_proto)

@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "cli/edit.h"
 #include "cli/verb.h"
+#include "lib/api/patch.h"
 #include "lib/base/marks.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
@@ -127,16 +128,15 @@ absl::StatusOr<int> Rotate(const InterventionOptions& options) {
 // One of a set's lists of nodes, and the words for editing it.
 struct NodeList {
   api::List<std::string> api::configured_daemon_set::Spec::* member;
-  const char* field;
   const char* adjective;
   const char* added;
   const char* removed;
 };
 
-constexpr NodeList kRevoked{&api::configured_daemon_set::Spec::revoked_nodes, "revokedNodes",
-                            "revoked", "Asked to revoke", "Lifted the revocation of"};
-constexpr NodeList kHeld{&api::configured_daemon_set::Spec::held_nodes, "heldNodes", "held",
-                         "Asked to hold", "Lifted the hold on"};
+constexpr NodeList kRevoked{&api::configured_daemon_set::Spec::revoked_nodes, "revoked",
+                            "Asked to revoke", "Lifted the revocation of"};
+constexpr NodeList kHeld{&api::configured_daemon_set::Spec::held_nodes, "held", "Asked to hold",
+                         "Lifted the hold on"};
 
 // A mistyped name must not look like success. A Node that is gone may still have a user.
 absl::Status CheckNodeIsKnown(const Cluster& cluster, const view::ConfiguredDaemonSet& set,
@@ -155,7 +155,8 @@ absl::StatusOr<int> EditNodeList(const Cluster& cluster, const InterventionOptio
   for (int tries = 1;; ++tries) {
     ASSIGN_OR_RETURN(const Json manifest, cluster.client.Get(kube::kConfiguredDaemonSets, key));
     const view::ConfiguredDaemonSet set(manifest);
-    std::vector<std::string> nodes = set.spec.*list.member;
+    view::ConfiguredDaemonSet::Spec spec = set.spec;
+    api::List<std::string>& nodes = spec.*list.member;
     if (options.undo) {
       if (std::erase(nodes, options.node) == 0) {
         return absl::NotFoundError(absl::StrCat("node ", options.node, " is not ", list.adjective));
@@ -164,8 +165,9 @@ absl::StatusOr<int> EditNodeList(const Cluster& cluster, const InterventionOptio
       RETURN_IF_ERROR(CheckNodeIsKnown(cluster, set, options.node));
       nodes.push_back(options.node);
     }
-    const Json patch = {{"metadata", {{"resourceVersion", set.resource_version}}},
-                        {"spec", {{list.field, nodes.empty() ? Json() : Json(nodes)}}}};
+    nodes.is_set = !nodes.empty();
+    Json patch = api::PatchOfSpec(set.spec, spec);
+    patch["metadata"]["resourceVersion"] = set.resource_version;
     absl::StatusOr<int> result =
         Make(cluster, options.common,
              {&kube::kConfiguredDaemonSets, key, patch,
@@ -180,16 +182,16 @@ absl::StatusOr<int> Revoke(const InterventionOptions& options) {
   ASSIGN_OR_RETURN(const Target target, FindTarget(cluster, options.target));
   if (target.IsSet()) return EditNodeList(cluster, options, target.key(), kRevoked);
   if (!options.node.empty()) return NodeNeedsASet();
-  const view::Marked user(target.object);
+  const view::AmqpUser user(target.object);
   if (const auto set = user.Owner(kube::kConfiguredDaemonSets)) {
     return absl::FailedPreconditionError(
         absl::StrCat("its set would undo that; run: lockstep revoke set/", set->name, " --node ",
                      user.Mark(marks::kNode)));
   }
+  view::AmqpUser::Spec spec = user.spec;
+  spec.revoked = options.undo ? std::nullopt : std::optional(true);
   return Make(cluster, options.common,
-              {target.resource,
-               user.key,
-               {{"spec", {{"revoked", options.undo ? Json() : Json(true)}}}},
+              {target.resource, user.key, api::PatchOfSpec(user.spec, spec),
                absl::StrCat(options.undo ? kRevoked.removed : kRevoked.added, " ", user.key.name,
                             ".", kSameChangeInGit)});
 }

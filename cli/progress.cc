@@ -20,30 +20,42 @@ view::Health HealthOf(const view::ConfiguredDaemonSet& set) {
   return {.reason = kPending, .message = "The gateway has not reported on this spec yet"};
 }
 
-Json Summary(const view::ConfiguredDaemonSet& set) {
+Summary Summary::Of(const view::ConfiguredDaemonSet& set) {
   const view::Health health = HealthOf(set);
-  Json summary = {{"namespace", set.key.ns},
-                  {"name", set.key.name},
-                  {"healthy", health.state == view::Health::State::kReady},
-                  {"reason", health.reason},
-                  {"message", health.message},
-                  {"problems", api::ToJson(set.status.problems)}};
-  for (const char* count : kCounts) summary[count] = 0;
-  summary.update(ToJson(set.status));
-  if (set.spec.revoked_nodes.is_set) summary["revokedNodes"] = api::ToJson(set.spec.revoked_nodes);
-  return summary;
+  view::ConfiguredDaemonSet::Status status = set.status;
+  status.problems.is_set = true;
+  for (std::optional<int64_t>* count : {&status.desired, &status.updated, &status.ready,
+                                        &status.available, &status.skipped, &status.leaving}) {
+    *count = count->value_or(0);
+  }
+  return {.key = set.key,
+          .healthy = health.state == view::Health::State::kReady,
+          .reason = health.reason,
+          .message = health.message,
+          .status = std::move(status),
+          .revoked_nodes = set.spec.revoked_nodes};
 }
 
-std::string ProgressLine(const Json& summary, std::string_view name) {
+Json Summary::ToJson() const {
+  Json json = {{"namespace", key.ns},
+               {"name", key.name},
+               {"healthy", healthy},
+               {"reason", reason},
+               {"message", message}};
+  json.update(api::configured_daemon_set::ToJson(status));
+  if (revoked_nodes.is_set) json["revokedNodes"] = api::ToJson(revoked_nodes);
+  return json;
+}
+
+std::string Summary::ProgressLine(std::string_view name) const {
   constexpr int64_t kWidth = 20;
-  const int64_t desired = *IntAt(summary, "desired");
-  const int64_t done = desired <= 0 ? kWidth : *IntAt(summary, "updated") * kWidth / desired;
-  const bool counts_are_stale = StringAt(summary, "reason") == kPending;
+  const int64_t desired = status.desired.value_or(0);
+  const int64_t done = desired <= 0 ? kWidth : status.updated.value_or(0) * kWidth / desired;
+  const bool counts_are_stale = reason == kPending;
   std::string bar(counts_are_stale ? 0 : std::clamp<int64_t>(done, 0, kWidth), '#');
   bar.resize(kWidth, '.');
   return absl::StrCat(absl::FormatTime("%H:%M:%S", absl::Now(), absl::LocalTimeZone()), "  ", name,
-                      "  [", bar, "]  ", StringAt(summary, "reason"), ": ",
-                      StringAt(summary, "message"));
+                      "  [", bar, "]  ", reason, ": ", message);
 }
 
 }  // namespace lockstep::cli

@@ -8,6 +8,7 @@
 #include "cli/progress.h"
 #include "cli/table.h"
 #include "cli/verb.h"
+#include "lib/api/patch.h"
 #include "lib/base/marks.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
@@ -63,12 +64,13 @@ absl::StatusOr<bool> RestartIsPending(const Cluster& cluster, const Set& set) {
 
 // Prints the set's progress unless that is `last`. Returns whether the rollout has ended well.
 absl::StatusOr<bool> ShowProgress(const Cluster& cluster, const RolloutOptions& options,
-                                  Json& last) {
+                                  Summary& last) {
   ASSIGN_OR_RETURN(const Json manifest,
                    cluster.client.Get(kube::kConfiguredDaemonSets, {cluster.ns, options.set}));
   const Set set(manifest);
-  if (const Json summary = Summary(set); summary != last) {
-    std::cout << (options.common.json() ? DumpJson(summary) : ProgressLine(summary, options.set))
+  if (const Summary summary = Summary::Of(set); summary != last) {
+    std::cout << (options.common.json() ? DumpJson(summary.ToJson())
+                                        : summary.ProgressLine(options.set))
               << '\n'
               << std::flush;
     last = summary;
@@ -91,7 +93,7 @@ absl::StatusOr<int> Status(const Cluster& cluster, const Set& /*set*/,
   const absl::Time deadline = timeout == absl::ZeroDuration()
                                   ? absl::InfiniteFuture()
                                   : MonotonicClock().TimeNow() + timeout;
-  for (Json last;; SleepFor(kPollInterval, {})) {
+  for (Summary last;; SleepFor(kPollInterval, {})) {
     const absl::StatusOr<bool> is_done = ShowProgress(cluster, options, last);
     if (is_done.value_or(false)) return 0;
     // A rollout may take hours, and outlasts a restart of the API server.
@@ -99,9 +101,9 @@ absl::StatusOr<int> Status(const Cluster& cluster, const Set& /*set*/,
     if (!error.ok() && !absl::IsUnavailable(error) && !absl::IsDeadlineExceeded(error))
       return error;
     if (MonotonicClock().TimeNow() < deadline) continue;
-    return absl::DeadlineExceededError(
-        absl::StrCat("the rollout has not ended after ", options.timeout, ": ",
-                     error.ok() ? StringAt(last, "message") : error.message()));
+    return absl::DeadlineExceededError(absl::StrCat("the rollout has not ended after ",
+                                                    options.timeout, ": ",
+                                                    error.ok() ? last.message : error.message()));
   }
 }
 
@@ -149,7 +151,7 @@ absl::StatusOr<Revision> ChooseRevision(const std::vector<Revision>& history, co
 
 absl::StatusOr<int> Undo(const Cluster& cluster, const Set& set, const RolloutOptions& options) {
   ASSIGN_OR_RETURN(const auto history, preview::ReadHistory(cluster.client, set.key));
-  const Json current = preview::RevisedPart(set.spec_json);
+  const Json current = preview::RevisedPart(set);
   ASSIGN_OR_RETURN(const Revision revision, ChooseRevision(history, current, options.to_revision));
   // Whole fields are replaced, and those that steer a rollout stay as they are now.
   Json patch = Json::array();
@@ -182,11 +184,16 @@ absl::StatusOr<int> Restart(const Cluster& cluster, const Set& set, const Rollou
   return absl::NotFoundError("the set has no pod on node " + options.node);
 }
 
+Json PatchOfPaused(const Set& set, std::optional<bool> paused) {
+  Set::Spec spec = set.spec;
+  spec.rollout = api::OrEmpty(set.spec.rollout);
+  spec.rollout->paused = paused;
+  return api::PatchOfSpec(set.spec, spec);
+}
+
 absl::StatusOr<int> Pause(const Cluster& cluster, const Set& set, const RolloutOptions& options) {
   return Make(cluster, options.common,
-              {&kube::kConfiguredDaemonSets,
-               set.key,
-               {{"spec", {{"rollout", {{"paused", true}}}}}},
+              {&kube::kConfiguredDaemonSets, set.key, PatchOfPaused(set, true),
                absl::StrCat("Paused: no further node gets a turn.", kSameChangeInGit)});
 }
 
@@ -195,9 +202,7 @@ absl::StatusOr<int> Resume(const Cluster& cluster, const Set& set, const Rollout
     return absl::FailedPreconditionError("the set is not paused");
   }
   return Make(cluster, options.common,
-              {&kube::kConfiguredDaemonSets,
-               set.key,
-               {{"spec", {{"rollout", {{"paused", nullptr}}}}}},
+              {&kube::kConfiguredDaemonSets, set.key, PatchOfPaused(set, std::nullopt),
                absl::StrCat("Resumed.", kSameChangeInGit)});
 }
 

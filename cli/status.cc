@@ -27,28 +27,30 @@ struct StatusOptions {
   bool watch = false;
 };
 
-std::string NameIn(const Json& summary, const StatusOptions& options) {
-  return kube::Key{options.all_namespaces ? StringAt(summary, "namespace") : "",
-                   StringAt(summary, "name")}
-      .ToString();
+std::string NameIn(const Summary& summary, const StatusOptions& options) {
+  return options.all_namespaces ? summary.key.ToString() : summary.key.name;
 }
 
-void PrintSets(const Json& summaries, const StatusOptions& options) {
+void PrintSets(const std::vector<Summary>& summaries, const StatusOptions& options) {
   std::vector<Row> rows = {
       {"SET", "DESIRED", "UPDATED", "READY", "AVAILABLE", "SKIPPED", "LEAVING", "STATUS"}};
-  for (const Json& summary : summaries) {
+  for (const Summary& summary : summaries) {
     Row& row = rows.emplace_back(Row{NameIn(summary, options)});
-    for (const char* count : kCounts) row.push_back(DumpJson(summary[count]));
-    row.push_back(StringAt(summary, "reason"));
+    const view::ConfiguredDaemonSet::Status& status = summary.status;
+    for (const std::optional<int64_t>& count : {status.desired, status.updated, status.ready,
+                                                status.available, status.skipped, status.leaving}) {
+      row.push_back(absl::StrCat(count.value_or(0)));
+    }
+    row.push_back(summary.reason);
   }
   PrintTable(rows);
-  for (const Json& summary : summaries) {
+  for (const Summary& summary : summaries) {
     const auto say = [&](std::string_view text) {
       std::cout << '\n' << NameIn(summary, options) << ": " << text << '\n';
     };
-    if (summary["healthy"] != true) say(StringAt(summary, "message"));
-    if (const auto revoked = AsStrings(At(summary, "revokedNodes")); !revoked.empty()) {
-      say("Revoked, and so not counted: " + ListSome(revoked, 10));
+    if (!summary.healthy) say(summary.message);
+    if (!summary.revoked_nodes.empty()) {
+      say("Revoked, and so not counted: " + ListSome(summary.revoked_nodes, 10));
     }
   }
 }
@@ -145,21 +147,23 @@ void PrintNodes(const Json& nodes) {
 // Prints a line for each change, until the program is interrupted.
 void Watch(const Cluster& cluster, const StatusOptions& options) {
   kube::Cache<view::ConfiguredDaemonSet> sets(cluster.client, kube::kConfiguredDaemonSets);
-  sets.OnChange([&](const view::ConfiguredDaemonSet* before,
-                    const view::ConfiguredDaemonSet* after) {
-    const view::ConfiguredDaemonSet& set = after == nullptr ? *before : *after;
-    if (!options.set.empty() && set.key.name != options.set) return;
-    Json summary = Summary(set);
-    if (after == nullptr) {
-      summary.update({{"healthy", false}, {"reason", "Deleted"}, {"message", "The set is gone"}});
-    } else if (before != nullptr && Summary(*before) == summary) {
-      return;
-    }
-    std::cout << (options.common.json() ? DumpJson(summary)
-                                        : ProgressLine(summary, NameIn(summary, options)))
-              << '\n'
-              << std::flush;
-  });
+  sets.OnChange(
+      [&](const view::ConfiguredDaemonSet* before, const view::ConfiguredDaemonSet* after) {
+        const view::ConfiguredDaemonSet& set = after == nullptr ? *before : *after;
+        if (!options.set.empty() && set.key.name != options.set) return;
+        Summary summary = Summary::Of(set);
+        if (after == nullptr) {
+          summary.healthy = false;
+          summary.reason = "Deleted";
+          summary.message = "The set is gone";
+        } else if (before != nullptr && Summary::Of(*before) == summary) {
+          return;
+        }
+        std::cout << (options.common.json() ? DumpJson(summary.ToJson())
+                                            : summary.ProgressLine(NameIn(summary, options)))
+                  << '\n'
+                  << std::flush;
+      });
   sets.Start({options.all_namespaces ? "" : cluster.ns});
   SleepFor(absl::InfiniteDuration(), {});
 }
@@ -179,19 +183,22 @@ absl::StatusOr<int> Run(const StatusOptions& options) {
   }
   if (options.watch) Watch(cluster, options);
 
-  Json summaries = Json::array();
-  for (const Json& set : sets) summaries.push_back(Summary(view::ConfiguredDaemonSet(set)));
+  std::vector<Summary> summaries;
+  Json entries = Json::array();
+  for (const Json& set : sets) {
+    entries.push_back(summaries.emplace_back(Summary::Of(view::ConfiguredDaemonSet(set))).ToJson());
+  }
   if (!options.set.empty()) {
-    ASSIGN_OR_RETURN(summaries[0]["nodes"], ReadNodes(cluster, view::ConfiguredDaemonSet(sets[0])));
+    ASSIGN_OR_RETURN(entries[0]["nodes"], ReadNodes(cluster, view::ConfiguredDaemonSet(sets[0])));
   }
   if (options.common.json()) {
-    PrintJson({{"sets", summaries}});
+    PrintJson({{"sets", entries}});
   } else if (summaries.empty()) {
     std::cout << "No ConfiguredDaemonSet in "
               << (options.all_namespaces ? "any namespace" : "namespace " + cluster.ns) << ".\n";
   } else {
     PrintSets(summaries, options);
-    if (!options.set.empty()) PrintNodes(summaries[0]["nodes"]);
+    if (!options.set.empty()) PrintNodes(entries[0]["nodes"]);
   }
   return 0;
 }

@@ -17,7 +17,7 @@ import yaml
 Json = Any
 
 NOTICE = "// Written by scripts/generate_api.py from the CRDs. Do not edit it."
-# Every kind has these in its status, so lib/view reads them for all.
+# Every kind has these in its status, so lib/api/status.h has one type for them.
 COMMON_STATUS = ("conditions", "observedGeneration")
 KEYWORDS = {"namespace", "operator", "template"}
 

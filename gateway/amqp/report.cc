@@ -4,6 +4,7 @@
 #include "absl/time/clock.h"
 #include "gateway/amqp/status.h"
 #include "gateway/core/report.h"
+#include "lib/api/patch.h"
 #include "lib/base/text.h"
 
 namespace lockstep::gateway::identities {
@@ -96,11 +97,8 @@ absl::Status ReportLeaving(Runtime& runtime, const UserWork& work) {
 absl::StatusOr<std::shared_ptr<const view::AmqpUser>> WriteBrokerUsers(
     Runtime& runtime, std::shared_ptr<const view::AmqpUser> user, const UserStatus& status) {
   if (status == user->status) return user;
-  const Json wanted = ToJson(status);
-  Json patch = {{"metadata", {{"resourceVersion", user->resource_version}}}};
-  for (const char* field : {"username", "secretName", "movingFrom", "retiring"}) {
-    patch["status"][field] = At(wanted, field);
-  }
+  Json patch = api::PatchOfStatus(user->status, status);
+  patch["metadata"]["resourceVersion"] = user->resource_version;
   return runtime.amqp_users().Patch(user->key, patch, {.subresource = "status"});
 }
 

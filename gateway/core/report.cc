@@ -33,8 +33,7 @@ absl::Status SetFinalizer(kube::Informer& cache, const view::Custom& object, boo
 absl::Status PatchStatus(const kube::Client& client, kube::Informer& cache,
                          const view::Custom& object, Json fields, const view::Health& health,
                          const std::vector<view::Condition>& conditions) {
-  fields["observedGeneration"] = object.generation;
-  fields["conditions"] = view::ToJson(conditions);
+  fields.update(ToJson(api::CommonStatus{object.generation, conditions}));
   const Json patch =
       Json::array({{{"op", "test"}, {"path", "/metadata/uid"}, {"value", object.uid}},
                    {{"op", "add"}, {"path", "/status"}, {"value", std::move(fields)}}});

@@ -4,6 +4,7 @@
 #include "absl/time/clock.h"
 #include "gateway/daemonset/prove.h"
 #include "gateway/daemonset/state.h"
+#include "lib/api/patch.h"
 #include "lib/base/crypto.h"
 #include "lib/base/log.h"
 #include "lib/base/marks.h"
@@ -62,7 +63,7 @@ class StepExecutor {
       case v1::ACTION_ROTATE_USER:
         return UpdateUser(subject, action == v1::ACTION_ROTATE_USER);
       case v1::ACTION_REVOKE_USER:
-        return Patch(caches_.amqp_users, User(subject), {{"spec", {{"revoked", true}}}});
+        return RevokeUser(User(subject));
       case v1::ACTION_DELETE_USER:
         return Delete(caches_.amqp_users, User(subject));
       case v1::ACTION_APPLY_RESOURCES:
@@ -159,6 +160,12 @@ class StepExecutor {
     }
     const Json patch = SpecPatch(user, ToJson(node_.successor.users.at(alias)), annotations);
     return caches_.amqp_users.Patch(user.key, patch).status();
+  }
+
+  absl::Status RevokeUser(const view::AmqpUser& user) const {
+    api::amqp_user::Spec spec = user.spec;
+    spec.revoked = true;
+    return Patch(caches_.amqp_users, user, api::PatchOfSpec(user.spec, spec));
   }
 
   absl::Status ApplyResources(bool prune) const {

@@ -6,6 +6,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/match.h"
+#include "lib/api/references.h"
 #include "lib/base/marks.h"
 
 namespace lockstep::manifest {
@@ -59,13 +60,10 @@ void WalkPodSpec(const Json& spec, Visit visit) {
 }
 
 void WalkLockstepSpec(const Json& spec, Visit visit) {
-  visit(kSecret, At(spec, "management", "credentialsSecretRef", "name"));
-  visit(kSecret, At(spec, "management", "tls", "caSecretKeyRef", "name"));
-  visit(kSecret, At(spec, "amqp", "tls", "caSecretKeyRef", "name"));
-  visit(kSecret, At(spec, "passwordSecretKeyRef", "name"));
-  WalkSources(At(spec, "valuesFrom"), visit);
-  for (const Json& layer : Items(At(spec, "overrides"))) WalkPodSpec(layer, visit);
-  WalkPodSpec(At(spec, "drain", "jobTemplate", "spec", "template", "spec"), visit);
+  const api::ReferringFields fields = api::ReferringFieldsOf(spec);
+  for (const Json* name : fields.secret_names) visit(kSecret, *name);
+  for (const Json* name : fields.config_map_names) visit(kConfigMap, *name);
+  for (const Json* pod : fields.pod_specs) WalkPodSpec(*pod, visit);
 }
 
 // A rule for several kinds of resource does not say which of them a name means.

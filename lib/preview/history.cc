@@ -43,9 +43,8 @@ void AddChangedFields(const Json& before, const Json& after, const std::string& 
 }  // namespace
 
 Revision Revision::Of(const Inputs& inputs, const Revision* last) {
-  Revision revision{.id = inputs.revision,
-                    .spec = RevisedPart(inputs.set->spec_json),
-                    .digests = inputs.source_digests};
+  Revision revision{
+      .id = inputs.revision, .spec = RevisedPart(*inputs.set), .digests = inputs.source_digests};
   revision.digests[kKeyCheck] = inputs.DigestOf(Json());
   for (const auto& [name, mark] :
        {std::pair{"rotation", marks::kRotate}, {"restart", marks::kRestart}}) {

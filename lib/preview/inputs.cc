@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/match.h"
+#include "lib/api/patch.h"
 #include "lib/base/crypto.h"
 #include "lib/base/marks.h"
 #include "lib/base/status.h"
@@ -15,10 +16,6 @@ namespace {
 
 constexpr size_t kLargestBatch = 128;
 constexpr size_t kBytesPerBatch = size_t{2} << 20;
-
-constexpr std::array kUnrevisedFields = {
-    "rollout",   "drain",    "removalLimit",        "revokedNodes",
-    "heldNodes", "takeOver", "revisionHistoryLimit"};
 
 }  // namespace
 
@@ -38,8 +35,17 @@ manifest::Reference ReferenceOf(const api::configured_daemon_set::ValuesFrom& en
   return {kube::kConfigMaps.kind, api::OrEmpty(entry.config_map_ref).name};
 }
 
-Json RevisedPart(Json spec) {
-  for (const char* field : kUnrevisedFields) spec.erase(field);
+Json RevisedPart(const view::ConfiguredDaemonSet& set) {
+  view::ConfiguredDaemonSet::Spec revised = set.spec;
+  revised.rollout.reset();
+  revised.drain.reset();
+  revised.removal_limit = nullptr;
+  revised.revoked_nodes = revised.held_nodes = {};
+  revised.take_over.reset();
+  revised.revision_history_limit.reset();
+  // What is left keeps the very form in which it was written, since it is hashed.
+  Json spec = set.spec_json;
+  spec.merge_patch(api::MergePatch(ToJson(set.spec), ToJson(revised)));
   return spec;
 }
 

@@ -40,7 +40,7 @@ nodes::v1::ValueSource ValueSourceOf(const api::configured_daemon_set::ValuesFro
 manifest::Reference ReferenceOf(const api::configured_daemon_set::ValuesFrom& entry);
 
 // The part of a spec that makes a revision. The rest steers a rollout, and changes no node's pod.
-Json RevisedPart(Json spec);
+Json RevisedPart(const view::ConfiguredDaemonSet& set);
 
 // An entry of amqpUsers that names an existing AMQPUser.
 struct SharedUser {

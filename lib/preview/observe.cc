@@ -141,7 +141,7 @@ Inputs ReadInputs(const Caches& caches, const Sources& reader,
                   std::shared_ptr<const view::ConfiguredDaemonSet> of, State state) {
   Inputs inputs{.set = std::move(of), .state = std::move(state), .reader = &reader};
   const view::ConfiguredDaemonSet& set = *inputs.set;
-  Json content = {{"spec", RevisedPart(set.spec_json)}, {"rotate", set.Mark(marks::kRotate)}};
+  Json content = {{"spec", RevisedPart(set)}, {"rotate", set.Mark(marks::kRotate)}};
   if (!set.Mark(marks::kRestart).empty()) content["restart"] = set.Mark(marks::kRestart);
   if (!set.deleting) {
     absl::Status& error = inputs.source_error;

@@ -77,8 +77,11 @@ void RenderUsersAndNames(const Deciders& deciders, const view::ConfiguredDaemonS
   StringMap specs(placed.further_user_specs().begin(), placed.further_user_specs().end());
   if (!placed.user_spec().empty()) specs[""] = placed.user_spec();
   std::map<std::string, Tree> users;
+  std::set<std::string> with_username;
   for (const auto& [alias, spec] : specs) {
-    users.emplace(alias, Tree(ParseJson(spec).value_or(Json()), FieldOfUser(alias), templates));
+    const Json unrendered = ParseJson(spec).value_or(Json());
+    if (!api::Parse<api::amqp_user::Spec>(unrendered).user.empty()) with_username.insert(alias);
+    users.emplace(alias, Tree(unrendered, FieldOfUser(alias), templates));
   }
   const auto names = TemplatedNames(set);
   for (const auto& [reference, field] : names) templates.Add(field, reference.name);
@@ -90,12 +93,12 @@ void RenderUsersAndNames(const Deciders& deciders, const view::ConfiguredDaemonS
   const auto use = [&](Draft& draft, const naming::v1::Rendering& rendering) -> absl::Status {
     Outputs outputs = rendering.outputs().begin();
     for (const auto& [alias, tree] : users) {
-      const Json spec = tree.Rendered(outputs);
+      auto spec = api::Parse<api::amqp_user::Spec>(tree.Rendered(outputs));
       // An empty name would be taken for none, which means the default.
-      if (At(spec, "user").is_string() && StringAt(spec, "user").empty()) {
+      if (with_username.contains(alias) && spec.user.empty()) {
         return RenderFailed(FieldOfUser(alias) + "/user renders as an empty name");
       }
-      draft.successor->users[alias] = api::Parse<api::amqp_user::Spec>(spec);
+      draft.successor->users[alias] = std::move(spec);
     }
     for (const auto& [reference, field] : names) {
       RETURN_IF_ERROR(CheckName(field, draft.successor->names[reference] = *outputs++));

@@ -4,7 +4,6 @@
 
 #include "lib/base/status.h"
 #include "lib/base/text.h"
-#include "lib/base/time.h"
 
 namespace lockstep::view {
 namespace {
@@ -17,35 +16,6 @@ Health Health::Of(const absl::Status& error) {
   return {.state = absl::IsInvalidArgument(error) ? State::kStalled : State::kRetrying,
           .reason = ReasonOf(error, "Error"),
           .message = std::string(error.message())};
-}
-
-std::vector<Condition> ReadConditions(const Json& status) {
-  std::vector<Condition> conditions;
-  conditions.reserve(At(status, "conditions").size());
-  for (const Json& entry : At(status, "conditions")) {
-    conditions.push_back(
-        {.type = StringAt(entry, "type"),
-         .status = StringAt(entry, "status") == "True",
-         .reason = StringAt(entry, "reason"),
-         .message = StringAt(entry, "message"),
-         .generation = IntAt(entry, "observedGeneration").value_or(0),
-         .since =
-             ParseTimestamp(StringAt(entry, "lastTransitionTime")).value_or(absl::UnixEpoch())});
-  }
-  return conditions;
-}
-
-Json ToJson(std::span<const Condition> conditions) {
-  Json list = Json::array();
-  for (const Condition& condition : conditions) {
-    list.push_back({{"type", condition.type},
-                    {"status", condition.status ? "True" : "False"},
-                    {"reason", condition.reason},
-                    {"message", condition.message},
-                    {"observedGeneration", condition.generation},
-                    {"lastTransitionTime", FormatTimestamp(condition.since)}});
-  }
-  return list;
 }
 
 const Condition& FindCondition(std::span<const Condition> conditions, std::string_view type) {

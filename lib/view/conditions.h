@@ -9,21 +9,11 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "lib/base/json.h"
+#include "lib/api/status.h"
 
 namespace lockstep::view {
 
-struct Condition {
-  std::string type;
-  bool status = false;
-  std::string reason;
-  std::string message;
-  // NextConditions() fills in these two.
-  int64_t generation = 0;
-  absl::Time since = absl::UnixEpoch();
-
-  bool operator==(const Condition&) const = default;
-};
+using api::Condition;
 
 // How a resource is doing. The message says what is wrong and what to do. It must not hold a time
 // or anything else that varies at rest.
@@ -49,10 +39,6 @@ struct Health {
   // Another Event tells of it, so a change to this reason needs none.
   bool announced = false;
 };
-
-// The conditions in a status, and the inverse.
-std::vector<Condition> ReadConditions(const Json& status);
-Json ToJson(std::span<const Condition> conditions);
 
 // One that is absent is false, and has no type.
 const Condition& FindCondition(std::span<const Condition> conditions, std::string_view type);

@@ -13,12 +13,11 @@ using api::OrEmpty;
 
 Custom::Custom(const Json& manifest)
     : Marked(manifest),
+      CommonStatus(api::Parse<CommonStatus>(At(manifest, "status"))),
       kind(StringAt(manifest, "kind")),
       generation(IntAt(manifest, "metadata", "generation").value_or(0)),
-      observed_generation(IntAt(manifest, "status", "observedGeneration")),
       finalizers(AsStrings(At(manifest, "metadata", "finalizers"))),
       deleted(ParseTimestamp(StringAt(manifest, "metadata", "deletionTimestamp"))),
-      conditions(ReadConditions(At(manifest, "status"))),
       ready(FindCondition(conditions, "Ready").status) {}
 
 bool Custom::IsOrphaning() const { return std::ranges::count(finalizers, "orphan") > 0; }

@@ -15,7 +15,7 @@
 namespace lockstep::view {
 
 // What all four have. There may be thousands, so of the metadata it keeps only what is read.
-struct Custom : Marked {
+struct Custom : Marked, api::CommonStatus {
   explicit Custom(const Json& manifest);
 
   bool HasFinalizer() const { return has_finalizer; }
@@ -28,11 +28,9 @@ struct Custom : Marked {
 
   std::string kind;
   int64_t generation;
-  std::optional<int64_t> observed_generation;
   std::vector<std::string> finalizers;
   // When its deletion was asked for.
   std::optional<absl::Time> deleted;
-  std::vector<Condition> conditions;
   // Its Ready condition is true.
   bool ready;
 };

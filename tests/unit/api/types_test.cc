@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "lib/api/patch.h"
+#include "lib/api/status.h"
 #include "lib/base/file.h"
 #include "tests/support/yaml.h"
 
@@ -32,8 +34,10 @@ void ExpectTypesToMatch(const std::string& plural) {
   const Json spec = Sample(parts["spec"], counter);
   EXPECT_EQ(ToJson(Parse<Spec>(spec)), spec) << plural;
   Json status = Sample(parts["status"], counter);
-  EXPECT_EQ(status.erase("conditions") + status.erase("observedGeneration"), 2);
-  EXPECT_EQ(ToJson(Parse<Status>(status)), status) << plural;
+  status["conditions"][0]["status"] = "True";
+  Json read = ToJson(Parse<Status>(status));
+  read.update(ToJson(Parse<CommonStatus>(status)));
+  EXPECT_EQ(read, status) << plural;
   EXPECT_EQ(ToJson(Status()), Json::object()) << plural;
 }
 
@@ -52,6 +56,18 @@ TEST(TypesTest, EmptyIsNotAbsentWhereThatMatters) {
   EXPECT_EQ(ToJson(spec), given);
   EXPECT_TRUE(spec.vhosts[0].permissions.has_value());
   EXPECT_FALSE(spec.vhosts[0].topic_permissions.is_set);
+}
+
+TEST(TypesTest, APatchHasOnlyWhatChanged) {
+  const auto before = Parse<amqp_user::Spec>(
+      Yaml("{serverRef: {name: a, namespace: b}, user: u, tags: [x], revoked: true}"));
+  amqp_user::Spec after = before;
+  EXPECT_EQ(PatchOfSpec(before, after), Yaml("spec: {}"));
+  after.server_ref.name = "c";
+  after.tags.emplace_back("z");
+  after.revoked.reset();
+  EXPECT_EQ(PatchOfSpec(before, after),
+            Yaml("spec: {serverRef: {name: c}, tags: [x, z], revoked: null}"));
 }
 
 TEST(TypesTest, AValueOfTheWrongTypeCountsAsAbsent) {

@@ -1,6 +1,7 @@
 #include "lib/view/conditions.h"
 
 #include "gtest/gtest.h"
+#include "lib/api/fields.h"
 
 namespace lockstep::view {
 namespace {
@@ -11,7 +12,7 @@ const absl::Time kStart = absl::FromUnixSeconds(1'800'000'000);
 const absl::Time kLater = kStart + absl::Hours(1);
 
 std::vector<Condition> Stored(const std::vector<Condition>& conditions) {
-  return ReadConditions({{"conditions", ToJson(conditions)}});
+  return api::Parse<api::CommonStatus>(ToJson(api::CommonStatus{1, conditions})).conditions;
 }
 
 TEST(Conditions, EachStateIsReadBackAndThenNeedsNoWrite) {
@@ -33,9 +34,7 @@ TEST(Conditions, OnlyAChangeOfStatusMovesTheTransitionTime) {
   EXPECT_EQ(FindCondition(after, "Stalled").since, kLater);
 }
 
-TEST(Conditions, AStatusWithoutAnyIsProgressing) {
-  EXPECT_EQ(ReadHealth(ReadConditions(Json())).state, kProgressing);
-}
+TEST(Conditions, AStatusWithoutAnyIsProgressing) { EXPECT_EQ(ReadHealth({}).state, kProgressing); }
 
 }  // namespace
 }  // namespace lockstep::view
