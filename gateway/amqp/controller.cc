@@ -117,10 +117,16 @@ class Controller {
     for (const view::SavedHold& hold : view::ReleasedHolds(before, after)) {
       Release(hold.amqp_user);
     }
-    // A new credential is nearly always our own, and the next check finds any other.
     const std::optional<kube::Key> owner = secret.Owner(kube::kAmqpUsers);
-    if (before == nullptr || !owner.has_value()) return;
-    if (const auto user = runtime_.amqp_users().Get(*owner)) WakeUser(*user);
+    const auto user = owner ? runtime_.amqp_users().Get(*owner) : nullptr;
+    if (user == nullptr) return;
+    if (before != nullptr) return WakeUser(*user);
+    // A new credential is nearly always our own, and the next check finds any other.
+    const absl::MutexLock lock(mu_);
+    for (const kube::Key& server : user->Servers()) {
+      const auto reconciler = reconcilers_.find(server);
+      if (reconciler != reconcilers_.end()) reconciler->second->WidenNextCheck();
+    }
   }
 
   // The pod may no longer hold what it did.

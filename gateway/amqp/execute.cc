@@ -67,7 +67,8 @@ class Executor {
       work.memory.ForgetIdleness();
       if (work.user->ready) work.memory.progress.clear_credentials_complete();
       work.SetPlan(std::move(*response.mutable_plans(i)));
-      if (NeedsNothing(work)) {
+      work.needs_nothing = NeedsNothing(work);
+      if (work.needs_nothing) {
         Schedule(work, absl::Now());
       } else {
         batch_.push_back(&work);
@@ -141,6 +142,7 @@ class Executor {
     }
     if (sinks.empty()) return;
     *request.mutable_broker() = target_.request.broker();
+    request.set_answer_before_closing(true);
     Distribute(service_.Call(&v1::Identities::Stub::EnsureUsers, request, kBatchTimeout), sinks);
   }
 

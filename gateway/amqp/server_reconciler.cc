@@ -128,6 +128,7 @@ std::vector<std::shared_ptr<const view::AmqpUser>> ServerReconciler::RemainingUs
 
 absl::StatusOr<absl::Duration> ServerReconciler::Reconcile() {
   const bool changed = server_changed_.exchange(false);
+  if (changed) scope_.Widen();
   const std::shared_ptr<const view::AmqpServer> server = servers_.Get(key_);
   // Only a new spec, which may name another broker, cuts short the time that a broker asked for.
   const bool must_wait =
@@ -145,18 +146,13 @@ absl::StatusOr<absl::Duration> ServerReconciler::Reconcile() {
     if (status.ok()) CheckVhosts(*server);
     outage_ = absl::OkStatus();
     busy_until_ = absl::InfinitePast();
-    for (const auto& user : Users()) dirty_.Add(user->key);
-    unchecked_ = dirty_.size();
+    MarkUsersOfCheck();
     if (!status.ok()) NoteOutage(std::move(status));
   }
 
   const bool in_check = unchecked_ > 0;
   unchecked_ -= std::min(unchecked_, kLargestCheck);
-  std::vector<kube::WorkQueue::Ticket> tickets =
-      dirty_.TakeDue(in_check ? kLargestCheck : kBatchSize);
-  const bool is_large = tickets.size() >= kUsersPerRead &&
-                        tickets.size() * kUsersPerRead >= static_cast<size_t>(user_count_);
-  RunBatch(server.get(), std::move(tickets), in_check || is_large);
+  RunBatch(server.get(), dirty_.TakeDue(in_check ? kLargestCheck : kBatchSize), in_check);
 
   if (checks && outage_.ok()) {
     failures_ = 0;
@@ -212,10 +208,12 @@ absl::Status ServerReconciler::CheckServer(const view::AmqpServer* server) {
 absl::Status ServerReconciler::CheckBroker() {
   v1::CheckBrokerRequest request;
   *request.mutable_broker() = target_->request.broker();
+  request.set_digest_users(user_count_ > 0);
   if (request.broker().amqp().hosts().empty()) request.mutable_broker()->clear_amqp();
   ASSIGN_OR_RETURN(const v1::CheckBrokerResponse response,
                    service_.Call(&v1::Identities::Stub::CheckBroker, request));
   version_ = response.version();
+  users_digest_ = response.users_digest();
   return absl::OkStatus();
 }
 
@@ -227,8 +225,18 @@ void ServerReconciler::CheckVhosts(const view::AmqpServer& server) {
             "restored what was missing or changed on the broker: " + ListSome(vhosts_.changes, 3));
 }
 
+void ServerReconciler::MarkUsersOfCheck() {
+  if (const auto some = scope_.Begin(std::exchange(users_digest_, ""), Now())) {
+    for (const kube::Key& user : *some) dirty_.Add(user);
+  } else {
+    for (const auto& user : Users()) dirty_.Add(user->key);
+  }
+  unchecked_ = dirty_.size();
+}
+
 void ServerReconciler::NoteOutage(absl::Status outage) {
   outage_ = std::move(outage);
+  scope_.Widen();
   const absl::Duration longest =
       target_.has_value() ? std::min(target_->check_interval, kLongestRetry) : kLongestRetry;
   busy_until_ = Now() + rpc::RetryAfterOf(outage_).value_or(absl::ZeroDuration());
@@ -238,13 +246,16 @@ void ServerReconciler::NoteOutage(absl::Status outage) {
 }
 
 void ServerReconciler::RunBatch(const view::AmqpServer* server,
-                                std::vector<kube::WorkQueue::Ticket> tickets, bool read_all) {
+                                std::vector<kube::WorkQueue::Ticket> tickets, bool in_check) {
+  const bool is_large = tickets.size() >= kUsersPerRead &&
+                        tickets.size() * kUsersPerRead >= static_cast<size_t>(user_count_);
   struct Group {
     std::vector<UserWork> batch;
     std::vector<kube::WorkQueue::Ticket*> tickets;
   } abandoned, others;
   Group all;
   for (kube::WorkQueue::Ticket& ticket : tickets) {
+    scope_.Include(ticket.key());
     if (!runtime_.WatchNamespace(ticket.key().ns)) {
       ticket.Succeed(kFirstRetry / 2);
       continue;
@@ -252,6 +263,7 @@ void ServerReconciler::RunBatch(const view::AmqpServer* server,
     UserWork work{.user = runtime_.amqp_users().Get(ticket.key()), .server = key_};
     auto remembered = memories_.extract(ticket.key());
     if (work.user == nullptr || !HasWorkOn(*work.user, key_)) {
+      scope_.Exclude(ticket.key());
       ticket.Succeed();
       continue;
     }
@@ -272,7 +284,7 @@ void ServerReconciler::RunBatch(const view::AmqpServer* server,
   }
   Abandon(runtime_, service_, abandoned.batch);
 
-  const std::span<UserWork> unplanned = ReconcileInParts(others.batch, read_all);
+  const std::span<UserWork> unplanned = ReconcileInParts(others.batch, in_check || is_large);
   if (server != nullptr) NoteRepairs(*server, others.batch);
   if (!outage_.ok() && !absl::IsCancelled(outage_)) {
     // One failed request is not worth two status writes for each of thousands of users, and a
@@ -285,6 +297,7 @@ void ServerReconciler::RunBatch(const view::AmqpServer* server,
   for (Group* group : {&abandoned, &others}) {
     for (size_t i = 0; i < group->batch.size(); ++i) {
       UserWork& work = group->batch[i];
+      if (in_check && work.needs_nothing) scope_.Exclude(work.user->key);
       if (!work.memory.empty()) {
         work.memory.uid = work.user->uid;
         memories_[work.user->key] = std::move(work.memory);

@@ -12,6 +12,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "gateway/amqp/check_scope.h"
 #include "gateway/amqp/execute.h"
 #include "gateway/amqp/target.h"
 #include "gateway/amqp/user_work.h"
@@ -32,11 +33,14 @@ class ServerReconciler {
   void MarkServer() { server_changed_ = true; }
   void CountUsers(int change) { user_count_ += change; }
 
+  // The next check is of all users, even if the broker is unchanged. Thread-safe.
+  void WidenNextCheck() { scope_.Widen(); }
+
   // As MarkUser(), for a user that has lost a holder. A rollout ends thousands of pods, and each
   // reconcile reads the broker, so these are gathered for a moment. One call at a time.
   void MarkReleased(const kube::Key& user);
 
-  // Checks the server and all its users if that is due, and otherwise takes a batch of marked
+  // Checks the server and its users if that is due, and otherwise takes a batch of marked
   // users. Returns when to call it again. One call at a time.
   absl::StatusOr<absl::Duration> Reconcile();
 
@@ -48,8 +52,9 @@ class ServerReconciler {
   absl::Status CheckServer(const view::AmqpServer* server);
   absl::Status CheckBroker();
   void CheckVhosts(const view::AmqpServer& server);
+  void MarkUsersOfCheck();
   void RunBatch(const view::AmqpServer* server, std::vector<kube::WorkQueue::Ticket> tickets,
-                bool read_all);
+                bool in_check);
   // Sets each user's `secrets`, and returns what keeps each from being reconciled now.
   std::vector<absl::Status> Observe(std::span<UserWork> batch);
   // One reconcile, or several if that is too large. Returns the users that an outage left
@@ -74,12 +79,15 @@ class ServerReconciler {
   kube::WorkQueue dirty_{kRetries};
   std::atomic<bool> server_changed_ = true;
   std::atomic<int> user_count_ = 0;
+  CheckScope scope_;
   // When the users that MarkReleased() was last given are due.
   absl::Time release_at_ = absl::InfinitePast();
 
   // The rest belongs to Reconcile().
   std::string cluster_id_;
   std::string version_;
+  // From the check that is beginning. Empty if that failed.
+  std::string users_digest_;
   // The last that could be resolved, for this generation of the server.
   std::optional<Target> target_;
   int64_t checked_generation_ = 0;

@@ -108,6 +108,8 @@ struct UserWork {
   absl::Status error;
   // Whether the broker had to be put right for a credential that was already published.
   bool repaired = false;
+  // Its plan had nothing in it to do or to wait for.
+  bool needs_nothing = false;
 
   Next next = Next::kWait;
   absl::Duration again = kUntilChanged;

@@ -198,11 +198,11 @@ absl::StatusOr<v1::EnsureUsersResponse> EnsureUsers(const v1::EnsureUsersRequest
   RETURN_IF_ERROR(CheckBatchSize(request.users_size()));
   ASSIGN_OR_RETURN(const auto broker, Management::Open(request.broker().management(), access));
   const v1::Listeners& listeners = request.broker().amqp();
-  std::optional<Prover> prover;
+  std::unique_ptr<Prover> prover;
   if (!listeners.skip_login_proof()) {
     ASSIGN_OR_RETURN(std::vector<HostPort> hosts, ParseHosts(listeners));
-    prover.emplace(std::move(hosts), listeners.tls(), RouteFor(listeners.trust()),
-                   access.budget.deadline);
+    prover = std::make_unique<Prover>(std::move(hosts), listeners.tls(),
+                                      RouteFor(listeners.trust()), access.budget.deadline);
   }
   std::vector<Job> jobs;
   absl::flat_hash_set<std::string_view> usernames;
@@ -223,12 +223,15 @@ absl::StatusOr<v1::EnsureUsersResponse> EnsureUsers(const v1::EnsureUsersRequest
   };
   // Ownership is settled first, so that a conflict creates no vhost.
   each([&](Job& job) { job.Read(all.has_value() ? &*all : nullptr); });
-  RETURN_IF_ERROR(LearnHiddenPasswords(*broker, prover.has_value() ? &*prover : nullptr, jobs));
+  RETURN_IF_ERROR(LearnHiddenPasswords(*broker, prover.get(), jobs));
   CreateVhosts(*broker, request.broker(), jobs);
   // Every user is written before any is proven, since on an emptied broker each one that is still
   // missing is a refused login for someone.
   each([](Job& job) { job.Store(); });
-  if (prover.has_value()) each([&](Job& job) { job.Prove(*prover); });
+  if (prover != nullptr) each([&](Job& job) { job.Prove(*prover); });
+  if (prover != nullptr && request.answer_before_closing()) {
+    access.links.CloseLater([open = std::move(prover)]() mutable { open.reset(); });
+  }
 
   v1::EnsureUsersResponse response;
   for (const Job& job : jobs) job.Report(*response.add_results());

@@ -92,6 +92,8 @@ absl::StatusOr<v1::CheckBrokerResponse> CheckBroker(const v1::CheckBrokerRequest
   ASSIGN_OR_RETURN(const auto broker, Management::Open(request.broker().management(), access));
   v1::CheckBrokerResponse response;
   ASSIGN_OR_RETURN(*response.mutable_version(), broker->Version());
+  // Without one the caller plans for every user, and then learns what is wrong.
+  if (request.digest_users()) response.set_users_digest(broker->DigestOfAll().value_or(""));
   return response;
 }
 

@@ -52,4 +52,12 @@ std::shared_ptr<Link> Links::To(const std::string& url) {
   return entry.link;
 }
 
+void Links::CloseLater(absl::AnyInvocable<void()> close) {
+  const absl::MutexLock lock(mu_);
+  closing_.remove_if([](const std::future<void>& each) {
+    return each.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  });
+  closing_.push_back(std::async(std::launch::async, std::move(close)));
+}
+
 }  // namespace lockstep::amqp

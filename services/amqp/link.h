@@ -3,11 +3,14 @@
 #pragma once
 
 #include <cstddef>
+#include <future>
+#include <list>
 #include <memory>
 #include <semaphore>
 #include <string>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
@@ -49,6 +52,9 @@ class Links {
  public:
   std::shared_ptr<Link> To(const std::string& url);
 
+  // Runs `close` on a thread of its own, for connections that outlast their call.
+  void CloseLater(absl::AnyInvocable<void()> close);
+
  private:
   struct Entry {
     std::shared_ptr<Link> link;
@@ -57,6 +63,8 @@ class Links {
 
   absl::Mutex mu_;
   absl::flat_hash_map<std::string, Entry> entries_ ABSL_GUARDED_BY(mu_);
+  // Destroying one joins its thread.
+  std::list<std::future<void>> closing_ ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace lockstep::amqp

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "lib/base/crypto.h"
 #include "lib/base/parallel.h"
 #include "lib/base/text.h"
 #include "lib/base/time.h"
@@ -262,6 +263,17 @@ absl::StatusOr<Accounts> Management::ReadAll() {
   for (const Json& user : users) accounts.emplace(StringAt(user, "name"), ParseAccount(user));
   RETURN_IF_ERROR(ReadRights("", accounts));
   return accounts;
+}
+
+absl::StatusOr<std::string> Management::DigestOfAll() {
+  std::string digests;
+  for (const std::string path : {"users", "permissions", "topic-permissions"}) {
+    ASSIGN_OR_RETURN(const http::Response response, Send({.path = path, .whole_broker = true}));
+    if (response.status != 200) return ErrorOf(response);
+    if (path == "users" && !absl::StrContains(response.body, R"("password_hash":")")) return "";
+    digests += Sha256(response.body);
+  }
+  return absl::BytesToHexString(Sha256(digests));
 }
 
 absl::StatusOr<std::optional<Account>> Management::ReadOne(const std::string& username,

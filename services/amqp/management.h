@@ -56,6 +56,8 @@ class Management {
 
   // Three requests, however many users there are.
   absl::StatusOr<Accounts> ReadAll();
+  // Of the same three answers, which it does not parse. Empty if the broker hides password hashes.
+  absl::StatusOr<std::string> DigestOfAll();
   // Absent users are left out. REQUIRES: valid usernames.
   absl::StatusOr<Accounts> Read(const std::vector<std::string>& usernames);
   // Without its permissions, unless `with_rights`. REQUIRES: a valid username.

@@ -33,6 +33,9 @@ class FleetTest : public AmqpTest {
                  {{marks::kOwner, "ConfiguredDaemonSet/fleet"}, {marks::kNode, node}}}}},
               {"spec", {{"serverRef", {{"name", "rabbit"}}}, {"user", node}}}});
     });
+    // Listing thousands of them again and again would take longer than making them.
+    Eventually(
+        "all are stored", [&] { return std::ssize(rabbit().Users()) >= count; }, 3 * Patience());
     Eventually("all are ready",
                [&] { return std::ranges::count_if(List("AMQPUser"), IsReady) == count; });
   }
@@ -51,6 +54,11 @@ class FleetTest : public AmqpTest {
       ApplyUser(name, absl::StrCat("user: ", name));
     }
     sandbox().Start("gateway");
+  }
+
+  static double CallsOf(std::string_view method) {
+    return sandbox().Metric("amqp", "lockstep_rpc_served_total",
+                            absl::StrCat(R"(method=")", method, "\""));
   }
 
   // How many calls were too large.
@@ -123,6 +131,46 @@ TEST_F(FleetTest, ACheckIsOneFleetWideReadAndALostFleetComesBackWithoutAWriteToI
   Eventually("all are gone", [&] { return Names("AMQPUser").empty(); });
   EXPECT_TRUE(rabbit().Users().empty());
   EXPECT_TRUE(Credentials().empty());
+}
+
+TEST_F(FleetTest, AnUnchangedBrokerNeedsNoPlanAndEachLossOfAUserIsStillRepaired) {
+  AddRabbit();
+  AddChildren(3);
+  const Issued issued = AwaitIssued("node-1");
+  const auto await_checks_without_a_plan = [] {
+    Eventually("two checks in a row plan nothing", [] {
+      const double plans = CallsOf("PlanCredentials");
+      const double checks = CallsOf("CheckBroker");
+      Eventually("two checks pass", [&] { return CallsOf("CheckBroker") >= checks + 3; });
+      return CallsOf("PlanCredentials") == plans;
+    });
+  };
+  await_checks_without_a_plan();
+  // The second time, the broker's users look exactly as the last check saw them.
+  for (int losses = 0; losses < 2; ++losses) {
+    rabbit().Delete("users/node-1");
+    Eventually("it is back", [&] { return rabbit().Users().size() == 3; });
+  }
+  Eventually("it can log in", [&] { return CanLogIn(issued); });
+  await_checks_without_a_plan();
+}
+
+TEST_F(FleetTest, ACheckOfMoreUsersThanOneCallTakesRepairsThemAll) {
+  constexpr int kMany = 6100;
+  HttpProxy proxy(rabbit().management_url);
+  AddRabbitBehind(proxy, "{checkInterval: 1h, verifyLogin: false}");
+  AddChildren(kMany);
+  sandbox().Stop("gateway");
+  // Whichever order the check takes them in, some of these are in its second call.
+  size_t lost = 0;
+  for (int i = 0; i < kMany; i += 10, ++lost) rabbit().Delete(absl::StrCat("users/node-", i));
+  const size_t writes = proxy.Writes().size();
+  const Mark before;
+  sandbox().Start("gateway");
+  Eventually("all are back", [&] { return rabbit().Users().size() == kMany; });
+  ExpectQuiet(absl::ZeroDuration());
+  EXPECT_EQ(proxy.Writes().size() - writes, lost);
+  for (const Write& write : before.GatewayWrites()) EXPECT_EQ(write.resource, "events");
 }
 
 TEST_F(FleetTest, ALostFleetIsWrittenBackWholeBeforeTheFirstLoginIsProven) {

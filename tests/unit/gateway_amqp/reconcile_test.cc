@@ -7,6 +7,7 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "gateway/amqp/check_scope.h"
 #include "gateway/amqp/held_by.h"
 #include "gateway/amqp/move.h"
 #include "gateway/amqp/observe.h"
@@ -190,6 +191,23 @@ TEST(ScheduleTest, ItPollsOnlyForHoldersWhoseEndIsNoEvent) {
   EXPECT_EQ(next("secret_names: 'lost'", {"Pod/a"}), UserWork::Next::kBackOff);
   EXPECT_EQ(next("password_sources: 'theirs'", {"Pod/a"}), UserWork::Next::kBackOff);
   EXPECT_EQ(next("connections {name: 'one'}", {}), UserWork::Next::kBackOff);
+}
+
+TEST(CheckScopeTest, OnlyAnUnchangedBrokerSparesTheUsersThatNeededNothing) {
+  const kube::Key busy{"ns", "busy"};
+  CheckScope scope;
+  EXPECT_EQ(scope.Begin("one", kNow), std::nullopt);
+  scope.Include(busy);
+  EXPECT_THAT(scope.Begin("one", kNow), ::testing::Optional(ElementsAre(busy)));
+  scope.Exclude(busy);
+  EXPECT_THAT(scope.Begin("one", kNow), ::testing::Optional(IsEmpty()));
+
+  EXPECT_EQ(scope.Begin("two", kNow), std::nullopt);
+  scope.Widen();
+  EXPECT_EQ(scope.Begin("two", kNow), std::nullopt);
+  EXPECT_NE(scope.Begin("two", kNow), std::nullopt);
+  EXPECT_EQ(scope.Begin("two", kNow + CheckScope::kLongestWithoutAll), std::nullopt);
+  for (int i = 0; i < 2; ++i) EXPECT_EQ(scope.Begin("", kNow), std::nullopt);
 }
 
 UserStatus Located(const UserWork& work) {
