@@ -189,6 +189,9 @@ class Planner {
     ASSIGN_OR_RETURN(SetPlan set, PlanSet(before ? &*before : nullptr, after, nodes, tell),
                      WithContext(_, "planning " + key.ToString()));
     missing_rights_.merge(set.missing_rights);
+    for (const std::string& warning : set.warnings) {
+      plan_.warnings.push_back(absl::StrCat(key.ToString(), ": ", warning));
+    }
     if (candidate.entry != nullptr) set.origin = candidate.entry->origin;
     if (candidate.entry != nullptr || set.HasEffect()) plan_.sets.push_back(std::move(set));
     return absl::OkStatus();

@@ -233,6 +233,8 @@ class SetPlanner {
 
   void Count(const Prediction& before, Prediction& after) {
     const std::string& node = after.assessment.children.node;
+    const std::vector<std::string>& warnings = after.assessment.successor.warnings;
+    plan_.warnings.insert(warnings.begin(), warnings.end());
     // What a pause has kept from happening is the doing of the input that ends it.
     const bool is_released = resumes_ && before.report.phase() == Report::PHASE_OUTDATED;
     const bool gets_other_pod = PodHashOf(before) != PodHashOf(after);

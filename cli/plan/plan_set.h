@@ -73,6 +73,8 @@ struct SetPlan {
   RolloutPlan rollout;
   // The rights for lack of which a check was left out.
   std::set<std::string> missing_rights;
+  // About its templates.
+  std::set<std::string> warnings;
 };
 
 // `before` is null for a new set. `nodes` is sorted, and has every node on which either view may

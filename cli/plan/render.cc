@@ -104,6 +104,9 @@ class Renderer {
     if (real.successor.pod.is_null()) RETURN_IF_ERROR(predicted.front().error);
     ASSIGN_OR_RETURN(ShownConfigs configs, std::move(MaskedRenderer(view).Render({&real}).front()),
                      WithContext(_, "it renders, but not with secret values masked"));
+    for (const std::string& warning : real.successor.warnings) {
+      std::cerr << "warning: " << Printable(warning) << '\n';
+    }
     rendered_.push_back(
         {set->key, std::move(configs), ShownResources(real.successor), ShownPod(real.successor)});
     return absl::OkStatus();

@@ -90,6 +90,7 @@ absl::StatusOr<absl::Duration> SetReconciler::ReconcileOnce(
     TouchAll(plans_.StartOver(observer_.NodesOf(set->key)));
     fingerprint_ = std::move(fingerprint);
     spec_error_.reset();
+    warned_.clear();
     batch_limit_.Reset();
   }
   RETURN_IF_ERROR(WorkOnBatch(inputs));
@@ -134,12 +135,28 @@ absl::Status SetReconciler::WorkOnBatch(const preview::Inputs& inputs) {
     RETURN_IF_ERROR(ConfirmMayAdopt(observer_.sets, *inputs.set));
   }
 
+  WarnOfTemplates(*inputs.set, assessed);
   PaceCollection(assessed);
   const std::vector<Outcome> outcomes = Execute(inputs, assessed, nodes);
   for (size_t i = 0; i < tickets.size(); ++i) {
     Requeue(assessed[i], outcomes[i], Remember(*inputs.set, assessed[i], outcomes[i]), tickets[i]);
   }
   return absl::OkStatus();
+}
+
+// Only while configs are being written, so that a restart at rest makes no Event.
+void SetReconciler::WarnOfTemplates(const view::ConfiguredDaemonSet& set,
+                                    const std::vector<preview::Assessment>& assessed) {
+  const auto creates_configs = [](const preview::Assessment& node) {
+    return Plans(node, nodes::v1::ACTION_CREATE_CONFIGS);
+  };
+  if (std::ranges::none_of(assessed, creates_configs)) return;
+  for (const preview::Assessment& node : assessed) {
+    for (const std::string& warning : node.successor.warnings) {
+      if (!warned_.insert(warning).second) continue;
+      EmitEvent(observer_.runtime.client(), set, Severity::kWarning, "KeysSorted", warning);
+    }
+  }
 }
 
 void SetReconciler::PaceCollection(std::vector<preview::Assessment>& assessed) {

@@ -61,6 +61,8 @@ class SetReconciler {
   std::vector<Outcome> Execute(
       const preview::Inputs& inputs, const std::vector<preview::Assessment>& assessed,
       const std::vector<std::shared_ptr<const preview::Node>>& nodes) const;
+  void WarnOfTemplates(const view::ConfiguredDaemonSet& set,
+                       const std::vector<preview::Assessment>& assessed);
   void PaceCollection(std::vector<preview::Assessment>& assessed);
   bool Remember(const view::ConfiguredDaemonSet& set, const preview::Assessment& node,
                 const Outcome& outcome);
@@ -88,6 +90,8 @@ class SetReconciler {
   std::string fingerprint_;
   // Empty until these inputs have been checked.
   std::optional<absl::Status> spec_error_;
+  // The warnings that have had an Event for these inputs.
+  absl::flat_hash_set<std::string> warned_;
   // Nodes can be large, and templates can render far more than their size suggests.
   rpc::BatchLimit batch_limit_;
   absl::Time reported_at_ = absl::InfinitePast();

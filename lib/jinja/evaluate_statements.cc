@@ -11,11 +11,12 @@
 namespace jinja {
 
 Evaluator::Evaluator(const Template& program, std::span<const nlohmann::json* const> variables,
-                     int64_t& budget)
+                     int64_t& budget, KeyOrder order)
     : program_(program),
       variables_(variables),
       runtime_(*program.settings_, budget),
       found_(program.main_->paths + 1) {
+  runtime_.key_order = order;
   runtime_.variable = [this](std::string_view name) { return Variable(name); };
 }
 

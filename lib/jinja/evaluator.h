@@ -54,7 +54,7 @@ struct Macro {
 class Evaluator {
  public:
   Evaluator(const Template& program, std::span<const nlohmann::json* const> variables,
-            int64_t& budget);
+            int64_t& budget, KeyOrder order);
 
   // The output means nothing if there are problems.
   std::string Render();

@@ -195,7 +195,14 @@ void Dict::Erase(Value key) {
 void Dict::ReadAll() {
   if (unread_ == nullptr) return;
   const auto& members = std::exchange(unread_, nullptr)->get_ref<const nlohmann::json::object_t&>();
-  for (const auto& [key, member] : members) Set(Value::View(key), runtime_.Import(member));
+  const auto add = [this](const auto& member) {
+    Set(Value::View(member.first), runtime_.Import(member.second));
+  };
+  if (runtime_.key_order == KeyOrder::kSorted) {
+    std::for_each(members.begin(), members.end(), add);
+  } else {
+    std::for_each(members.rbegin(), members.rend(), add);
+  }
 }
 
 void Dict::Admit(Value key) {

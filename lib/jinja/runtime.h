@@ -67,6 +67,7 @@ class Runtime {
   [[noreturn]] void Ambiguous(std::string_view what, std::string_view rewrite) const;
 
   const Settings& settings;
+  KeyOrder key_order = KeyOrder::kSorted;
   // For what lasts until the render ends.
   std::pmr::monotonic_buffer_resource arena{16 << 10};
   // What is being evaluated, and so where a failure is.

@@ -59,4 +59,7 @@ struct Spacing {
   auto operator<=>(const Spacing&) const = default;
 };
 
+// A JSON object has no order, so a render has to choose one for its keys.
+enum class KeyOrder { kSorted, kReversed };
+
 }  // namespace jinja

@@ -90,8 +90,8 @@ std::string CollectPaths(const Node& node, std::set<std::string>& paths) {
 }  // namespace
 
 absl::StatusOr<std::string> Template::Render(std::span<const nlohmann::json* const> variables,
-                                             int64_t& budget) const {
-  Evaluator evaluator(*this, variables, budget);
+                                             int64_t& budget, KeyOrder order) const {
+  Evaluator evaluator(*this, variables, budget, order);
   std::string output = evaluator.Render();
   if (!evaluator.problems().empty()) return ErrorOf(evaluator.problems(), Sources());
   return output;

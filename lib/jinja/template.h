@@ -34,7 +34,7 @@ class Template {
   // A variable is the member of the first of `variables` that has it. Takes its work out of
   // `budget`, in which a step counts 32 and a byte that a function reads or writes counts 1.
   absl::StatusOr<std::string> Render(std::span<const nlohmann::json* const> variables,
-                                     int64_t& budget) const;
+                                     int64_t& budget, KeyOrder order = KeyOrder::kSorted) const;
 
   // The dotted paths that it and its partials name. `a['b'].c` is "a.b.c", and `a[key].c` is "a"
   // and "key".

@@ -45,6 +45,12 @@ void Templates::Render(const Deciders& deciders, Drafts& drafts,
       status = rpc::CheckAnswers(rendering.outputs_size(), request_.templates_size());
     return status.ok() ? use(draft, rendering) : status;
   };
+  if (response.ok()) {
+    for (const naming::v1::TemplateUsage& usage : response->usages()) {
+      if (usage.order_warning().empty()) continue;
+      drafts.front().successor->warnings.push_back(usage.order_warning());
+    }
+  }
   for (int i = 0; Draft& draft : drafts) {
     draft.successor->error =
         response.ok() ? hand_over(draft, response->renderings(i++)) : response.status();

@@ -46,6 +46,8 @@ struct Successor {
   Json pod;
   // As in the pod's annotation lockstep.dev/holds.
   StringMap holds;
+  // Each TemplateUsage.order_warning. Of a batch of nodes, only the first is tried.
+  std::vector<std::string> warnings;
 };
 
 // One for each of `nodes`. It is empty for a node that may not keep a pod. `placed` answers

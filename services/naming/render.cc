@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
 #include "lib/base/status.h"
 #include "lib/rpc/convert.h"
 #include "lib/rpc/load.h"
@@ -30,14 +33,18 @@ absl::StatusOr<std::vector<jinja::Template>> ParseAll(const v1::RenderRequest& r
   return templates;
 }
 
+std::vector<const Json*> VariablesIn(const Json& context, v1::TemplateSyntax syntax) {
+  if (syntax != v1::TEMPLATE_SYNTAX_JINJA2) return {&context};
+  return {&context, &At(context, "values")};
+}
+
 // Stops early once the outputs take more than `room`.
 absl::StatusOr<v1::Rendering> RenderOne(const std::vector<jinja::Template>& templates,
                                         v1::TemplateSyntax syntax, std::string_view context_text,
                                         size_t room) {
   ASSIGN_OR_RETURN(const Json context, ParseJson(context_text));
   if (!context.is_object()) return absl::InvalidArgumentError("the context is not a JSON object");
-  std::vector<const Json*> variables = {&context};
-  if (syntax == v1::TEMPLATE_SYNTAX_JINJA2) variables.push_back(&At(context, "values"));
+  const std::vector<const Json*> variables = VariablesIn(context, syntax);
 
   v1::Rendering rendering;
   TemplateErrors errors;
@@ -51,6 +58,27 @@ absl::StatusOr<v1::Rendering> RenderOne(const std::vector<jinja::Template>& temp
   }
   RETURN_IF_ERROR(errors.ToStatus("RenderFailed"));
   return rendering;
+}
+
+// Renders the first context again, with the keys of each map the other way round.
+void WarnOfKeyOrder(const std::vector<jinja::Template>& templates, const v1::RenderRequest& request,
+                    v1::RenderResponse& response) {
+  const Json context = ParseJson(request.contexts(0)).value_or(Json());
+  const std::vector<const Json*> variables = VariablesIn(context, request.template_syntax());
+  int64_t budget = kRenderBudget;
+  for (int i = 0; i < response.renderings(0).outputs_size(); ++i) {
+    const std::string& sorted = response.renderings(0).outputs(i);
+    const absl::StatusOr<std::string> reversed =
+        templates[i].Render(variables, budget, jinja::KeyOrder::kReversed);
+    if (reversed.ok() && *reversed == sorted) continue;
+    const auto same_until = std::ranges::mismatch(sorted, reversed.value_or("")).in1;
+    response.mutable_usages(i)->set_order_warning(absl::StrCat(
+        request.templates(i).name(), ": from line ",
+        1 + std::count(sorted.begin(), same_until, '\n'),
+        " on, its output depends on the order of a map's keys. Kubernetes keeps no order, so they "
+        "come sorted, where Ansible has them as written. If that will do, say so with `dictsort` "
+        "or `sort`; otherwise make the value a list"));
+  }
 }
 
 }  // namespace
@@ -86,6 +114,9 @@ absl::StatusOr<v1::RenderResponse> Render(const v1::RenderRequest& request, absl
     }
     room -= bytes;
     RETURN_IF_ERROR(rpc::Hold(bytes));
+  }
+  if (request.template_syntax() == v1::TEMPLATE_SYNTAX_JINJA2 && !request.contexts().empty()) {
+    WarnOfKeyOrder(templates, request, response);
   }
   return response;
 }

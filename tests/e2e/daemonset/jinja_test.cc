@@ -51,6 +51,25 @@ configs:
   AwaitConfig({"node-0", "node-1"}, "zone = node-");
 }
 
+TEST_F(Jinja2, ALoopOverAMapIsWarnedOfOnceAndBeforeItIsApplied) {
+  Start(2, R"(
+templateSyntax: Jinja2
+values: {options: {b: 1, a: 2}}
+configs: [{name: conf, files: {agent.conf: "{% for key in options %}{{ key }}{% endfor %}"}}]
+)");
+  EXPECT_EQ(ConfigText("node-0"), "ab");
+  const auto warning = HasSubstr("conf/agent.conf: from line 1 on");
+  sandbox().Restart("gateway");
+  ExpectQuiet();
+  EXPECT_THAT(Events("KeysSorted"), ::testing::ElementsAre(warning));
+
+  Json set = Get("ConfiguredDaemonSet", kSet);
+  set["metadata"] = {{"name", kSet}};
+  const std::string file = WriteFile(NewFolder() / "set.json", DumpJson(set));
+  EXPECT_THAT(Lockstep({"plan", "-f", file}).out, warning);
+  EXPECT_THAT(Lockstep({"render", "-f", file, "--node", "node-1"}).err, warning);
+}
+
 TEST_F(Jinja2, PastedWithoutTheSyntaxItIsRefusedAndPodsStay) {
   Start(1);
   const StringMap before = PodUids();

@@ -34,6 +34,29 @@ std::string Rendered(std::string_view text) {
   return rendering.has_error() ? rendering.error().message() : rendering.outputs(0);
 }
 
+TEST(RenderTest, InTheJinja2SyntaxOutputThatDependsOnTheOrderOfAMapIsWarnedOf) {
+  const auto warning = [](std::string_view text, v1::TemplateSyntax syntax) {
+    v1::RenderRequest request = Request(text);
+    request.set_template_syntax(syntax);
+    request.set_contexts(0, R"({"values": {"m": {"b": "hunter2", "a": "x"}, "one": {"k": 1}}})");
+    const v1::RenderResponse response = Render(request).value();
+    EXPECT_FALSE(response.renderings(0).has_error()) << text;
+    return response.usages(0).order_warning();
+  };
+  for (const char* text : {"{% for k in m %}{{ k }}{% endfor %}", "{{ m }}", "{{ m | to_json }}",
+                           "{{ m.values() | first }}", "{{ (m | dict2items)[0].key }}",
+                           "{{ one | combine(m) | list }}"}) {
+    EXPECT_THAT(warning(std::string("first\n") + text, v1::TEMPLATE_SYNTAX_JINJA2),
+                AllOf(StartsWith("t: from line 2 on"), Not(HasSubstr("hunter2"))))
+        << text;
+  }
+  for (const char* text : {"{{ m | dictsort }}", "{{ m.keys() | sort }}", "{{ m | to_yaml }}",
+                           "{{ m | length }} {{ m.b }} {{ one }} {{ {'b': 1, 'a': 2} }}"}) {
+    EXPECT_EQ(warning(text, v1::TEMPLATE_SYNTAX_JINJA2), "") << text;
+  }
+  EXPECT_EQ(warning("{{ values.m }}", v1::TEMPLATE_SYNTAX_UNSPECIFIED), "");
+}
+
 TEST(RenderTest, ExpressionsAndStatements) {
   const std::pair<const char*, const char*> cases[] = {
       {"{{ node.name }}:{{ values.workers * 2 + 1 }}", "n1:9"},
