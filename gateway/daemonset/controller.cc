@@ -194,7 +194,9 @@ absl::StatusOr<absl::Duration> Controller::Reconcile(const kube::Key& key) {
     if (entry == nullptr) entry = std::make_shared<SetReconciler>(observer_, deciders_, inventory_);
     reconciler = entry;
   }
-  return reconciler->Reconcile(set);
+  absl::StatusOr<absl::Duration> again = reconciler->Reconcile(set);
+  if (absl::IsUnavailable(again.status())) inventory_.Probe();
+  return again;
 }
 
 }  // namespace lockstep::gateway::daemonset

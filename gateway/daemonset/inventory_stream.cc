@@ -14,8 +14,9 @@ namespace lockstep::gateway::daemonset {
 namespace {
 
 // A broken stream is noticed on its next message, so this also bounds how long a restarted replica
-// stays empty.
-constexpr absl::Duration kHeartbeat = absl::Seconds(1);
+// stays empty. Each heartbeat wakes gRPC's threads at both ends, which is most of the cost at rest.
+constexpr absl::Duration kHeartbeat = absl::Seconds(5);
+constexpr absl::Duration kLongestRetry = absl::Seconds(1);
 constexpr absl::Duration kResolveEvery = absl::Seconds(2);
 constexpr size_t kBytesPerMessage = size_t{1} << 20;
 
@@ -56,6 +57,11 @@ void InventoryStream::Changed(const std::string& node) {
   for (auto& [replica, names] : unsent_) names.insert(node);
 }
 
+void InventoryStream::Probe() {
+  const absl::MutexLock lock(mu_);
+  ++probes_;
+}
+
 nodes::v1::Revision InventoryStream::revision() const {
   const absl::MutexLock lock(mu_);
   return Revision();
@@ -89,13 +95,13 @@ void InventoryStream::KeepFeeding(const std::string& replica, std::stop_token st
     const absl::Time start = MonotonicClock().TimeNow();
     const absl::Status status = Stream(replica, stop);
     if (stop.stop_requested()) return;
-    if (MonotonicClock().TimeNow() - start > kHeartbeat) failures = 1;
+    if (MonotonicClock().TimeNow() - start > kLongestRetry) failures = 1;
     // The first failure is usually the replica retiring an old connection.
     if (failures == 2) {
       log::Warning("cannot feed the inventory",
                    {{"replica", replica}, {"error", status.message()}});
     }
-    SleepFor(ExponentialDelay(failures, absl::Milliseconds(50), kHeartbeat), stop);
+    SleepFor(ExponentialDelay(failures, absl::Milliseconds(50), kLongestRetry), stop);
   }
 }
 
@@ -129,10 +135,10 @@ absl::Status InventoryStream::Stream(const std::string& replica, std::stop_token
 nodes::v1::Revision InventoryStream::TakeUnsent(const std::string& replica, std::stop_token stop,
                                                 Names& names) {
   const auto wake = WakeOnStop(mu_, stop);
-  const auto has_news = [&]() ABSL_SHARED_LOCKS_REQUIRED(mu_) {
-    return !unsent_.at(replica).empty() || stop.stop_requested();
-  };
   const absl::MutexLock lock(mu_);
+  const auto has_news = [&, probes = probes_]() ABSL_SHARED_LOCKS_REQUIRED(mu_) {
+    return !unsent_.at(replica).empty() || probes_ != probes || stop.stop_requested();
+  };
   mu_.AwaitWithTimeout(absl::Condition(&has_news), kHeartbeat);
   names = std::exchange(unsent_.at(replica), {});
   return Revision();

@@ -24,6 +24,9 @@ class InventoryStream {
   // Call it after the cache has changed, and before planning with the change.
   void Changed(const std::string& node);
 
+  // Sends a heartbeat now, which finds any replica that has restarted and is empty.
+  void Probe();
+
   // A replica at this revision knows all that Changed() has been told so far.
   nodes::v1::Revision revision() const;
 
@@ -47,6 +50,7 @@ class InventoryStream {
 
   mutable absl::Mutex mu_;
   int64_t counter_ ABSL_GUARDED_BY(mu_) = 0;
+  int64_t probes_ ABSL_GUARDED_BY(mu_) = 0;
   // For each open stream, the nodes that changed since its last message.
   absl::flat_hash_map<std::string, Names> unsent_ ABSL_GUARDED_BY(mu_);
 };

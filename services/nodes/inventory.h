@@ -30,7 +30,7 @@ class Inventory {
     int64_t id_ = 0;
   };
 
-  // Heartbeats come every second.
+  // Heartbeats come every five seconds.
   static constexpr absl::Duration kFreshFor = absl::Seconds(15);
 
   explicit Inventory(absl::Clock& clock = MonotonicClock()) : clock_(clock) {}

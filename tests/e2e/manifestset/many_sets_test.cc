@@ -6,6 +6,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "lib/base/parallel.h"
+#include "tests/e2e/harness/proxy.h"
 #include "tests/e2e/manifestset/fixture.h"
 
 namespace lockstep::e2e {
