@@ -8,22 +8,6 @@
 namespace lockstep::gateway::identities {
 namespace {
 
-// Reads each namespace once. One that cannot be read is taken to stay.
-class TerminatingNamespaces {
- public:
-  explicit TerminatingNamespaces(const Runtime& runtime) : runtime_(runtime) {}
-
-  bool Contains(const std::string& ns) {
-    const auto [known, is_new] = answers_.try_emplace(ns);
-    if (is_new) known->second = runtime_.IsTerminating(ns).value_or(false);
-    return known->second;
-  }
-
- private:
-  const Runtime& runtime_;
-  std::map<std::string, bool> answers_;
-};
-
 // The request has an identity for each user, in the same order.
 class Inquiry {
  public:
@@ -44,16 +28,16 @@ class Inquiry {
 
  private:
   void DescribeUsers() {
-    TerminatingNamespaces terminating(runtime_);
+    std::map<std::string, bool> terminating;
     for (UserWork& work : batch_) {
       v1::Identity& identity = *request_.add_identities();
       DescribeUser(runtime_, work, identity);
       identity.mutable_progress()->MergeFrom(work.memory.progress);
       if (!server_error_.ok()) *identity.mutable_input_error() = rpc::ToProto(server_error_);
-      if (identity.fate() == v1::Identity::FATE_DELETED &&
-          terminating.Contains(work.user->key.ns)) {
-        identity.set_fate(v1::Identity::FATE_DELETED_WITH_NAMESPACE);
-      }
+      if (identity.fate() != v1::Identity::FATE_DELETED) continue;
+      const auto [known, is_new] = terminating.try_emplace(work.user->key.ns);
+      if (is_new) known->second = runtime_.IsTerminating(known->first).value_or(false);
+      if (known->second) identity.set_fate(v1::Identity::FATE_DELETED_WITH_NAMESPACE);
     }
   }
 
@@ -114,14 +98,10 @@ absl::Status AskWithoutBroker(Runtime& runtime, const Service& service,
                               std::span<UserWork* const> batch) {
   v1::PlanCredentialsRequest request;
   request.set_outage(outage);
-  TerminatingNamespaces terminating(runtime);
   for (UserWork* work : batch) {
     // Waiting for the broker may have taken long.
     work->secrets = OwnSecrets::Of(runtime, work->user->key);
-    v1::Identity& identity = *request.add_identities() = DescribeWithoutBroker(*work);
-    if (identity.has_deletion() && terminating.Contains(work->user->key.ns)) {
-      identity.mutable_deletion()->set_with_namespace(true);
-    }
+    *request.add_identities() = DescribeWithoutBroker(*work);
   }
   ASSIGN_OR_RETURN(
       v1::PlanCredentialsResponse response,

@@ -76,6 +76,15 @@ class Controller {
     }
   }
 
+  // For a change that is nearly always our own, and that the next check must otherwise find.
+  void WidenNextCheck(const view::AmqpUser& user) {
+    const absl::MutexLock lock(mu_);
+    for (const kube::Key& server : user.Servers()) {
+      const auto reconciler = reconcilers_.find(server);
+      if (reconciler != reconcilers_.end()) reconciler->second->WidenNextCheck();
+    }
+  }
+
   void OnUser(const view::AmqpUser* before, const view::AmqpUser* after) {
     const bool is_same_user = before != nullptr && after != nullptr && before->uid == after->uid;
     if (is_same_user && before->Servers() == after->Servers()) {
@@ -86,6 +95,7 @@ class Controller {
       if (view::NeedsReconcile(before, after) || (after->Servers().size() > 1 && has_progressed)) {
         WakeUser(*after);
       }
+      if (has_progressed) WidenNextCheck(*after);
       return;
     }
     if (after != nullptr) WakeUser(*after, +1);
@@ -121,12 +131,7 @@ class Controller {
     const auto user = owner ? runtime_.amqp_users().Get(*owner) : nullptr;
     if (user == nullptr) return;
     if (before != nullptr) return WakeUser(*user);
-    // A new credential is nearly always our own, and the next check finds any other.
-    const absl::MutexLock lock(mu_);
-    for (const kube::Key& server : user->Servers()) {
-      const auto reconciler = reconcilers_.find(server);
-      if (reconciler != reconcilers_.end()) reconciler->second->WidenNextCheck();
-    }
+    WidenNextCheck(*user);
   }
 
   // The pod may no longer hold what it did.

@@ -111,10 +111,7 @@ v1::Identity DescribeWithoutBroker(const UserWork& work) {
   const view::AmqpUser& user = *work.user;
   v1::Identity identity;
   identity.set_fate(preview::FateOf(user));
-  if (user.deleted) {
-    *identity.mutable_deletion()->mutable_request_time() = rpc::ToProto(*user.deleted);
-    identity.mutable_deletion()->set_abandoned(user.IsAbandoned());
-  }
+  if (user.deleting) identity.mutable_deletion()->set_forced(!work.forced_because.empty());
   DescribeProgress(work, *identity.mutable_progress());
   if (user.Servers().size() > 1) DescribeMove(work, *identity.mutable_move());
   for (const SecretPtr& secret : work.secrets.credentials) {

@@ -11,8 +11,7 @@ namespace lockstep::gateway::identities {
 // It fills `identity` in place, so that all its parts share its arena.
 void DescribeUser(Runtime& runtime, const UserWork& work, v1::Identity& identity);
 
-// Only what a request with an `outage` needs, so it has no password. Leaves out whether the
-// namespace is terminating. It does no I/O.
+// Only what a request with an `outage` needs, so it has no password. It does no I/O.
 v1::Identity DescribeWithoutBroker(const UserWork& work);
 
 // Ready, with a status that has seen its spec.

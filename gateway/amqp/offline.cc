@@ -8,7 +8,6 @@
 #include "gateway/amqp/ask.h"
 #include "gateway/amqp/evidence.h"
 #include "gateway/amqp/report.h"
-#include "gateway/amqp/schedule.h"
 #include "gateway/amqp/status.h"
 #include "gateway/core/report.h"
 #include "lib/base/log.h"
@@ -19,6 +18,9 @@ namespace lockstep::gateway::identities {
 namespace {
 
 using Request = v1::PlanCredentialsRequest;
+
+// How long our finalizer may hold up the deletion of a namespace during an outage.
+constexpr absl::Duration kNamespacePatience = absl::Seconds(30);
 
 std::set<std::string> UsernamesOf(const view::AmqpUser& user, const OwnSecrets& secrets) {
   std::set<std::string> names = {user.status.username};
@@ -114,6 +116,8 @@ absl::Status ReportOutage(Runtime& runtime, const UserWork& work, const absl::St
 
 absl::Status CarryOut(Runtime& runtime, const Service& service, UserWork& work,
                       const absl::Status& outage, bool certain) {
+  if (!work.forced_because.empty())
+    return ReleaseAtOnce(runtime, service, work, work.forced_because);
   switch (work.plan.abandonment().scope()) {
     case v1::Abandonment::SCOPE_ALL_AT_ONCE:
       return ReleaseAtOnce(runtime, service, work, work.plan.abandonment().cause());
@@ -126,6 +130,20 @@ absl::Status CarryOut(Runtime& runtime, const Service& service, UserWork& work,
     }
     default:
       return ReportOutage(runtime, work, outage, certain);
+  }
+}
+
+// These two limits on the finalizer must hold even when it is the amqp service that is away.
+void NoteWhetherForced(Runtime& runtime, UserWork& work) {
+  const view::AmqpUser& user = *work.user;
+  if (!user.deleted) return;
+  const absl::Duration left = *user.deleted + kNamespacePatience - absl::Now();
+  if (user.IsAbandoned()) {
+    work.forced_because = "it was abandoned";
+  } else if (left > absl::ZeroDuration()) {
+    work.again = left;
+  } else if (runtime.IsTerminating(user.key.ns).value_or(false)) {
+    work.forced_because = "its namespace is being deleted and the broker cannot be used";
   }
 }
 
@@ -152,21 +170,13 @@ void AskForThoseLeaving(Runtime& runtime, const Service& service, const absl::St
 
 }  // namespace
 
-void Abandon(Runtime& runtime, const Service& service, std::span<UserWork> batch) {
-  AskForThoseLeaving(runtime, service, absl::OkStatus(), batch);
-  ParallelFor(batch.size(), kWriteWidth, [&](size_t i) {
-    const absl::Status status = ReleaseAtOnce(runtime, service, batch[i], "it was abandoned");
-    if (!status.ok()) batch[i].next = UserWork::Next::kBackOff;
-  });
-}
-
 void RunOffline(Runtime& runtime, const Service& service, const absl::Status& outage, bool certain,
                 std::span<UserWork> batch) {
+  ParallelFor(batch.size(), kWriteWidth, [&](size_t i) { NoteWhetherForced(runtime, batch[i]); });
   AskForThoseLeaving(runtime, service, outage, batch);
   ParallelFor(batch.size(), kWriteWidth, [&](size_t i) {
     UserWork& work = batch[i];
     work.memory.ForgetIdleness();
-    work.again = UntilReview(work.plan, absl::Now());
     if (!CarryOut(runtime, service, work, outage, certain).ok()) {
       work.next = UserWork::Next::kBackOff;
     }

@@ -11,12 +11,8 @@ namespace lockstep::gateway::identities {
 
 inline constexpr const char* kServerNotFound = "ServerNotFound";
 
-// For users with the annotation lockstep.dev/abandon. Removes their finalizers, even if the amqp
-// service is away and so cannot say which Secrets may go.
-void Abandon(Runtime& runtime, const Service& service, std::span<UserWork> batch);
-
-// Reports `outage` on each user, unless its plan gives up on the broker. Users that
-// are Ready and unchanged stay so, unless the outage is `certain`.
+// Reports `outage` on each user, unless it gives up on the broker. Users that are Ready and
+// unchanged stay so, unless the outage is `certain`. An abandoned user needs no outage to give up.
 void RunOffline(Runtime& runtime, const Service& service, const absl::Status& outage, bool certain,
                 std::span<UserWork> batch);
 

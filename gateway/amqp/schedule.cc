@@ -19,18 +19,15 @@ bool HasAdvanced(const UserWork& work) {
 
 }  // namespace
 
-absl::Duration UntilReview(const v1::Plan& plan, absl::Time now) {
-  if (!plan.has_review_at()) return kUntilChanged;
-  // The service's clock may be behind ours.
-  return std::max(kSamplePeriod, rpc::FromProto(plan.review_at()) - now);
-}
-
 void Schedule(UserWork& work, absl::Time now) {
   bool backs_off = !work.error.ok() || work.plan.error().code() == grpc::StatusCode::UNAVAILABLE;
   const auto wake_in = [&](absl::Duration delay) {
     if (work.error.ok()) work.again = std::min(work.again, delay);
   };
-  wake_in(UntilReview(work.plan, now));
+  if (work.plan.has_review_at()) {
+    // The service's clock may be behind ours.
+    wake_in(std::max(kSamplePeriod, rpc::FromProto(work.plan.review_at()) - now));
+  }
   if (HasAdvanced(work) && (!work.leaving.empty() || !work.secrets.copies.empty())) {
     wake_in(absl::ZeroDuration());
   }

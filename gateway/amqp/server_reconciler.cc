@@ -27,6 +27,8 @@ namespace {
 constexpr size_t kLargestCheck = 6000;
 // Reading a user by name costs the broker about as much as listing this many.
 constexpr size_t kUsersPerRead = 16;
+// With fewer users, planning for all costs less than asking whether any has changed.
+constexpr int kDigestFrom = 256;
 constexpr absl::Duration kReleaseInterval = absl::Milliseconds(500);
 constexpr absl::Duration kFirstRetry = absl::Milliseconds(500);
 constexpr absl::Duration kLongestRetry = absl::Seconds(10);
@@ -208,7 +210,7 @@ absl::Status ServerReconciler::CheckServer(const view::AmqpServer* server) {
 absl::Status ServerReconciler::CheckBroker() {
   v1::CheckBrokerRequest request;
   *request.mutable_broker() = target_->request.broker();
-  request.set_digest_users(user_count_ > 0);
+  request.set_digest_users(user_count_ >= kDigestFrom);
   if (request.broker().amqp().hosts().empty()) request.mutable_broker()->clear_amqp();
   ASSIGN_OR_RETURN(const v1::CheckBrokerResponse response,
                    service_.Call(&v1::Identities::Stub::CheckBroker, request));
@@ -226,7 +228,9 @@ void ServerReconciler::CheckVhosts(const view::AmqpServer& server) {
 }
 
 void ServerReconciler::MarkUsersOfCheck() {
-  if (const auto some = scope_.Begin(std::exchange(users_digest_, ""), Now())) {
+  const auto some = scope_.Begin(std::exchange(users_digest_, ""), Now());
+  checks_all_ = !some.has_value();
+  if (some) {
     for (const kube::Key& user : *some) dirty_.Add(user);
   } else {
     for (const auto& user : Users()) dirty_.Add(user->key);
@@ -282,9 +286,10 @@ void ServerReconciler::RunBatch(const view::AmqpServer* server,
     group.batch.push_back(std::move(all.batch[i]));
     group.tickets.push_back(all.tickets[i]);
   }
-  Abandon(runtime_, service_, abandoned.batch);
+  RunOffline(runtime_, service_, absl::OkStatus(), /*certain=*/false, abandoned.batch);
 
-  const std::span<UserWork> unplanned = ReconcileInParts(others.batch, in_check || is_large);
+  const std::span<UserWork> unplanned =
+      ReconcileInParts(others.batch, (in_check && checks_all_) || is_large);
   if (server != nullptr) NoteRepairs(*server, others.batch);
   if (!outage_.ok() && !absl::IsCancelled(outage_)) {
     // One failed request is not worth two status writes for each of thousands of users, and a

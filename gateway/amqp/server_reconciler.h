@@ -102,6 +102,8 @@ class ServerReconciler {
   absl::Time busy_until_ = absl::InfinitePast();
   // How many of those that the last check marked have not been in a batch since.
   size_t unchecked_ = 0;
+  // Whether it marked all users.
+  bool checks_all_ = true;
   // Only those that are not empty.
   absl::flat_hash_map<kube::Key, Memory> memories_;
 };

@@ -5,6 +5,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -102,6 +103,8 @@ struct UserWork {
 
   // For all its servers.
   OwnSecrets secrets;
+  // Why its finalizer goes now, whatever the plan says. Usually empty.
+  std::string_view forced_because;
   v1::Plan plan;
   std::vector<Leaving> leaving;
   // The first failure in storing, ensuring or copying the current credential.

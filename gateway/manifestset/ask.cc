@@ -18,6 +18,10 @@ bool IsForANode(const view::ManifestSet& set) {
   return set.Owner(kube::kConfiguredDaemonSets).has_value();
 }
 
+bool IsFailing(const view::ManifestSet& set) {
+  return view::ReadHealth(set.conditions).state == view::Health::State::kRetrying;
+}
+
 std::string AccountOf(const view::ManifestSet& set) {
   return absl::StrCat("system:serviceaccount:", set.key.ns, ":", set.spec.service_account_name);
 }

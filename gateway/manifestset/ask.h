@@ -14,6 +14,9 @@ namespace lockstep::gateway::manifestset {
 // names, and the ConfiguredDaemonSet reports on them.
 bool IsForANode(const view::ManifestSet& set);
 
+// Whether its last run ended in an error that is worth retrying.
+bool IsFailing(const view::ManifestSet& set);
+
 // The user as whom the gateway reads and writes the set's objects.
 std::string AccountOf(const view::ManifestSet& set);
 

@@ -1,5 +1,6 @@
 #include "gateway/manifestset/controller.h"
 
+#include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "gateway/core/report.h"
 #include "gateway/manifestset/ask.h"
@@ -14,7 +15,11 @@ namespace {
 
 constexpr int kWorkers = 32;
 constexpr int kWorkersForNodes = 16;
+constexpr int kWorkersForRetries = 8;
 static_assert(kWorkersForNodes > Executor::kMostWaiting);
+constexpr absl::Duration kWhileItRuns = absl::Milliseconds(100);
+// For an old object whose going no watch reports, and whose successor waits for that.
+constexpr absl::Duration kDeletionPoll = absl::Seconds(1);
 // For what no watch reports, such as a right that was granted or a kind that we may not watch.
 constexpr absl::Duration kPoll = absl::Minutes(1);
 constexpr absl::Duration kResync = absl::Minutes(10);
@@ -40,9 +45,13 @@ Controller::Controller(Runtime& runtime, RemoteNaming naming, std::stop_token st
       stop_(std::move(stop)),
       sets_(runtime.manifest_sets()),
       queue_(runtime.Control("manifestset", kWorkers,
-                             [this](const kube::Key& key) { return Reconcile(key); })),
-      node_queue_(runtime.Control("noderesources", kWorkersForNodes,
-                                  [this](const kube::Key& key) { return Reconcile(key); })),
+                             [this](const kube::Key& key) { return Dispatch(queue_, key); })),
+      node_queue_(
+          runtime.Control("noderesources", kWorkersForNodes,
+                          [this](const kube::Key& key) { return Dispatch(node_queue_, key); })),
+      retry_queue_(
+          runtime.Control("manifestset_retry", kWorkersForRetries,
+                          [this](const kube::Key& key) { return Dispatch(retry_queue_, key); })),
       watches_(runtime, [this](const view::Marked& object) { WakeOwner(object); }) {
   sets_.OnChange([this](const ManifestSet* before, const ManifestSet* after) {
     if (view::NeedsReconcile(before, after)) Wake(after != nullptr ? *after : *before);
@@ -57,8 +66,9 @@ Controller::Controller(Runtime& runtime, RemoteNaming naming, std::stop_token st
   });
 }
 
-void Controller::Wake(const ManifestSet& set) {
-  (IsForANode(set) ? node_queue_ : queue_).Add(set.key);
+kube::WorkQueue& Controller::QueueOf(const ManifestSet& set) {
+  if (IsFailing(set)) return retry_queue_;
+  return IsForANode(set) ? node_queue_ : queue_;
 }
 
 void Controller::WakeOwner(const view::Marked& object) {
@@ -74,25 +84,39 @@ void Controller::WakeOwnersOfConfig(const view::Pod& pod) {
   }
 }
 
-absl::StatusOr<absl::Duration> Controller::Reconcile(const kube::Key& key) {
+// A set can change queues while it is in one, and must never have two runs at once.
+absl::StatusOr<absl::Duration> Controller::Dispatch(const kube::WorkQueue& from,
+                                                    const kube::Key& key) {
+  if (const absl::MutexLock lock(mu_); !running_.insert(key).second) return kWhileItRuns;
+  const absl::Cleanup end = [&] {
+    const absl::MutexLock lock(mu_);
+    running_.erase(key);
+  };
   const auto set = sets_.Get(key);
   if (set == nullptr) {
     TakeUnreported(key);
     watches_.Follow(key, {}, "");
-    return kUntilChanged;
+  } else if (&QueueOf(*set) != &from) {
+    Wake(*set);
+  } else {
+    return Reconcile(*set);
   }
-  if (set->deleting) return Finalize(*set);
+  return kUntilChanged;
+}
+
+absl::StatusOr<absl::Duration> Controller::Reconcile(const ManifestSet& set) {
+  if (set.deleting) return Finalize(set);
   // The change brings the set back, with its new resource version.
-  if (!set->HasFinalizer()) {
-    RETURN_IF_ERROR(AddFinalizer(sets_, *set));
+  if (!set.HasFinalizer()) {
+    RETURN_IF_ERROR(AddFinalizer(sets_, set));
     return kUntilChanged;
   }
-  return Converge(*set);
+  return Converge(set);
 }
 
 absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
   const std::optional<Unreported> first = TakeUnreported(set.key);
-  const bool is_second = first && first->generation == set.generation;
+  const bool is_second = first && first->uid == set.uid && first->generation == set.generation;
   const absl::StatusOr<Attempt> attempt = ApplyOnce(set, is_second);
   if (!attempt.ok()) return Fail(set, attempt.status());
   const StringMap notes = is_second ? first->notes : NotesOf(attempt->report, set.status);
@@ -100,7 +124,7 @@ absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
   // ask for another pass too, and in the queue the two become one.
   if (!is_second && attempt->report.changed()) {
     const absl::MutexLock lock(mu_);
-    unreported_[set.key] = {set.generation, notes};
+    unreported_[set.key] = {set.uid, set.generation, notes};
     return absl::ZeroDuration();
   }
   // If the set is being deleted, the pass may be incomplete, and the deletion has queued it again.
@@ -122,6 +146,9 @@ absl::StatusOr<absl::Duration> Controller::Converge(const ManifestSet& set) {
   RETURN_IF_ERROR(report.collection);
 
   if (coverage == Watches::Coverage::kNew || report.changed()) return absl::ZeroDuration();
+  if (coverage == Watches::Coverage::kPartial && health.reason == apply::kStillDeleting) {
+    return kDeletionPoll;
+  }
   // An account may have the right to list a kind, and not to watch it.
   const bool is_at_rest = health.state == view::Health::State::kReady && report.held.empty();
   const bool watched = coverage == Watches::Coverage::kFull && report.ok() && is_at_rest;

@@ -5,6 +5,7 @@
 #include <stop_token>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "gateway/core/runtime.h"
@@ -30,17 +31,20 @@ class Controller {
 
   // What a pass that wrote something leaves for the next, which reports on it.
   struct Unreported {
+    std::string uid;
     int64_t generation = 0;
     StringMap notes;
   };
 
   Controller(Runtime& runtime, RemoteNaming naming, std::stop_token stop);
 
-  void Wake(const ManifestSet& set);
+  kube::WorkQueue& QueueOf(const ManifestSet& set);
+  void Wake(const ManifestSet& set) { QueueOf(set).Add(set.key); }
   void WakeOwner(const view::Marked& object);
   void WakeOwnersOfConfig(const view::Pod& pod);
 
-  absl::StatusOr<absl::Duration> Reconcile(const kube::Key& key);
+  absl::StatusOr<absl::Duration> Dispatch(const kube::WorkQueue& from, const kube::Key& key);
+  absl::StatusOr<absl::Duration> Reconcile(const ManifestSet& set);
   absl::StatusOr<absl::Duration> Converge(const ManifestSet& set);
   absl::StatusOr<absl::Duration> Finalize(const ManifestSet& set);
   std::optional<Unreported> TakeUnreported(const kube::Key& set);
@@ -58,12 +62,15 @@ class Controller {
   const RemoteNaming naming_;
   const std::stop_token stop_;
   kube::Cache<ManifestSet>& sets_;
+  // Sets that make one node's nodeResources come by the thousand, and sets that fail can take long.
+  // Each of those has a queue of its own, and so delays no other set.
   kube::WorkQueue& queue_;
-  // The sets that make one node's nodeResources come by the thousand, and must delay no other.
   kube::WorkQueue& node_queue_;
+  kube::WorkQueue& retry_queue_;
   Watches watches_;
   Executor executor_{runtime_, naming_};
   absl::Mutex mu_;
+  absl::flat_hash_set<kube::Key> running_ ABSL_GUARDED_BY(mu_);
   absl::flat_hash_map<kube::Key, Unreported> unreported_ ABSL_GUARDED_BY(mu_);
 };
 

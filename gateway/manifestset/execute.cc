@@ -32,7 +32,7 @@ absl::StatusOr<apply::Report> Executor::Run(const view::ManifestSet& set, apply:
                                             std::vector<manifest::Document> manifests,
                                             apply::Record& record) {
   Permit permit(permits_);
-  options.may_wait = [&permit] { return permit.Take(); };
+  if (!IsFailing(set)) options.may_wait = [&permit] { return permit.Take(); };
   const kube::Client account = runtime_.client().As(AccountOf(set));
   apply::Discovery discovery(runtime_.client(), &kinds_);
   return apply::Apply({naming_, account, runtime_.client(), discovery, options, this},

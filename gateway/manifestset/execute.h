@@ -13,8 +13,9 @@ namespace lockstep::gateway::manifestset {
 // What the runs of all sets share. Thread-safe.
 class Executor final : private apply::WatchedBackups {
  public:
-  // A run can wait half a minute for a deletion, or for a write that keeps failing. Only so many do
-  // that at once. The rest end early and are queued again, so other sets always find a worker.
+  // A run can wait half a minute for a deletion, or for a write that keeps failing. Of the sets
+  // that have not failed yet, only so many do that at once. The rest end early, and are queued
+  // again.
   static constexpr int kMostWaiting = 8;
 
   Executor(Runtime& runtime, const apply::Naming& naming) : runtime_(runtime), naming_(naming) {}

@@ -229,7 +229,8 @@ absl::StatusOr<v1::EnsureUsersResponse> EnsureUsers(const v1::EnsureUsersRequest
   // missing is a refused login for someone.
   each([](Job& job) { job.Store(); });
   if (prover != nullptr) each([&](Job& job) { job.Prove(*prover); });
-  if (prover != nullptr && request.answer_before_closing()) {
+  const auto is_limited = [](const v1::User& user) { return user.rights().has_max_connections(); };
+  if (request.answer_before_closing() && std::ranges::none_of(request.users(), is_limited)) {
     access.links.CloseLater([open = std::move(prover)]() mutable { open.reset(); });
   }
 

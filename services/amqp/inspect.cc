@@ -101,7 +101,7 @@ absl::StatusOr<v1::PlanCredentialsResponse> ReadAndPlan(const v1::PlanCredential
                                                         const Access& access) {
   RETURN_IF_ERROR(CheckBatchSize(request.identities_size()));
   if (request.outage() != v1::PlanCredentialsRequest::OUTAGE_UNSPECIFIED) {
-    return PlanWithoutBroker(request, absl::Now());
+    return PlanWithoutBroker(request);
   }
   ASSIGN_OR_RETURN(const auto broker, Management::Open(request.broker().management(), access));
   ASSIGN_OR_RETURN(Accounts accounts,

@@ -4,9 +4,7 @@
 #include <string>
 
 #include "absl/strings/str_cat.h"
-#include "lib/rpc/convert.h"
 #include "services/amqp/credential.h"
-#include "services/amqp/retire.h"
 
 namespace lockstep::amqp {
 namespace {
@@ -25,24 +23,16 @@ void Abandon(v1::Abandonment::Scope scope, std::string_view cause, v1::Plan& pla
   plan.mutable_abandonment()->set_cause(cause);
 }
 
-void ChooseAbandonment(const v1::Identity& identity, bool is_gone, absl::Time now, v1::Plan& plan) {
+void ChooseAbandonment(const v1::Identity& identity, bool is_gone, v1::Plan& plan) {
   constexpr auto kAtOnce = v1::Abandonment::SCOPE_ALL_AT_ONCE;
-  const v1::Deletion& deletion = identity.deletion();
   const v1::Move::Role role = identity.move().role();
   const bool has_left = role != v1::Move::ROLE_UNSPECIFIED;
-  if (deletion.abandoned()) return Abandon(kAtOnce, "it was abandoned", plan);
+  if (identity.deletion().forced()) return Abandon(kAtOnce, "", plan);
   if (identity.has_deletion() && !has_left) {
     if (!HasHadAUser(identity)) return Abandon(kAtOnce, "it never had a broker user", plan);
     if (is_gone && !identity.has_move()) {
       return Abandon(v1::Abandonment::SCOPE_ALL, "its AMQPServer is gone", plan);
     }
-  }
-  if (deletion.with_namespace()) {
-    const absl::Time end = rpc::FromProto(deletion.request_time()) + kNamespacePatience;
-    if (now >= end) {
-      return Abandon(kAtOnce, "its namespace is being deleted and the broker cannot be used", plan);
-    }
-    ReviewAt(end, plan);
   }
   const bool stands_in =
       identity.fate() == v1::Identity::FATE_UNSPECIFIED && role != v1::Move::ROLE_REPLACED;
@@ -82,13 +72,12 @@ void RetireSecrets(const v1::Identity& identity, v1::Plan& plan) {
 
 }  // namespace
 
-v1::PlanCredentialsResponse PlanWithoutBroker(const v1::PlanCredentialsRequest& request,
-                                              absl::Time now) {
+v1::PlanCredentialsResponse PlanWithoutBroker(const v1::PlanCredentialsRequest& request) {
   const bool is_gone = request.outage() == v1::PlanCredentialsRequest::OUTAGE_PERMANENT;
   v1::PlanCredentialsResponse response;
   for (const v1::Identity& identity : request.identities()) {
     v1::Plan& plan = *response.add_plans();
-    ChooseAbandonment(identity, is_gone, now, plan);
+    ChooseAbandonment(identity, is_gone, plan);
     if (plan.has_abandonment() && identity.fate() != v1::Identity::FATE_RETAINED) {
       RetireSecrets(identity, plan);
     }

@@ -133,9 +133,9 @@ TEST_F(FleetTest, ACheckIsOneFleetWideReadAndALostFleetComesBackWithoutAWriteToI
   EXPECT_TRUE(Credentials().empty());
 }
 
-TEST_F(FleetTest, AnUnchangedBrokerNeedsNoPlanAndEachLossOfAUserIsStillRepaired) {
+TEST_F(FleetTest, AnUnchangedBrokerNeedsNoPlanAndALostUserOrStatusIsStillRepaired) {
   AddRabbit();
-  AddChildren(3);
+  AddChildren();
   const Issued issued = AwaitIssued("node-1");
   const auto await_checks_without_a_plan = [] {
     Eventually("two checks in a row plan nothing", [] {
@@ -147,12 +147,16 @@ TEST_F(FleetTest, AnUnchangedBrokerNeedsNoPlanAndEachLossOfAUserIsStillRepaired)
   };
   await_checks_without_a_plan();
   // The second time, the broker's users look exactly as the last check saw them.
-  for (int losses = 0; losses < 2; ++losses) {
+  for (size_t losses = 1; losses <= 2; ++losses) {
     rabbit().Delete("users/node-1");
-    Eventually("it is back", [&] { return rabbit().Users().size() == 3; });
+    Eventually("it is repaired", [&] { return Events("Repaired").size() >= losses; });
   }
-  Eventually("it can log in", [&] { return CanLogIn(issued); });
+  EXPECT_TRUE(CanLogIn(issued));
+
   await_checks_without_a_plan();
+  Request("PATCH", Path("AMQPUser", "node-1") + "/status", R"({"status": {"conditions": null}})",
+          "application/merge-patch+json");
+  AwaitReady("AMQPUser", "node-1");
 }
 
 TEST_F(FleetTest, ACheckOfMoreUsersThanOneCallTakesRepairsThemAll) {
@@ -160,13 +164,13 @@ TEST_F(FleetTest, ACheckOfMoreUsersThanOneCallTakesRepairsThemAll) {
   HttpProxy proxy(rabbit().management_url);
   AddRabbitBehind(proxy, "{checkInterval: 1h, verifyLogin: false}");
   AddChildren(kMany);
-  sandbox().Stop("gateway");
+  ExpectQuiet(absl::ZeroDuration());
   // Whichever order the check takes them in, some of these are in its second call.
   size_t lost = 0;
   for (int i = 0; i < kMany; i += 10, ++lost) rabbit().Delete(absl::StrCat("users/node-", i));
   const size_t writes = proxy.Writes().size();
   const Mark before;
-  sandbox().Start("gateway");
+  Annotate("AMQPServer", "rabbit", "lockstep.dev/check", "now");
   Eventually("all are back", [&] { return rabbit().Users().size() == kMany; });
   ExpectQuiet(absl::ZeroDuration());
   EXPECT_EQ(proxy.Writes().size() - writes, lost);

@@ -28,7 +28,7 @@ void ManifestSetTest::DeleteSet(const Json& options) {
 
 void ManifestSetTest::Poke() {
   const auto passes = [] {
-    return sandbox().Metric("gateway", "lockstep_reconciles_total", R"(controller="manifestset")");
+    return sandbox().Metric("gateway", "lockstep_reconciles_total", R"(controller="manifestset)");
   };
   const double before = passes();
   Annotate("ManifestSet", "set", "lockstep.dev/poke", std::to_string(++pokes_));

@@ -15,14 +15,13 @@ constexpr std::string_view kAway = "OUTAGE_TEMPORARY";
 constexpr std::string_view kGone = "OUTAGE_PERMANENT";
 constexpr const char* kDeleted = "fate: FATE_DELETED deletion {}";
 
-// For an identity with the credential "old" and the copy "copy", 100 seconds after the epoch.
+// For an identity with the credential "old" and the copy "copy".
 v1::Plan PlanDuring(std::string_view outage, std::string_view identity) {
   const std::string request = absl::StrCat("outage: ", outage, R"( identities {
       credentials {secret_name: "old" data {key: "username" value: "app"}}
       copies: "copy" copy_usernames {key: "copy" value: "app-2"})",
                                            identity, "}");
-  return PlanWithoutBroker(Parse<v1::PlanCredentialsRequest>(request), absl::FromUnixSeconds(100))
-      .plans(0);
+  return PlanWithoutBroker(Parse<v1::PlanCredentialsRequest>(request)).plans(0);
 }
 
 std::vector<std::string> RetiredBy(const v1::Plan& plan) {
@@ -70,18 +69,8 @@ TEST(WithoutBrokerTest, AFormerBrokerLosesOnlyItsCredentialsAndAtOnceOnlyIfRevok
   EXPECT_EQ(revoked.retirements(0).step(), v1::Retirement::STEP_REMOVE);
 }
 
-TEST(WithoutBrokerTest, ANamespaceWaitsOnlyForAWhile) {
-  const auto deleted_at = [](int seconds) {
-    return PlanDuring(kAway, absl::StrCat("fate: FATE_DELETED deletion {with_namespace: true ",
-                                          "request_time {seconds: ", seconds, "}}"));
-  };
-  EXPECT_FALSE(deleted_at(71).has_abandonment());
-  EXPECT_EQ(deleted_at(71).review_at().seconds(), 101);
-  EXPECT_EQ(deleted_at(70).abandonment().scope(), v1::Abandonment::SCOPE_ALL_AT_ONCE);
-}
-
-TEST(WithoutBrokerTest, AnAbandonedIdentityGivesUpTheUnheldSecretsOfAllItsBrokers) {
-  const v1::Plan plan = PlanDuring(kAway, R"(fate: FATE_REVOKED deletion {abandoned: true}
+TEST(WithoutBrokerTest, AForcedDeletionGivesUpTheUnheldSecretsOfAllItsBrokers) {
+  const v1::Plan plan = PlanDuring(kAway, R"(fate: FATE_REVOKED deletion {forced: true}
       move {users_elsewhere {username: "first" secret_names: "older"}})");
   EXPECT_EQ(plan.abandonment().scope(), v1::Abandonment::SCOPE_ALL_AT_ONCE);
   ASSERT_THAT(RetiredBy(plan), ElementsAre("old", "older", "copy"));
@@ -92,7 +81,7 @@ TEST(WithoutBrokerTest, AnIdentityThatNeverHadAUserDoesNotWait) {
   const auto gives_up = [](std::string_view past) {
     const auto request = Parse<v1::PlanCredentialsRequest>(
         absl::StrCat("outage: ", kAway, " identities {", kDeleted, " ", past, "}"));
-    return PlanWithoutBroker(request, absl::UnixEpoch()).plans(0).has_abandonment();
+    return PlanWithoutBroker(request).plans(0).has_abandonment();
   };
   EXPECT_TRUE(gives_up(""));
   EXPECT_FALSE(gives_up("progress {username: 'app'}"));

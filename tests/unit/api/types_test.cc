@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "lib/api/patch.h"
+#include "lib/api/references.h"
 #include "lib/api/status.h"
 #include "lib/base/file.h"
 #include "tests/support/yaml.h"
@@ -26,10 +27,14 @@ Json Sample(const Json& schema, int& counter) {
   return object;
 }
 
+Json SchemaOf(const std::string& plural) {
+  const Json crd = Yaml(ReadFile("deploy/helm/lockstep/crds/" + plural + ".yaml").value());
+  return At(crd["spec"]["versions"][0], "schema", "openAPIV3Schema", "properties");
+}
+
 template <typename Spec, typename Status>
 void ExpectTypesToMatch(const std::string& plural) {
-  const Json crd = Yaml(ReadFile("deploy/helm/lockstep/crds/" + plural + ".yaml").value());
-  const Json& parts = At(crd["spec"]["versions"][0], "schema", "openAPIV3Schema", "properties");
+  const Json parts = SchemaOf(plural);
   int counter = 0;
   const Json spec = Sample(parts["spec"], counter);
   EXPECT_EQ(ToJson(Parse<Spec>(spec)), spec) << plural;
@@ -47,6 +52,18 @@ TEST(TypesTest, EveryFieldOfEachSchemaSurvivesItsType) {
   ExpectTypesToMatch<configured_daemon_set::Spec, configured_daemon_set::Status>(
       "configureddaemonsets");
   ExpectTypesToMatch<manifest_set::Spec, manifest_set::Status>("manifestsets");
+}
+
+TEST(TypesTest, EachReferringFieldIsInASchema) {
+  int counter = 0;
+  Json all = Json::object();
+  for (const char* plural : {"amqpservers", "amqpusers", "configureddaemonsets"}) {
+    all.update(Sample(SchemaOf(plural)["spec"], counter));
+  }
+  const ReferringFields fields = ReferringFieldsOf(all);
+  const auto is_text = [](const Json* name) { return name->is_string(); };
+  EXPECT_EQ(std::ranges::count_if(fields.secret_names, is_text), 5);
+  EXPECT_EQ(std::ranges::count_if(fields.config_map_names, is_text), 1);
 }
 
 TEST(TypesTest, EmptyIsNotAbsentWhereThatMatters) {
