@@ -13,6 +13,8 @@ namespace {
 
 // Label on a state Secret that has had a finalizer.
 constexpr const char* kGuardsChildren = "lockstep.dev/guards-children";
+// The API server reads every Secret to find that label, which must not slow the gateway's start.
+constexpr absl::Duration kSearchDelay = absl::Seconds(5);
 
 absl::Status SetFinalizer(const Observer& observer, const kube::Key& key, bool wanted) {
   ASSIGN_OR_RETURN(const Json live, observer.runtime.client().Find(kube::kSecrets, key));
@@ -123,7 +125,7 @@ absl::Status ReleaseState(const Observer& observer, const kube::Key& set, bool o
 }
 
 void WatchStateLeftBehind(Runtime& runtime, std::stop_token stop) {
-  if (!runtime.namespaces().empty()) return;
+  if (!runtime.namespaces().empty() || !SleepFor(kSearchDelay, stop)) return;
   const kube::ListOptions guarding{.label_selector = kGuardsChildren, .metadata_only = true};
   do {
     const auto secrets = runtime.client().List(kube::kSecrets, guarding);

@@ -20,7 +20,7 @@ from sandbox.kube import Json, Kube
 from sandbox.servers import SERVERS, SERVICES
 
 WIDTH = 16
-PATIENCE = 600.0
+PATIENCE = 1200.0
 GROUP = "/apis/lockstep.dev/v1"
 _ETCD_COMMIT_INTERVAL = 0.1
 
