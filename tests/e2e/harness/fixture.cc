@@ -143,14 +143,18 @@ void E2eTest::ClearCluster() {
     Delete("Namespace", name);
     const Cluster cluster(name);
     delete_all(cluster.Path("Pod"));
-    for (const std::string& kind : LockstepKinds()) {
-      delete_all(cluster.Path(kind));
-      const std::vector<std::string> held = cluster.Names(kind);
+    const auto release = [&](std::string_view kind, const std::vector<std::string>& held) {
       ParallelFor(held.size(), 8, [&](size_t i) {
         Request("PATCH", cluster.Path(kind, held[i]), R"({"metadata": {"finalizers": null}})",
                 "application/merge-patch+json");
       });
+    };
+    for (const std::string& kind : LockstepKinds()) {
+      delete_all(cluster.Path(kind));
+      release(kind, cluster.Names(kind));
     }
+    // The next test's gateway would otherwise do this, at a time when it should write nothing.
+    release("Secret", cluster.Names("Secret", "lockstep.dev/guards-children"));
   }
   delete_all(Path("Node"));
   if (!Runs("simulator")) return;

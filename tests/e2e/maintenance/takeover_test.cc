@@ -78,6 +78,8 @@ TEST_F(TakeOver, AHundredNodesGoFromADaemonSetToASetAndBack) {
   Lockstep({"rollout", "status", kSet, "--timeout=2m"}).Checked();
   EXPECT_THAT(OldPods(), IsEmpty());
   EXPECT_EQ(SetStatus()["updated"], 100);
+  // From here on, the budget is up to Kubernetes' own controller.
+  EXPECT_LE(watch.MostUnavailable(), 20);
 
   // The way back, as in docs/migration.md.
   Kubectl({"delete", "cds", kSet, "--cascade=orphan"}).Checked();
@@ -90,7 +92,6 @@ TEST_F(TakeOver, AHundredNodesGoFromADaemonSetToASetAndBack) {
   Eventually("the broker users have gone", [&] { return broker().Users().empty(); });
 
   EXPECT_THAT(watch.Doubled(), IsEmpty());
-  EXPECT_LE(watch.MostUnavailable(), 20);
   EXPECT_THAT(start().Logins("refused"), IsEmpty());
   for (const Write& write : start().GatewayWrites()) {
     EXPECT_THAT(write.resource, ::testing::Not(::testing::AnyOf("jobs", "daemonsets")));
