@@ -14,7 +14,7 @@ namespace lockstep::kube {
 namespace {
 
 // A page is in memory as a whole, and each Secret or ConfigMap may have a megabyte.
-constexpr int kLargeObjectsPerPage = 32;
+constexpr int kLargeObjectsPerPage = 16;
 // Failures further apart than this do not add up.
 constexpr absl::Duration kHealthyFor = absl::Minutes(2);
 

@@ -15,7 +15,8 @@ namespace lockstep::preview {
 namespace {
 
 constexpr size_t kLargestBatch = 128;
-constexpr size_t kBytesPerBatch = size_t{2} << 20;
+// A batch's configs are in memory several times over while they pass between the services.
+constexpr size_t kBytesPerBatch = size_t{1} << 20;
 
 }  // namespace
 
