@@ -37,6 +37,7 @@ class Controller {
       const bool is_gone = after == nullptr || after->finished || after->uid != before->uid;
       if (is_gone || after->Mark(marks::kHolds) != before->Mark(marks::kHolds)) OnRelease(*before);
     });
+    runtime_.credential_claims().OnRelease([this](const kube::Key& user) { Release(user); });
   }
 
   absl::StatusOr<absl::Duration> Reconcile(const kube::Key& server) {

@@ -191,8 +191,16 @@ absl::StatusOr<Consumers> ListConsumers(Runtime& runtime, const Scope& scope) {
   return consumers;
 }
 
-// The Secrets from which a set would bring back a pod that has this user.
-void AddSavedPods(Runtime& runtime, const kube::Key& user, v1::Hold& hold) {
+// Workloads that no list shows: those that are being written, and the saved pods and backups from
+// which one would be brought back.
+void AddUnwritten(Runtime& runtime, const kube::Key& user, v1::Hold& hold) {
+  for (const std::string& secret : hold.secret_names()) {
+    for (const std::string& holder : runtime.credential_claims().HoldersOf({user.ns, secret})) {
+      v1::Consumer& added = *hold.add_consumers();
+      added.set_name(holder);
+      *added.add_references() = ToProto({kube::kSecrets.kind, secret});
+    }
+  }
   for (const auto& secret : runtime.secrets().Find(view::SavedHold{user, hold.username()}.Term())) {
     v1::Consumer& added = *hold.add_consumers();
     added.set_name("Secret/" + secret->key.name);
@@ -282,7 +290,7 @@ std::vector<absl::StatusOr<Holders>> CachedHolders(Runtime& runtime, const Servi
     for (const auto& pod : pods) {
       if (!pod->finished) AddConsumer(ConsumerOf(*pod), query.user, hold);
     }
-    AddSavedPods(runtime, query.user, hold);
+    AddUnwritten(runtime, query.user, hold);
   }
   return Ask(service, std::move(holds));
 }
@@ -296,6 +304,8 @@ std::vector<absl::StatusOr<Holders>> LiveHolders(Runtime& runtime, const Service
     for (const size_t i : scopes[s].queries) {
       if (consumers.ok()) {
         holds[i] = consumers->AddTo(WithConfigs(runtime, queries[i]), queries[i]);
+        // A replacement may have deleted a workload since the cache was asked.
+        AddUnwritten(runtime, queries[i].user, *holds[i]);
       } else {
         holds[i] = consumers.status();
       }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "gateway/core/credential_claims.h"
 #include "lib/kube/cache.h"
 #include "lib/kube/client.h"
 #include "lib/kube/namespace_watcher.h"
@@ -66,11 +67,13 @@ class Runtime {
   kube::Cache<view::Config>& config_maps() { return config_maps_; }
   kube::Cache<view::AmqpUser>& amqp_users() { return amqp_users_; }
   kube::Cache<view::ManifestSet>& manifest_sets() { return manifest_sets_; }
+  CredentialClaims& credential_claims() { return credential_claims_; }
 
  private:
   const kube::Client client_;
   const std::vector<std::string> namespaces_;
   const kube::WatchOptions watching_;
+  CredentialClaims credential_claims_;
   std::list<kube::WorkQueue> queues_;
   std::vector<std::unique_ptr<kube::Informer>> caches_;
   std::vector<std::function<void(std::stop_token)>> tasks_;

@@ -81,6 +81,17 @@ absl::StatusOr<absl::Duration> SetReconciler::Reconcile(
 absl::StatusOr<absl::Duration> SetReconciler::ReconcileOnce(
     const std::shared_ptr<const view::ConfiguredDaemonSet>& set) {
   ASSIGN_OR_RETURN(const preview::Inputs inputs, ReadInputs(observer_, sources_, set));
+  Runtime& runtime = observer_.runtime;
+  CredentialClaims::Claim claim(runtime.credential_claims(),
+                                "ConfiguredDaemonSet/" + set->key.name);
+  for (const auto& [alias, shared] : inputs.shared_users) {
+    claim.Add(*shared.object);
+    // A claim comes too late for a credential that was replaced while the inputs were read.
+    const auto latest = runtime.amqp_users().Get(shared.object->key);
+    if (latest == nullptr || latest->status.secret_name != shared.object->status.secret_name) {
+      return absl::ZeroDuration();
+    }
+  }
   TouchAll(plans_.Adopt(inputs.state.record));
   ASSIGN_OR_RETURN(const std::vector<std::string> loaded, saved_pods_.Load(observer_, *set));
   TouchAll(loaded);

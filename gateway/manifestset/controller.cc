@@ -176,14 +176,14 @@ absl::StatusOr<Controller::Attempt> Controller::ApplyOnce(const ManifestSet& set
   for (const auto& field : before.yielded()) {
     options.yielded[field.object()].push_back(field.pointer());
   }
+  CredentialClaims::Claim claim(runtime_.credential_claims(), "ManifestSet/" + set.key.name);
   for (const api::manifest_set::AmqpUser& user : set.spec.amqp_users) {
     v1::Credential& credential = options.credentials[user.as];
     credential.set_amqp_user(user.name);
     if (const auto object = runtime_.amqp_users().Get({set.key.ns, user.name})) {
       for (const auto& vhost : object->spec.vhosts) credential.add_vhosts(vhost.name);
     }
-    if (const absl::StatusOr<StringMap> data = ReadCredential(set, credential.amqp_user());
-        data.ok()) {
+    if (const absl::StatusOr<StringMap> data = ReadCredential(set, user.name, claim); data.ok()) {
       credential.mutable_data()->insert(data->begin(), data->end());
     } else {
       *credential.mutable_error() = rpc::ToProto(data.status());
@@ -249,7 +249,8 @@ absl::StatusOr<apply::Record> Controller::LoadRecord(const ManifestSet& set) con
 }
 
 absl::StatusOr<StringMap> Controller::ReadCredential(const ManifestSet& set,
-                                                     const std::string& amqp_user) {
+                                                     const std::string& amqp_user,
+                                                     CredentialClaims::Claim& claim) {
   const auto user = runtime_.amqp_users().Get({set.key.ns, amqp_user});
   if (user == nullptr || !user->ready) {
     return WithReason(
@@ -257,6 +258,7 @@ absl::StatusOr<StringMap> Controller::ReadCredential(const ManifestSet& set,
             "AMQPUser ", amqp_user, user == nullptr ? " does not exist" : " is not Ready")),
         kCredentialNotReady);
   }
+  claim.Add(*user);
   const std::string& name = user->status.secret_name;
   const auto secret = runtime_.client().As(AccountOf(set)).Get(kube::kSecrets, {set.key.ns, name});
   if (!secret.ok()) return WithContext(secret.status(), "reading the credential in Secret " + name);

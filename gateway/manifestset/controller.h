@@ -53,7 +53,8 @@ class Controller {
   absl::StatusOr<std::vector<std::string>> RemoveMembers(const ManifestSet& set);
 
   absl::StatusOr<apply::Record> LoadRecord(const ManifestSet& set) const;
-  absl::StatusOr<StringMap> ReadCredential(const ManifestSet& set, const std::string& amqp_user);
+  absl::StatusOr<StringMap> ReadCredential(const ManifestSet& set, const std::string& amqp_user,
+                                           CredentialClaims::Claim& claim);
   void EmitEvents(const ManifestSet& set, const apply::Report& report) const;
   // Reports `error` in the status, and returns it.
   absl::Status Fail(const ManifestSet& set, const absl::Status& error);

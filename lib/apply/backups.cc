@@ -8,6 +8,7 @@
 #include "lib/base/parallel.h"
 #include "lib/base/status.h"
 #include "lib/base/text.h"
+#include "lib/manifest/references.h"
 
 namespace lockstep::apply {
 namespace {
@@ -60,6 +61,13 @@ std::string ContentOf(const Json& part) {
     return StringAt(part, "metadata", "annotations", kContent);
   }
   return DecodeBase64(StringAt(part, "data", "manifest")).value_or("");
+}
+
+// The broker users that a workload needs if it is put back, as its annotation lockstep.dev/holds.
+std::string HoldsOf(const std::string& backup) {
+  const Json workload = ParseJson(backup).value_or(Json());
+  const Json* pod = manifest::PodTemplate(workload);
+  return pod == nullptr ? "" : StringAt(*pod, "metadata", "annotations", marks::kHolds);
 }
 
 }  // namespace
@@ -135,6 +143,9 @@ absl::Status Backups::Store(const Result& object, const std::string& manifest) {
   }
   if (!dry_run) RETURN_IF_ERROR(Erase(object));
   ASSIGN_OR_RETURN(std::vector<Json> parts, Split(object, manifest));
+  if (const std::string holds = HoldsOf(manifest); !holds.empty()) {
+    parts.front()["metadata"]["annotations"][marks::kHolds] = holds;
+  }
   for (size_t i = 0; i < parts.size(); ++i) {
     Json& metadata = parts[i]["metadata"];
     metadata["name"] = PartName(object, i);

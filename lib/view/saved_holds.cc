@@ -4,6 +4,7 @@
 #include <iterator>
 
 #include "absl/strings/str_cat.h"
+#include "lib/base/marks.h"
 
 namespace lockstep::view {
 
@@ -14,10 +15,15 @@ std::string SavedHold::Term() const {
 }
 
 std::set<SavedHold> SavedHoldsOf(const Marked& secret) {
-  const std::string_view annotation = secret.Mark(kSavedHolds);
-  if (annotation.empty() || secret.controller_uid.empty()) return {};
-  const Json usernames_by_user = ParseJson(annotation).value_or(Json());
   std::set<SavedHold> holds;
+  if (!secret.Mark(marks::kBackupOf).empty()) {
+    for (const auto& [amqp_user, username] : secret.Held()) {
+      holds.insert({{secret.key.ns, amqp_user}, username});
+    }
+  }
+  const std::string_view annotation = secret.Mark(kSavedHolds);
+  if (annotation.empty() || secret.controller_uid.empty()) return holds;
+  const Json usernames_by_user = ParseJson(annotation).value_or(Json());
   for (const auto& [amqp_user, usernames] : usernames_by_user.items()) {
     for (std::string& username : AsStrings(usernames)) {
       holds.insert({{secret.key.ns, amqp_user}, std::move(username)});

@@ -1,5 +1,6 @@
 // A ConfiguredDaemonSet saves each node's pod in a Secret, to bring it back if it is lost. A saved
 // pod holds the broker users that the running one did, and its Secret lists them in an annotation.
+// The backup of a workload that is being replaced holds its users in the same way.
 #pragma once
 
 #include <compare>
