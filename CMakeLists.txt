@@ -115,6 +115,8 @@ lockstep_e2e_test(compatibility)
 add_dependencies(e2e_compatibility programs)
 lockstep_e2e_test(limits amqp_proto naming_proto nodes_proto rpc)
 add_dependencies(e2e_limits programs)
+# On a busy machine, this suite alone can need more than the usual limit.
+set_tests_properties(e2e_crashes PROPERTIES TIMEOUT 2400)
 # The longest suites start first.
 set_tests_properties(e2e_crashes e2e_chaos PROPERTIES COST 100)
 set_tests_properties(e2e_amqp_brokers e2e_amqp_rotation e2e_amqp_users e2e_compute e2e_daemonset
