@@ -43,7 +43,7 @@ class UnwrittenWorkloadTest : public E2eTest {
   }
 
   // Applies `manifests`, and rotates the user while the first write to `plural` is under way.
-  void RotateDuringAWrite(const std::string& manifests, std::string plural,
+  void RotateDuringAWrite(const std::string& manifests, const std::string& plural,
                           std::string_view holder) {
     const auto arrived = std::make_shared<std::atomic<bool>>();
     const auto may_land = std::make_shared<absl::Notification>();
