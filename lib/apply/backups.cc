@@ -63,13 +63,6 @@ std::string ContentOf(const Json& part) {
   return DecodeBase64(StringAt(part, "data", "manifest")).value_or("");
 }
 
-// The broker users that a workload needs if it is put back, as its annotation lockstep.dev/holds.
-std::string HoldsOf(const std::string& backup) {
-  const Json workload = ParseJson(backup).value_or(Json());
-  const Json* pod = manifest::PodTemplate(workload);
-  return pod == nullptr ? "" : StringAt(*pod, "metadata", "annotations", marks::kHolds);
-}
-
 }  // namespace
 
 Backups::Location Backups::LocationOf(const Result& object) const {
@@ -143,9 +136,9 @@ absl::Status Backups::Store(const Result& object, const std::string& manifest) {
   }
   if (!dry_run) RETURN_IF_ERROR(Erase(object));
   ASSIGN_OR_RETURN(std::vector<Json> parts, Split(object, manifest));
-  if (const std::string holds = HoldsOf(manifest); !holds.empty()) {
-    parts.front()["metadata"]["annotations"][marks::kHolds] = holds;
-  }
+  // A workload needs its broker users if it is put back.
+  const StringMap held = manifest::HeldUsers(ParseJson(manifest).value_or(Json()));
+  if (!held.empty()) parts.front()["metadata"]["annotations"][marks::kHolds] = DumpJson(held);
   for (size_t i = 0; i < parts.size(); ++i) {
     Json& metadata = parts[i]["metadata"];
     metadata["name"] = PartName(object, i);

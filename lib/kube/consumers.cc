@@ -38,15 +38,12 @@ Consumer Describe(const Json& object, Consumer::Role role) {
       .role = role,
       .created =
           ParseTimestamp(StringAt(metadata, "creationTimestamp")).value_or(absl::UnixEpoch()),
-      .references = manifest::References(object)};
+      .references = manifest::References(object),
+      .held = manifest::HeldUsers(object)};
   for (const Json& owner : At(metadata, "ownerReferences")) {
     if (BoolAt(owner, "controller").value_or(false)) {
       consumer.controller = absl::StrCat(StringAt(owner, "kind"), "/", StringAt(owner, "name"));
     }
-  }
-  if (const Json* pod = manifest::PodTemplate(object)) {
-    const std::string& holds = StringAt(*pod, "metadata", "annotations", marks::kHolds);
-    if (!holds.empty()) consumer.held = AsStringMap(ParseJson(holds).value_or(Json()));
   }
   return consumer;
 }

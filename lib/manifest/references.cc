@@ -137,6 +137,13 @@ Json* PodTemplate(Json& manifest) {
   return const_cast<Json*>(PodTemplate(std::as_const(manifest)));
 }
 
+StringMap HeldUsers(const Json& manifest) {
+  const Json* pod = PodTemplate(manifest);
+  if (pod == nullptr) return {};
+  const std::string& holds = StringAt(*pod, "metadata", "annotations", marks::kHolds);
+  return holds.empty() ? StringMap() : AsStringMap(ParseJson(holds).value_or(Json()));
+}
+
 std::vector<Reference> References(const Json& manifest) {
   std::vector<Reference> found;
   Walk(manifest, [&](std::string_view kind, const Json& name) {

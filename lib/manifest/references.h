@@ -56,4 +56,8 @@ void RewriteReferences(Json& manifest, const std::map<Reference, std::string>& n
 const Json* PodTemplate(const Json& manifest);
 Json* PodTemplate(Json& manifest);
 
+// The broker username that the pod or pod template holds for each AMQPUser, from its annotation
+// lockstep.dev/holds.
+StringMap HeldUsers(const Json& manifest);
+
 }  // namespace lockstep::manifest

@@ -48,6 +48,18 @@ TEST(ReferencesTest, MalformedManifestsHaveNone) {
   EXPECT_THAT(References(Json()), IsEmpty());
 }
 
+TEST(ReferencesTest, AWorkloadHoldsWhatItsPodTemplateHolds) {
+  const auto deployment = [](std::string_view holds) {
+    Json workload = Yaml("{spec: {template: {spec: {containers: []}}}}");
+    workload["metadata"]["annotations"]["lockstep.dev/holds"] = R"({"other": "other-1"})";
+    workload["spec"]["template"]["metadata"]["annotations"]["lockstep.dev/holds"] = holds;
+    return workload;
+  };
+  EXPECT_EQ(HeldUsers(deployment(R"({"app": "app-2"})")), (StringMap{{"app", "app-2"}}));
+  EXPECT_THAT(HeldUsers(deployment("not JSON")), IsEmpty());
+  EXPECT_THAT(HeldUsers(Yaml("{kind: Service, spec: {}}")), IsEmpty());
+}
+
 TEST(DigestTest, AManifestAndItsLiveObjectAgree) {
   EXPECT_EQ(ContentDigest(Yaml("{kind: Secret, data: {a: eA==, b: eA==}, stringData: {b: z}}")),
             ContentDigest(Yaml("{type: Opaque, data: {a: eA==, b: eg==}, metadata: {name: q}}")));
