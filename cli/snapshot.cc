@@ -179,8 +179,10 @@ absl::StatusOr<bool> Snapshot::IsNamespaced(const std::string& api_version,
 
 absl::StatusOr<preview::State> ReadState(const kube::Client& client, const kube::Key& set) {
   ASSIGN_OR_RETURN(const Json stored, client.Find(kube::kSecrets, preview::State::KeyFor(set)));
-  return preview::State::FromData(*view::DecodeData(stored))
-      .value_or(preview::State{.naming_key = Secret(RandomBytes(32))});
+  const absl::StatusOr<preview::State> state = preview::State::FromData(*view::DecodeData(stored));
+  if (state.ok()) return *state;
+  return preview::State{.naming_key = Secret(RandomBytes(32)),
+                        .error = stored.is_null() ? absl::OkStatus() : state.status()};
 }
 
 absl::StatusOr<std::optional<preview::SavedPod>> ReadSavedPod(const kube::Client& client,

@@ -72,7 +72,7 @@ class Snapshot final : public preview::Sources {
   mutable std::map<std::pair<std::string, kube::Key>, Json> found_ ABSL_GUARDED_BY(mu_);
 };
 
-// A set that has no state yet gets a random naming key.
+// A set whose state is missing or damaged gets a random naming key. Damage is the state's `error`.
 absl::StatusOr<preview::State> ReadState(const kube::Client& client, const kube::Key& set);
 
 absl::StatusOr<std::optional<preview::SavedPod>> ReadSavedPod(const kube::Client& client,

@@ -80,7 +80,7 @@ absl::StatusOr<absl::Duration> SetReconciler::Reconcile(
 
 absl::StatusOr<absl::Duration> SetReconciler::ReconcileOnce(
     const std::shared_ptr<const view::ConfiguredDaemonSet>& set) {
-  ASSIGN_OR_RETURN(const preview::Inputs inputs, ReadInputs(observer_, sources_, set));
+  ASSIGN_OR_RETURN(const preview::Inputs inputs, ReadInputs(observer_, sources_, set, spare_key_));
   Runtime& runtime = observer_.runtime;
   CredentialClaims::Claim claim(runtime.credential_claims(),
                                 "ConfiguredDaemonSet/" + set->key.name);
@@ -253,6 +253,10 @@ void SetReconciler::Requeue(const preview::Assessment& node, const Outcome& outc
 
 absl::StatusOr<absl::Duration> SetReconciler::GrantTurns(const preview::Inputs& inputs) {
   const view::ConfiguredDaemonSet& set = *inputs.set;
+  // A turn has to be recorded before it is taken.
+  if (!inputs.state.error.ok()) {
+    return Report(set, set.status, view::Health::Of(inputs.state.error));
+  }
   nodes::v1::PlanFleetRequest request;
   *request.mutable_set() = inputs.SetStateAt(absl::Now());
   *request.mutable_record() = inputs.state.record;
@@ -269,7 +273,8 @@ absl::StatusOr<absl::Duration> SetReconciler::GrantTurns(const preview::Inputs& 
 
   // Record, then act.
   if (plan.record().SerializeAsString() != inputs.state.record.SerializeAsString()) {
-    RETURN_IF_ERROR(WriteState(observer_, set, {inputs.state.naming_key, plan.record()}));
+    RETURN_IF_ERROR(WriteState(observer_, set,
+                               {.naming_key = inputs.state.naming_key, .record = plan.record()}));
     TouchAll(plans_.Adopt(plan.record()));
   }
   TouchAll(plans_.Grant(plan.turns()));

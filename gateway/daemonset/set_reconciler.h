@@ -16,6 +16,7 @@
 #include "gateway/daemonset/observe.h"
 #include "gateway/daemonset/report.h"
 #include "gateway/daemonset/saved_pod_store.h"
+#include "lib/base/crypto.h"
 #include "lib/kube/work_queue.h"
 #include "lib/preview/deciders.h"
 #include "lib/preview/node_plan_cache.h"
@@ -82,6 +83,8 @@ class SetReconciler {
   mutable absl::Mutex mu_;
   // With the nodes of the batch that is being planned, for which that is not known yet.
   absl::flat_hash_set<std::string> concerned_ ABSL_GUARDED_BY(mu_);
+  // The naming key for a set that has none stored.
+  const Secret spare_key_{RandomBytes(32)};
   CachedSources sources_{observer_};
   preview::NodePlanCache plans_;
   History history_;

@@ -3,7 +3,6 @@
 #include "absl/strings/str_cat.h"
 #include "gateway/core/config_data.h"
 #include "gateway/core/report.h"
-#include "lib/base/crypto.h"
 #include "lib/base/marks.h"
 #include "lib/base/time.h"
 #include "lib/preview/observe.h"
@@ -25,11 +24,12 @@ absl::Status SetFinalizer(const Observer& observer, const kube::Key& key, bool w
 }
 
 absl::StatusOr<preview::State> ReadState(const Observer& observer,
-                                         const view::ConfiguredDaemonSet& set) {
+                                         const view::ConfiguredDaemonSet& set,
+                                         const Secret& spare_key) {
   const kube::Key key = preview::State::KeyFor(set.key);
   const auto secret = observer.caches.secrets.Get(key);
   if (secret == nullptr) {
-    preview::State state{.naming_key = Secret(RandomBytes(32))};
+    preview::State state{.naming_key = spare_key};
     // A set that is being deleted names nothing, and its namespace may accept no new object.
     if (!set.deleting) RETURN_IF_ERROR(WriteState(observer, set, state));
     return state;
@@ -47,6 +47,13 @@ absl::StatusOr<preview::State> ReadState(const Observer& observer,
     RETURN_IF_ERROR(WriteState(observer, set, state));
   }
   return state;
+}
+
+// The Secret is damaged or someone else's, or a quota or a policy refuses it. Trying again does not
+// help until somebody acts.
+bool NeedsMending(const absl::Status& error) {
+  return absl::IsDataLoss(error) || absl::IsFailedPrecondition(error) ||
+         absl::IsPermissionDenied(error) || absl::IsInvalidArgument(error);
 }
 
 // A live read of whether the Secret shows that the set's children were not orphaned.
@@ -70,9 +77,13 @@ absl::Status DeleteNodeOwned(kube::Cache<T>& cache, const kube::Key& set) {
 
 absl::StatusOr<preview::Inputs> ReadInputs(
     const Observer& observer, const CachedSources& sources,
-    const std::shared_ptr<const view::ConfiguredDaemonSet>& set) {
-  ASSIGN_OR_RETURN(preview::State state, ReadState(observer, *set));
-  preview::Inputs inputs = preview::ReadInputs(observer.caches, sources, set, std::move(state));
+    const std::shared_ptr<const view::ConfiguredDaemonSet>& set, const Secret& spare_key) {
+  absl::StatusOr<preview::State> state = ReadState(observer, *set, spare_key);
+  if (NeedsMending(state.status())) {
+    state = preview::State{.naming_key = spare_key, .error = state.status()};
+  }
+  RETURN_IF_ERROR(state.status());
+  preview::Inputs inputs = preview::ReadInputs(observer.caches, sources, set, *std::move(state));
   if (set->deleting) {
     ASSIGN_OR_RETURN(inputs.keeps_children, KeepsChildren(observer, set->key));
   }

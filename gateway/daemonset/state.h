@@ -14,10 +14,12 @@
 
 namespace lockstep::gateway::daemonset {
 
-// Makes the Secret if there is none.
+// Makes the Secret if there is none, with `spare_key` as its naming key. That key also stands in
+// while the Secret cannot be used. It must stay the same between calls, since a new key gives a new
+// revision, for which every node is planned again.
 absl::StatusOr<preview::Inputs> ReadInputs(
     const Observer& observer, const CachedSources& sources,
-    const std::shared_ptr<const view::ConfiguredDaemonSet>& set);
+    const std::shared_ptr<const view::ConfiguredDaemonSet>& set, const Secret& spare_key);
 
 absl::Status WriteState(const Observer& observer, const view::ConfiguredDaemonSet& set,
                         const preview::State& state);

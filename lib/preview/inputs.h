@@ -26,6 +26,9 @@ struct State {
   // Keeps the names of versions, and the revision, from revealing content.
   Secret naming_key;
   nodes::v1::FleetRecord record;
+  // Why the Secret cannot be used. The key is then a stand-in and the record is empty, so neither
+  // may be stored.
+  absl::Status error;
 };
 
 // Whether `text` has the password of a credential Secret in it, by itself or in a URL.
@@ -73,8 +76,8 @@ struct Inputs {
   std::vector<Source> held_sources;
   // A digest of each of both, by a name such as "Secret/db" or "AMQPUser/api".
   StringMap source_digests;
-  // Why a source could not be read. Nothing is rendered then, but revocations still go ahead, and
-  // lost pods still return.
+  // Why a source or the state could not be read. Nothing is rendered then, but revocations still go
+  // ahead, and lost pods still return.
   absl::Status source_error;
   std::string revision;
   std::vector<nodes::v1::Rival> rivals;

@@ -145,6 +145,7 @@ Inputs ReadInputs(const Caches& caches, const Sources& reader,
   if (!set.Mark(marks::kRestart).empty()) content["restart"] = set.Mark(marks::kRestart);
   if (!set.deleting) {
     absl::Status& error = inputs.source_error;
+    error = inputs.state.error;
     for (const auto& entry : set.spec.values_from) error.Update(ReadSource(entry, inputs, content));
     for (const auto& entry : set.spec.amqp_users) {
       if (entry.name.empty()) continue;
