@@ -231,7 +231,8 @@ absl::StatusOr<v1::EnsureUsersResponse> EnsureUsers(const v1::EnsureUsersRequest
   if (prover != nullptr) each([&](Job& job) { job.Prove(*prover); });
   const auto is_limited = [](const v1::User& user) { return user.rights().has_max_connections(); };
   if (request.answer_before_closing() && std::ranges::none_of(request.users(), is_limited)) {
-    access.links.CloseLater([open = std::move(prover)]() mutable { open.reset(); });
+    access.links.CloseLater({usernames.begin(), usernames.end()},
+                            [open = std::move(prover)]() mutable { open.reset(); });
   }
 
   v1::EnsureUsersResponse response;

@@ -30,7 +30,7 @@ struct Waiting {
   v1::Retirement& retirement;
 };
 
-void AddConnections(Management& broker, const std::vector<Waiting>& all) {
+void AddConnections(const Access& access, Management& broker, const std::vector<Waiting>& all) {
   std::vector<const Waiting*> asked;
   std::vector<std::string> usernames;
   for (const Waiting& waiting : all) {
@@ -38,6 +38,7 @@ void AddConnections(Management& broker, const std::vector<Waiting>& all) {
     asked.push_back(&waiting);
     usernames.push_back(waiting.retirement.username());
   }
+  access.links.AwaitClosed(usernames, access.budget.deadline);
   std::vector<absl::StatusOr<ConnectionList>> lists = broker.Connections(usernames);
   ParallelFor(asked.size(), kBrokerConcurrency, [&](size_t i) {
     v1::Retirement& retirement = asked[i]->retirement;
@@ -115,7 +116,7 @@ absl::StatusOr<v1::PlanCredentialsResponse> ReadAndPlan(const v1::PlanCredential
       all.push_back({request.identities(i).progress(), response.plans(i), retirement});
     }
   }
-  AddConnections(*broker, all);
+  AddConnections(access, *broker, all);
   const absl::Time now = absl::Now();
   for (const Waiting& waiting : all) {
     NoteClients(waiting.progress, waiting.plan, waiting.retirement);

@@ -52,12 +52,27 @@ std::shared_ptr<Link> Links::To(const std::string& url) {
   return entry.link;
 }
 
-void Links::CloseLater(absl::AnyInvocable<void()> close) {
+void Links::CloseLater(absl::flat_hash_set<std::string> usernames,
+                       absl::AnyInvocable<void()> close) {
   const absl::MutexLock lock(mu_);
-  closing_.remove_if([](const std::future<void>& each) {
-    return each.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
+  closing_.remove_if([](const Closing& each) {
+    return each.done.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   });
-  closing_.push_back(std::async(std::launch::async, std::move(close)));
+  closing_.push_back({std::move(usernames), std::async(std::launch::async, std::move(close))});
+}
+
+void Links::AwaitClosed(const std::vector<std::string>& usernames, absl::Time deadline) {
+  std::vector<std::shared_future<void>> awaited;
+  {
+    const absl::MutexLock lock(mu_);
+    for (const Closing& each : closing_) {
+      const auto is_closing = [&](const std::string& name) {
+        return each.usernames.contains(name);
+      };
+      if (std::ranges::any_of(usernames, is_closing)) awaited.push_back(each.done);
+    }
+  }
+  for (const auto& done : awaited) done.wait_until(absl::ToChronoTime(deadline));
 }
 
 }  // namespace lockstep::amqp

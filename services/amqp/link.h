@@ -8,8 +8,10 @@
 #include <memory>
 #include <semaphore>
 #include <string>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
@@ -52,8 +54,11 @@ class Links {
  public:
   std::shared_ptr<Link> To(const std::string& url);
 
-  // Runs `close` on a thread of its own, for connections that outlast their call.
-  void CloseLater(absl::AnyInvocable<void()> close);
+  // Runs `close` on a thread of its own, for test logins of these users that outlast their call.
+  void CloseLater(absl::flat_hash_set<std::string> usernames, absl::AnyInvocable<void()> close);
+
+  // Waits until those of these users are closed, so that none is taken for a workload's connection.
+  void AwaitClosed(const std::vector<std::string>& usernames, absl::Time deadline);
 
  private:
   struct Entry {
@@ -61,10 +66,15 @@ class Links {
     absl::Time used;
   };
 
+  struct Closing {
+    absl::flat_hash_set<std::string> usernames;
+    // Destroying its last copy joins the thread.
+    std::shared_future<void> done;
+  };
+
   absl::Mutex mu_;
   absl::flat_hash_map<std::string, Entry> entries_ ABSL_GUARDED_BY(mu_);
-  // Destroying one joins its thread.
-  std::list<std::future<void>> closing_ ABSL_GUARDED_BY(mu_);
+  std::list<Closing> closing_ ABSL_GUARDED_BY(mu_);
 };
 
 }  // namespace lockstep::amqp

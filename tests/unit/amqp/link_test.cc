@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "absl/synchronization/notification.h"
 #include "lib/rpc/retry_after.h"
 #include "tests/support/status.h"
 
@@ -37,6 +38,23 @@ TEST(Throttle, OtherAnswersStartNoPauseAndAShorterOneEndsNone) {
   EXPECT_OK(throttle.Check(kBegin));
   throttle.Observe({.status = 429, .retry_after = absl::Seconds(9)}, kBegin).IgnoreError();
   EXPECT_EQ(rpc::RetryAfterOf(throttle.Observe({.status = 503}, kBegin)), absl::Seconds(9));
+}
+
+TEST(Links, AwaitsTheTestLoginsOfOnlyTheUsersThatAreNamedAndOnlyUntilTheDeadline) {
+  absl::Notification may_close;
+  absl::Notification closed;
+  Links links;
+  links.CloseLater({"a", "b"}, [&] {
+    may_close.WaitForNotification();
+    closed.Notify();
+  });
+  links.AwaitClosed({"c"}, absl::InfiniteFuture());
+  links.AwaitClosed({"b"}, absl::InfinitePast());
+  EXPECT_FALSE(closed.HasBeenNotified());
+
+  may_close.Notify();
+  links.AwaitClosed({"c", "b"}, absl::InfiniteFuture());
+  EXPECT_TRUE(closed.HasBeenNotified());
 }
 
 }  // namespace
