@@ -136,13 +136,17 @@ void E2eTest::PrintDiagnosis() {
 }
 
 void E2eTest::ClearCluster() {
-  const auto delete_all = [](const std::string& collection) {
-    Request("DELETE", collection, R"({"gracePeriodSeconds": 0})");
+  // One by one, since deleting a collection of thousands can outlast the API server's time limit.
+  const auto delete_all = [](const Cluster& cluster, std::string_view kind) {
+    const std::vector<std::string> names = cluster.Names(kind);
+    ParallelFor(names.size(), 8, [&](size_t i) {
+      Request("DELETE", cluster.Path(kind, names[i]), R"({"gracePeriodSeconds": 0})");
+    });
   };
   for (const std::string& name : namespaces_) {
     Delete("Namespace", name);
     const Cluster cluster(name);
-    delete_all(cluster.Path("Pod"));
+    delete_all(cluster, "Pod");
     const auto release = [&](std::string_view kind, const std::vector<std::string>& held) {
       ParallelFor(held.size(), 8, [&](size_t i) {
         Request("PATCH", cluster.Path(kind, held[i]), R"({"metadata": {"finalizers": null}})",
@@ -150,13 +154,13 @@ void E2eTest::ClearCluster() {
       });
     };
     for (const std::string& kind : LockstepKinds()) {
-      delete_all(cluster.Path(kind));
+      delete_all(cluster, kind);
       release(kind, cluster.Names(kind));
     }
     // The next test's gateway would otherwise do this, at a time when it should write nothing.
     release("Secret", cluster.Names("Secret", "lockstep.dev/guards-children"));
   }
-  delete_all(Path("Node"));
+  delete_all(*this, "Node");
   if (!Runs("simulator")) return;
   // Otherwise the next test could see these pods refused, once their users are gone.
   Eventually("the test's pods have logged out", [&] {
