@@ -71,11 +71,13 @@ TEST_F(ManySetsTest, NoSetListsTheSecretsOfItsNamespace) {
   const size_t before = proxy.Requests().size();
   DeclareAll("1");
   AwaitAllReady(1);
-  const auto lists_secrets = [](const ProxiedRequest& request) {
-    return request.method == "GET" && absl::StrContains(request.path, "/secrets?") &&
+  // A few seconds after its start, the gateway also searches the whole cluster once.
+  const auto lists_secrets = [&](const ProxiedRequest& request) {
+    return request.method == "GET" && request.path.starts_with(Path("Secret") + "?") &&
            !absl::StrContains(request.path, "watch=");
   };
   const std::vector<ProxiedRequest> requests = proxy.Requests();
+  EXPECT_TRUE(std::ranges::any_of(requests, lists_secrets)) << "its watch begins with a list";
   EXPECT_EQ(std::ranges::count_if(std::views::drop(requests, before), lists_secrets), 0);
 }
 
