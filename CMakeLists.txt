@@ -10,6 +10,7 @@ lockstep_library(base lib/base absl::strings absl::str_format absl::time absl::c
                  absl::random_random OpenSSL::Crypto spdlog::spdlog
                  utf8_range::utf8_validity)
 target_compile_definitions(base PRIVATE LOCKSTEP_VERSION="${PROJECT_VERSION}")
+target_include_directories(base SYSTEM PRIVATE ${BOOST_JSON})
 lockstep_library(jinja lib/jinja absl::strings absl::str_format absl::flat_hash_map
                  absl::flat_hash_set OpenSSL::Crypto re2::re2 utf8_range::utf8_validity
                  ${LIBPCRE2} ${LIBYAML})

@@ -19,6 +19,7 @@ dependencies:
   - libprotobuf=7.35
   - libabseil=20260526
   - nlohmann_json=3.12
+  - libboost-headers=1.91
   - spdlog=1.17
   - libcurl=8.23
   - openssl=3.6

@@ -1,6 +1,10 @@
 #include "lib/base/json_reader.h"
 
 #include <algorithm>
+#include <boost/json/basic_parser_impl.hpp>
+#include <boost/json/src.hpp>
+#include <cmath>
+#include <limits>
 #include <string>
 #include <utility>
 #include <vector>
@@ -11,42 +15,61 @@
 namespace lockstep {
 namespace {
 
-// The margin is for the levels around a value: a list, its item, and a spec that embeds manifests.
-constexpr int kCutDepth = kMaxJsonDepth + 16;
+using Error = boost::system::error_code;
 
-// Builds a Json from a parser's events. The lower-case names are the interface that nlohmann asks.
+// The margin is for the levels around a value: a list, its item, and a spec that embeds manifests.
+constexpr int kDepthMargin = 16;
+constexpr int kCutDepth = kMaxJsonDepth + kDepthMargin;
+// The API server itself reads no deeper than 10,000 levels.
+constexpr int kDeepestAnswer = 10'000 + kDepthMargin;
+
+// Builds a Json from a parser's events. The lower-case names are the interface that Boost.JSON
+// asks. Its parser reads ten times as fast as the one that comes with Json.
 class Builder {
  public:
+  static constexpr size_t max_object_size = std::numeric_limits<size_t>::max();
+  static constexpr size_t max_array_size = max_object_size;
+  static constexpr size_t max_key_size = max_object_size;
+  static constexpr size_t max_string_size = max_object_size;
+
   explicit Builder(const JsonFilter& filter) : filter_(filter) { open_.reserve(16); }
 
-  bool null() { return Add(nullptr); }
-  bool boolean(bool value) { return Add(value); }
-  bool number_integer(Json::number_integer_t value) { return Add(value); }
-  bool number_unsigned(Json::number_unsigned_t value) { return Add(value); }
-  bool number_float(Json::number_float_t value, const std::string& /*text*/) { return Add(value); }
-  bool string(const std::string& value) { return Add(value); }
-  static bool binary(Json::binary_t& /*value*/) { return false; }
-  bool start_object(size_t /*size*/) { return Open(Json::value_t::object); }
-  bool start_array(size_t /*size*/) { return Open(Json::value_t::array); }
-  bool end_object() { return Close(); }
-  bool end_array() { return Close(); }
+  bool on_object_begin(Error&) { return Open(Json::value_t::object); }
+  bool on_array_begin(Error&) { return Open(Json::value_t::array); }
+  bool on_object_end(size_t, Error&) { return Close(); }
+  bool on_array_end(size_t, Error&) { return Close(); }
+  bool on_null(Error&) { return Add(nullptr); }
+  bool on_bool(bool value, Error&) { return Add(value); }
+  bool on_uint64(uint64_t value, std::string_view, Error&) { return Add(value); }
+  bool on_int64(int64_t value, std::string_view, Error&) {
+    return value < 0 ? Add(value) : Add(static_cast<uint64_t>(value));
+  }
+  bool on_double(double value, std::string_view, Error& error) {
+    if (std::isinf(value)) error = boost::json::error::exponent_overflow;
+    return !error && Add(value);
+  }
 
-  bool key(std::string_view name) {
-    if (skipped_depth_ > 0) return true;
-    open_.back().key = name;
+  // A string or a key that has escapes comes in parts.
+  bool on_string_part(std::string_view part, size_t, Error&) { return Append(part); }
+  bool on_key_part(std::string_view part, size_t, Error&) { return Append(part); }
+  bool on_string(std::string_view last_part, size_t, Error&) {
+    return Append(last_part) && Add(std::exchange(text_, {}));
+  }
+  bool on_key(std::string_view last_part, size_t, Error&) {
+    if (skipping_) return true;
+    Append(last_part);
+    open_.back().key = std::exchange(text_, {});
     skipping_ = IsDropped();
     return true;
   }
 
-  bool parse_error(size_t byte, const std::string& /*token*/, const Json::exception& /*error*/) {
-    status_ = absl::InvalidArgumentError(absl::StrCat("invalid JSON at byte ", byte));
-    return false;
-  }
+  static bool on_document_begin(Error&) { return true; }
+  static bool on_document_end(Error&) { return true; }
+  static bool on_number_part(std::string_view, Error&) { return true; }
+  static bool on_comment_part(std::string_view, Error&) { return true; }
+  static bool on_comment(std::string_view, Error&) { return true; }
 
-  absl::StatusOr<Json> Result() && {
-    if (!status_.ok()) return status_;
-    return std::move(root_);
-  }
+  Json TakeRoot() { return std::move(root_); }
 
  private:
   struct Container {
@@ -68,6 +91,11 @@ class Builder {
            });
   }
 
+  bool Append(std::string_view part) {
+    if (!skipping_) text_ += part;
+    return true;
+  }
+
   template <typename Value>
   bool Add(Value&& value) {
     if (skipping_) {
@@ -86,13 +114,7 @@ class Builder {
   }
 
   bool Open(Json::value_t type) {
-    if (filter_.cuts_deep_values) {
-      skipping_ = skipping_ || std::ssize(open_) >= kCutDepth;
-    } else if (std::ssize(open_) + skipped_depth_ >= kMaxJsonDepth) {
-      status_ = absl::InvalidArgumentError(
-          absl::StrCat("JSON nests deeper than ", kMaxJsonDepth, " levels"));
-      return false;
-    }
+    skipping_ = skipping_ || std::ssize(open_) >= kCutDepth;
     if (skipping_) {
       ++skipped_depth_;
     } else {
@@ -114,18 +136,32 @@ class Builder {
   const JsonFilter& filter_;
   std::vector<Container> open_;
   Json root_;
+  // The parts of the string or key that is being read.
+  std::string text_;
   // The value that is being read is dropped, and this many of its containers are open.
   bool skipping_ = false;
   int skipped_depth_ = 0;
-  absl::Status status_;
 };
 
 }  // namespace
 
 absl::StatusOr<Json> ParseJson(std::string_view text, const JsonFilter& filter) {
-  Builder builder(filter);
-  Json::sax_parse(text, &builder);
-  return std::move(builder).Result();
+  absl::ConsumePrefix(&text, "\xEF\xBB\xBF");
+  const size_t max_depth = filter.cuts_deep_values ? kDeepestAnswer : kMaxJsonDepth;
+  // Hashes in names depend on every digit of a number.
+  const boost::json::parse_options options{.max_depth = max_depth,
+                                           .numbers = boost::json::number_precision::precise};
+  boost::json::basic_parser<Builder> parser(options, filter);
+  Error error;
+  const size_t read = parser.write_some(/*more=*/false, text.data(), text.size(), error);
+  if (error == boost::json::error::too_deep) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("JSON nests deeper than ", max_depth, " levels"));
+  }
+  if (error || read < text.size()) {
+    return absl::InvalidArgumentError(absl::StrCat("invalid JSON at byte ", read + 1));
+  }
+  return parser.handler().TakeRoot();
 }
 
 absl::StatusOr<Json> ParseJson(std::string_view text) { return ParseJson(text, {}); }

@@ -421,7 +421,8 @@ class ResourceLimits : public E2eTest {
 };
 
 TEST_F(ResourceLimits, ASetThatNestsTooDeeplyStallsAloneAndCanBeDeleted) {
-  CreateSet("deep", 1000);
+  // Nearly as deep as the API server takes.
+  CreateSet("deep", 9990);
   CreateSet("seen-by-the-watch", 1);
   AwaitReasonOf("seen-by-the-watch", "NoNodes");
   sandbox().Restart("gateway");

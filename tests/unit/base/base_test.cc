@@ -43,8 +43,8 @@ TEST(Json, DepthIsBoundedButBracketsInStringsDoNotCount) {
 
 TEST(Json, ParsesAsTheLibraryDoes) {
   for (const char* text :
-       {"null", "-1", "1.5", "18446744073709551615", R"("\u00e9")", "[[], {}, [[1]]]",
-        R"({"a": {"b": [true, {"": null}]}, "a2": 1, "a2": 2})"}) {
+       {"null", "-1", "1.5", "18446744073709551615", R"("\u00e9\ud83d\ude00\u0000")",
+        "[[], {}, [[1]]]", R"({"a": {"b": [true, {"": null}]}, "a2": 1, "a2": 2})"}) {
     EXPECT_THAT(ParseJson(text), IsOkAndHolds(Json::parse(text)));
   }
   for (const char* text : {"", "1 2", "1e999", "[1,]", "\"\xff\""}) {
@@ -52,17 +52,41 @@ TEST(Json, ParsesAsTheLibraryDoes) {
   }
 }
 
-TEST(Json, ReadsTheSameWhicheverParserTakesTheText) {
-  const std::string items = R"(0, -7, 7, 9223372036854775808, 1e2, -0.0, "\ud83d\ude00\u0000")";
-  const std::string padding(size_t{5} << 20, ' ');
-  for (const std::string& end :
-       {std::string("]"), "]" + padding, std::string(", 18446744073709551616]")}) {
-    const std::string text = absl::StrCat("[", items, end);
+// Generated names hash the text that a value is written as.
+TEST(Json, NumbersKeepTheirTypeAndEveryDigit) {
+  for (const char* text :
+       {"0", "-7", "7", "1e2", "-0.0", "9223372036854775808", "-9223372036854775809",
+        "18446744073709551616", "0.1234567890123456789", "2.2250738585072011e-308", "1e-400"}) {
     ASSERT_OK_AND_ASSIGN(const Json ours, ParseJson(text));
     const Json reference = Json::parse(text);
     EXPECT_EQ(DumpJson(ours), DumpJson(reference));
-    EXPECT_TRUE(std::ranges::equal(ours, reference, {}, &Json::type, &Json::type)) << ours;
+    EXPECT_EQ(ours.type(), reference.type()) << text;
   }
+}
+
+TEST(Json, LongEscapedTextIsWholeAndDroppedTextLeavesNothingBehind) {
+  std::string text;
+  for (int i = 0; i < 2000; ++i) text += "a\n\"é";
+  const Json kept = {{"m", {{"y" + text, text}}}};
+  Json whole = kept;
+  whole["m"]["x"] = {{text, text}};
+  constexpr std::array<std::string_view, 1> kDropped = {"m.x"};
+  EXPECT_THAT(ParseJson(DumpJson(whole)), IsOkAndHolds(whole));
+  EXPECT_THAT(ParseJson(DumpJson(whole), {.dropped = kDropped}), IsOkAndHolds(kept));
+}
+
+TEST(Json, AByteOrderMarkIsSkipped) {
+  EXPECT_THAT(ParseJson("\xEF\xBB\xBF[1]"), IsOkAndHolds(Json::array({1})));
+}
+
+TEST(Json, AnErrorGivesTheFirstWrongByte) {
+  const auto at = [](int byte) {
+    return StatusIs(absl::StatusCode::kInvalidArgument,
+                    absl::StrCat("invalid JSON at byte ", byte));
+  };
+  EXPECT_THAT(ParseJson("[1, 2,]"), at(7));
+  EXPECT_THAT(ParseJson("{} x"), at(4));
+  EXPECT_THAT(ParseJson(std::string_view("{}\0{}", 5)), at(3));
 }
 
 TEST(Json, AFilterDropsOnlyItsPathsAndHandsOverItems) {
@@ -81,11 +105,13 @@ TEST(Json, AFilterDropsOnlyItsPathsAndHandsOverItems) {
 }
 
 TEST(Json, ACutValueKeepsItsSiblingsAndIsStillTooDeep) {
-  const std::string deep = std::string(5000, '[') + "1" + std::string(5000, ']');
+  const std::string deep = std::string(10'000, '[') + "1" + std::string(10'000, ']');
   ASSERT_OK_AND_ASSIGN(const Json cut,
                        ParseJson(R"({"a": )" + deep + R"(, "b": 2})", {.cuts_deep_values = true}));
   EXPECT_EQ(IntAt(cut, "b"), 2);
   EXPECT_FALSE(ParseJson(DumpJson(cut["a"][0][0][0][0][0][0][0][0])).ok());
+  EXPECT_THAT(ParseJson(std::string(1'000'000, '['), {.cuts_deep_values = true}),
+              StatusIs(absl::StatusCode::kInvalidArgument, HasSubstr("nests deeper")));
 }
 
 TEST(Json, LookupsTreatWrongTypesAsAbsent) {
