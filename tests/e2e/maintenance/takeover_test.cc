@@ -9,6 +9,7 @@ namespace lockstep::e2e {
 namespace {
 
 using ::testing::AllOf;
+using ::testing::AnyOf;
 using ::testing::ContainsRegex;
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
@@ -67,7 +68,9 @@ TEST_F(TakeOver, AHundredNodesGoFromADaemonSetToASetAndBack) {
   Kubectl({"delete", "daemonset", "nova", "--cascade=orphan"}).Checked();
   AwaitSetReason("RolloutHalted");
   ExpectQuiet();
-  EXPECT_THAT(OldPods(), AllOf(SizeIs(98), ::testing::IsSubsetOf(original)));
+  // The garbage collector frees the pods one by one, so the first canary may crash, and halt the
+  // rollout, before there is a second.
+  EXPECT_THAT(OldPods(), AllOf(SizeIs(AnyOf(98, 99)), ::testing::IsSubsetOf(original)));
 
   Change("values: {workers: 4}");
   for (const size_t left : {80, 40}) {
@@ -94,7 +97,7 @@ TEST_F(TakeOver, AHundredNodesGoFromADaemonSetToASetAndBack) {
   EXPECT_THAT(watch.Doubled(), IsEmpty());
   EXPECT_THAT(start().Logins("refused"), IsEmpty());
   for (const Write& write : start().GatewayWrites()) {
-    EXPECT_THAT(write.resource, ::testing::Not(::testing::AnyOf("jobs", "daemonsets")));
+    EXPECT_THAT(write.resource, ::testing::Not(AnyOf("jobs", "daemonsets")));
   }
 }
 
